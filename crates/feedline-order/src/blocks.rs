@@ -1,0 +1,52 @@
+//! Choosing the block length and the window.
+
+/// Data smaller than this is cheap to hold whole, so it gets a full shuffle.
+const SMALL_DATA_BYTES: u64 = 256 << 20;
+/// The least that a block holds: enough for a request to cost its bytes, not its latency.
+const BLOCK_BYTES: u64 = 1 << 20;
+/// Blocks open across the job. With 256, a tenth of sorted data is absent with odds of 2 in 10^12.
+const OPEN_BLOCKS: u64 = 256;
+/// Every lane passes through at least this many blocks.
+const BLOCKS_PER_LANE: u64 = 4;
+
+/// How much data a source holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub samples: u64,
+    pub bytes: u64,
+}
+
+impl Extent {
+    pub fn is_small(self) -> bool {
+        self.bytes < SMALL_DATA_BYTES
+    }
+
+    /// The number of neighbouring samples that are worth a request.
+    pub fn samples_per_request(self) -> u64 {
+        BLOCK_BYTES.div_ceil((self.bytes / self.samples.max(1)).max(1))
+    }
+}
+
+/// How one source is shuffled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocks {
+    /// Neighbouring samples that travel together; 1 is a full shuffle.
+    pub len: u64,
+    /// Blocks that each lane draws from at a time.
+    pub window: u64,
+}
+
+impl Blocks {
+    /// The shuffle for a source that supplies `quota` of an epoch's `total` samples.
+    pub fn choose(extent: Extent, quota: u64, total: u64, global_batch: u64, forced: Option<u64>) -> Self {
+        let lane = quota / global_batch;
+        let len = forced.unwrap_or_else(|| match extent.is_small() {
+            true => 1,
+            false => extent.samples_per_request().min(lane / BLOCKS_PER_LANE).max(1),
+        });
+        let open = crate::interleave::taken(OPEN_BLOCKS, quota, total);
+        // A wider window than the lane has blocks would only cut the requests smaller.
+        let window = if len == 1 { 1 } else { open.div_ceil(global_batch).min(lane.div_ceil(len)).max(1) };
+        Self { len, window }
+    }
+}

@@ -1,0 +1,53 @@
+//! Keys and random numbers.
+
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// The first word of each key, so that no two uses share one.
+#[derive(Clone, Copy)]
+pub(crate) enum Use {
+    Line = 1,
+    Piece = 2,
+    Round = 3,
+    Phase = 4,
+    Quota = 5,
+    Augment = 6,
+    Filler = 7,
+    Split = 8,
+}
+
+/// SplitMix64's finaliser: a bijection in which every input bit reaches every output bit.
+pub(crate) fn scramble(mut x: u64) -> u64 {
+    x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ (x >> 31)
+}
+
+/// Hashes a tuple. Unlike `seed + epoch`, it gives neighbouring tuples unrelated results.
+pub fn hash(words: &[u64]) -> u64 {
+    words.iter().fold(0, |state: u64, &word| scramble(state.wrapping_add(GOLDEN) ^ word))
+}
+
+/// A small seeded generator (SplitMix64).
+#[derive(Clone, Debug)]
+pub struct Rng(u64);
+
+impl Rng {
+    pub fn new(seed: u64) -> Self {
+        Self(seed)
+    }
+
+    pub fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(GOLDEN);
+        scramble(self.0)
+    }
+
+    /// Uniform in `0..bound`.
+    pub fn below(&mut self, bound: u64) -> u64 {
+        ((u128::from(self.bits()) * u128::from(bound)) >> 64) as u64
+    }
+
+    /// Uniform in `low..high`.
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        low + (high - low) * ((self.bits() >> 11) as f64 / (1u64 << 53) as f64)
+    }
+}

@@ -1,0 +1,86 @@
+//! Sharing samples out between the parts of a split or a mix.
+
+use crate::Permutation;
+use crate::hash::{Use, hash};
+
+/// Whole numbers that add up to `total`, as near to the proportions of `weights` as they can be.
+///
+/// The weights are finite, not negative and not all zero. Ties go to the earlier one.
+pub fn apportion(total: u64, weights: &[f64]) -> Vec<u64> {
+    // Rounding to 15 digits lets 0.1 and 0.3 stand in the ratio of 1 to 3, as they were meant to.
+    let most = weights.iter().copied().fold(0.0, f64::max);
+    let sum: f64 = weights.iter().map(|weight| weight / most).sum();
+    let parts: Vec<u128> =
+        weights.iter().map(|weight| (weight / most / sum * 1e15).round() as u128).collect();
+    let whole: u128 = parts.iter().sum();
+
+    let mut counts: Vec<u64> = parts.iter().map(|part| (part * u128::from(total) / whole) as u64).collect();
+    let mut by_remainder: Vec<usize> = (0..parts.len()).collect();
+    by_remainder.sort_by_key(|&at| std::cmp::Reverse(parts[at] * u128::from(total) % whole));
+    let left = total - counts.iter().sum::<u64>();
+    for &at in &by_remainder[..left as usize] {
+        counts[at] += 1;
+    }
+    counts
+}
+
+/// For each of `sizes.sum()` things in turn, the part that it falls in.
+pub fn deal(sizes: &[u64], seed: u64) -> impl Iterator<Item = usize> + use<> {
+    let ends: Vec<u64> = sizes
+        .iter()
+        .scan(0, |end, size| {
+            *end += size;
+            Some(*end)
+        })
+        .collect();
+    let total = ends.last().copied().unwrap_or(0);
+    let shuffle = Permutation::new(total, hash(&[Use::Split as u64, seed]));
+    (0..total).map(move |thing| {
+        let place = shuffle.get(thing);
+        ends.partition_point(|&end| end <= place)
+    })
+}
+
+/// Like [`deal`], with the same sizes, but each class is shared out in their proportions too.
+///
+/// `classes` gives each thing's class, numbered from 0.
+pub fn deal_stratified(sizes: &[u64], classes: &[u32], seed: u64) -> Vec<usize> {
+    let mut class_sizes = vec![0; classes.iter().max().map_or(0, |&last| last as usize + 1)];
+    classes.iter().for_each(|&class| class_sizes[class as usize] += 1);
+
+    let table = round_table(&class_sizes, sizes, seed);
+    let mut dealers: Vec<_> = (0..).zip(&table).map(|(class, row)| deal(row, hash(&[seed, class]))).collect();
+    classes.iter().filter_map(|&class| dealers[class as usize].next()).collect()
+}
+
+/// A table of classes by parts with these exact sums, each cell near its proportional value.
+fn round_table(class_sizes: &[u64], sizes: &[u64], seed: u64) -> Vec<Vec<u64>> {
+    let total: u128 = sizes.iter().map(|&size| u128::from(size)).sum();
+    let mut table = vec![Vec::new(); class_sizes.len()];
+    let mut given = vec![0u64; sizes.len()];
+    let mut seen = 0;
+    // The order of the classes decides which of them round up, so it is the seed's to choose.
+    let visit = Permutation::new(class_sizes.len() as u64, hash(&[Use::Split as u64, seed, 1]));
+    for class in (0..class_sizes.len() as u64).map(|at| visit.get(at) as usize) {
+        let size = u128::from(class_sizes[class]);
+        seen += size;
+        let exact = |part: usize| size * u128::from(sizes[part]);
+        let mut row: Vec<u64> = (0..sizes.len())
+            .map(|part| ((exact(part) / total) as u64).min(sizes[part] - given[part]))
+            .collect();
+        // What rounding down left over goes to the parts that are furthest behind their share.
+        for _ in row.iter().sum::<u64>()..class_sizes[class] {
+            let has = |part: usize| given[part] + row[part];
+            let unrounded = |part: usize| u128::from(row[part]) * total < exact(part);
+            let behind = |part: usize| {
+                (seen * u128::from(sizes[part])) as i128 - (u128::from(has(part)) * total) as i128
+            };
+            let open = (0..sizes.len()).rev().filter(|&part| has(part) < sizes[part]);
+            let part = open.max_by_key(|&part| (unrounded(part), behind(part)));
+            row[part.expect("the parts have room for every sample")] += 1;
+        }
+        given.iter_mut().zip(&row).for_each(|(given, cell)| *given += cell);
+        table[class] = row;
+    }
+    table
+}
