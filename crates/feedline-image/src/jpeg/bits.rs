@@ -1,0 +1,99 @@
+//! A scan's coded data, and reading it bit by bit.
+
+use std::ops::Range;
+
+/// Lets a reader load whole words near the end.
+const SLACK: usize = 16;
+
+/// The coded data with its byte stuffing and restart markers taken out, so that reading needs no checks.
+#[derive(Default)]
+pub(super) struct Scan {
+    data: Vec<u8>,
+    /// Where each restart interval ends in `data`.
+    ends: Vec<usize>,
+    /// A marker closed the scan, so the file was not cut inside it.
+    pub closed: bool,
+    /// A restart marker was out of turn.
+    pub disordered: bool,
+}
+
+impl Scan {
+    pub fn load(&mut self, bytes: &[u8]) {
+        self.data.clear();
+        self.ends.clear();
+        (self.closed, self.disordered) = (false, false);
+        let mut from = 0;
+        for at in memchr::memchr_iter(0xff, bytes) {
+            let code = bytes.get(at + 1).copied();
+            self.data.extend_from_slice(&bytes[from..at + usize::from(code == Some(0))]);
+            from = at + 2;
+            match code {
+                Some(0) => {}
+                Some(0xff) | None => from = at + 1,
+                Some(code @ 0xd0..=0xd7) => {
+                    self.disordered |= usize::from(code & 7) != self.ends.len() % 8;
+                    self.ends.push(self.data.len());
+                }
+                Some(_) => {
+                    self.closed = true;
+                    break;
+                }
+            }
+        }
+        if !self.closed {
+            self.data.extend_from_slice(&bytes[from..]);
+        }
+        self.ends.push(self.data.len());
+        self.data.extend_from_slice(&[0; SLACK]);
+    }
+
+    /// The bytes of a restart interval.
+    pub fn interval(&self, number: usize) -> Option<Range<usize>> {
+        let end = *self.ends.get(number)?;
+        Some(number.checked_sub(1).map_or(0, |before| self.ends[before])..end)
+    }
+
+    pub fn bits_from(&self, at: usize) -> Bits<'_> {
+        Bits { data: &self.data, next: at, word: 0, count: 0 }
+    }
+}
+
+/// Past the end it reads zeros; [`Bits::is_within`] tells whether any were used.
+#[derive(Clone, Copy)]
+pub(super) struct Bits<'a> {
+    data: &'a [u8],
+    next: usize,
+    /// The coming bits, the first at the top.
+    pub word: u64,
+    count: u32,
+}
+
+impl Bits<'_> {
+    /// Makes at least 56 bits available.
+    #[inline(always)]
+    pub fn refill(&mut self) {
+        if let Some(bytes) = self.data.get(self.next..self.next + 8).and_then(<[u8]>::first_chunk) {
+            self.word |= u64::from_be_bytes(*bytes) >> self.count;
+        }
+        self.next += ((63 - self.count) >> 3) as usize;
+        self.count |= 56;
+    }
+
+    #[inline(always)]
+    pub fn consume(&mut self, bits: u32) {
+        self.word = self.word.wrapping_shl(bits);
+        self.count -= bits;
+    }
+
+    /// The signed number in the last `size` of the coming `bits` bits.
+    #[inline(always)]
+    pub fn magnitude(&self, bits: u32, size: u32) -> i16 {
+        let mask = (1i32 << size) - 1;
+        let raw = self.word.rotate_left(bits) as i32 & mask;
+        (raw - (((raw + raw - mask) >> 31) & mask)) as i16
+    }
+
+    pub fn is_within(&self, end: usize) -> bool {
+        self.next * 8 - self.count as usize <= end * 8
+    }
+}

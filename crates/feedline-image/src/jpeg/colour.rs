@@ -1,0 +1,155 @@
+//! Chroma upsampling and YCbCr to RGB, rounded as libjpeg rounds them.
+
+use crate::Mode;
+use crate::decode::luma;
+use crate::geometry::{Canvas, Rect, Size, grown};
+use crate::simd::accelerated;
+
+/// The decoded part of one component.
+pub(super) struct Plane<'a> {
+    pub samples: &'a [u8],
+    pub stride: usize,
+    pub left: usize,
+    pub top: usize,
+}
+
+impl Plane<'_> {
+    #[inline(always)]
+    fn row(&self, y: usize, x: usize, len: usize) -> &[u8] {
+        &self.samples[(y - self.top) * self.stride + x - self.left..][..len]
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Colour {
+    chroma: [Upsampler; 2],
+}
+
+impl Colour {
+    /// `sampling` is how many pixels, across and down, share a chroma sample.
+    pub fn convert(
+        &mut self,
+        planes: &[Plane],
+        sampling: [usize; 2],
+        image: Size,
+        region: Rect,
+        mode: Mode,
+        out: &mut Canvas,
+    ) {
+        let width = region.size.width;
+        let depth = if mode == Mode::L || (mode == Mode::Rgb && planes.len() == 1) { 1 } else { 4 };
+        let rows = (region.y..).zip(out.reshape(region.size, depth).chunks_exact_mut(width * depth));
+        let [blue, red] = &mut self.chroma;
+        accelerated(
+            #[inline(always)]
+            || {
+                for (y, row) in rows {
+                    let greys = planes[0].row(y, region.x, width);
+                    let [_, cb, cr] = planes else {
+                        match depth {
+                            1 => row.copy_from_slice(greys),
+                            _ => row
+                                .as_chunks_mut()
+                                .0
+                                .iter_mut()
+                                .zip(greys)
+                                .for_each(|(out, &y)| *out = [y, y, y, 255]),
+                        }
+                        continue;
+                    };
+                    let cb = blue.row(cb, sampling, image, y, region.x, width);
+                    let cr = red.row(cr, sampling, image, y, region.x, width);
+                    if depth == 1 {
+                        for (((out, &y), &cb), &cr) in row.iter_mut().zip(greys).zip(cb).zip(cr) {
+                            *out = luma(rgba(y, cb, cr));
+                        }
+                    } else {
+                        for (((out, &y), &cb), &cr) in
+                            row.as_chunks_mut().0.iter_mut().zip(greys).zip(cb).zip(cr)
+                        {
+                            *out = rgba(y, cb, cr);
+                        }
+                    }
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn rgba(y: u8, cb: u8, cr: u8) -> [u8; 4] {
+    let (y, cb, cr) = (i32::from(y), i32::from(cb) - 128, i32::from(cr) - 128);
+    // The whole part of each factor is added apart, so that what is multiplied fits in 16 bits.
+    let level = |whole: i32, fraction: i32| (y + whole + ((fraction + 0x8000) >> 16)).clamp(0, 255) as u32;
+    let (r, g, b) = (level(cr, 26345 * cr), level(-cr, 18734 * cr - 22554 * cb), level(2 * cb, -14942 * cb));
+    (r | g << 8 | b << 16 | 0xff << 24).to_le_bytes()
+}
+
+/// A triangle filter: three parts of the nearest sample and one of the next, in each halved direction.
+#[derive(Default)]
+struct Upsampler {
+    sums: Vec<u16>,
+    row: Vec<u8>,
+}
+
+impl Upsampler {
+    #[inline(always)]
+    fn row<'a>(
+        &'a mut self,
+        plane: &'a Plane,
+        sampling: [usize; 2],
+        image: Size,
+        y: usize,
+        x: usize,
+        len: usize,
+    ) -> &'a [u8] {
+        let [h, v] = sampling;
+        if sampling == [1, 1] {
+            return plane.row(y, x, len);
+        }
+        let (width, height) = (image.width.div_ceil(h), image.height.div_ceil(v));
+        let near = y / v;
+        let far = match (v, y % 2) {
+            (1, _) => near,
+            (_, 0) => near.saturating_sub(1),
+            _ => (near + 1).min(height - 1),
+        };
+        if h == 1 {
+            let (row, bias) = (grown(&mut self.row, len), 1 + (y % 2) as u16);
+            for ((out, &near), &far) in
+                row.iter_mut().zip(plane.row(near, x, len)).zip(plane.row(far, x, len))
+            {
+                *out = ((3 * u16::from(near) + u16::from(far) + bias) >> 2) as u8;
+            }
+            return row;
+        }
+        if width <= 2 {
+            // libjpeg only repeats the samples of so narrow a picture.
+            let row = grown(&mut self.row, len);
+            (x..).zip(row.iter_mut()).for_each(|(x, out)| *out = plane.row(near, x / 2, 1)[0]);
+            return row;
+        }
+
+        // Vertical sums for the samples in `wanted` and one more on each side, repeated at the edges.
+        let wanted = x / 2..(x + len).div_ceil(2);
+        let held = x.saturating_sub(1) / 2..((x + len) / 2 + 1).min(width);
+        let sums = grown(&mut self.sums, wanted.len() + 2);
+        let lead = held.start + 1 - wanted.start;
+        let (near, far) = (plane.row(near, held.start, held.len()), plane.row(far, held.start, held.len()));
+        for ((sum, &near), &far) in sums[lead..].iter_mut().zip(near).zip(far) {
+            *sum = 3 * u16::from(near) + u16::from(far);
+        }
+        sums[0] = sums[lead];
+        sums[wanted.len() + 1] = sums[lead + held.len() - 1];
+
+        let (left_bias, right_bias) = if v == 1 { (4, 8) } else { (8, 7) };
+        let row = grown(&mut self.row, 2 * wanted.len());
+        for (((out, &left), &middle), &right) in
+            row.as_chunks_mut().0.iter_mut().zip(&*sums).zip(&sums[1..]).zip(&sums[2..])
+        {
+            let (even, odd) = ((3 * middle + left + left_bias) >> 4, (3 * middle + right + right_bias) >> 4);
+            *out = (even | odd << 8).to_le_bytes();
+        }
+        &row[x % 2..][..len]
+    }
+}

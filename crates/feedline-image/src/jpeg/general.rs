@@ -1,0 +1,35 @@
+//! Progressive, CMYK, oddly subsampled and other rarer JPEGs, through zune-jpeg.
+
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::header::{END_OF_IMAGE, Segments};
+use super::{Header, damaged};
+use crate::ImageError;
+use crate::geometry::grown;
+
+/// Leaves the whole picture in `pixels`, and returns its number of channels: 1 or 3.
+pub(crate) fn decode_general(header: &Header, pixels: &mut Vec<u8>) -> Result<usize, ImageError> {
+    // A progressive file that is cut between scans would otherwise pass as a blurred picture.
+    let mut segments = Segments { bytes: header.bytes, at: header.scan };
+    while segments.next()?.0 != END_OF_IMAGE {}
+
+    let (colour, channels) =
+        if header.components().len() == 1 { (ColorSpace::Luma, 1) } else { (ColorSpace::RGB, 3) };
+    let options = DecoderOptions::default()
+        .jpeg_set_out_colorspace(colour)
+        .set_max_width(usize::MAX)
+        .set_max_height(usize::MAX);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(header.bytes), options);
+    decoder.decode_headers().map_err(damaged)?;
+    // Stray bytes between headers do no harm, but a lenient decoder would paint over damaged data.
+    decoder.set_options(options.set_strict_mode(true));
+    let len = header.size.area() * channels;
+    if decoder.output_buffer_size() != Some(len) {
+        return Err(damaged("its samples are not of 8 bits"));
+    }
+    decoder.decode_into(grown(pixels, len)).map_err(damaged)?;
+    Ok(channels)
+}
