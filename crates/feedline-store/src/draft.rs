@@ -1,0 +1,63 @@
+//! All-or-nothing writes.
+
+use std::fs::{File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use crate::{Cancel, Error, Location, Object, Result, Store, local};
+
+/// A temporary file that becomes its target whole, or is removed when dropped.
+pub struct Draft {
+    file: NamedTempFile,
+    target: Location,
+}
+
+impl Draft {
+    /// A local target's folder is made if need be. A remote one is drafted in the system's temporary folder.
+    pub fn new(target: Location) -> Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".feedline-").suffix(".partial");
+        let file = match &target {
+            Location::Local(path) => {
+                let folder = path.parent().unwrap_or(Path::new("/"));
+                // The umask narrows this, as it would for any new file.
+                builder.permissions(Permissions::from_mode(0o666));
+                std::fs::create_dir_all(folder).and_then(|()| builder.tempfile_in(folder))
+            }
+            Location::S3 { .. } => builder.tempfile(),
+        };
+        Ok(Self { file: file.map_err(|error| Error::io(&target, &error))?, target })
+    }
+
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    pub fn target(&self) -> &Location {
+        &self.target
+    }
+
+    /// The draft as it stands, for reading it back.
+    pub fn object(&self) -> Result<Object> {
+        local::describe(&Location::Local(self.file.path().to_owned()), self.file().metadata())
+    }
+
+    /// Makes the draft its target. After a failure it is still there, and this can be tried again.
+    pub fn publish(&mut self, store: &Store, cancel: &Cancel) -> Result<Object> {
+        match &self.target {
+            Location::Local(path) => {
+                let renamed = self.file().sync_all().and_then(|()| std::fs::rename(self.file.path(), path));
+                renamed.map_err(|error| Error::io(&self.target, &error))?;
+                self.file.disable_cleanup(true);
+                // Some network file systems cannot sync a folder, and have made the rename durable anyway.
+                let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
+                local::describe(&self.target, self.file().metadata())
+            }
+            Location::S3 { bucket, key } => {
+                store.bucket(bucket, &self.target)?.upload(key, self.file(), self.object()?.size, cancel)
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The one error type.
+
+use std::fmt::Display;
+use std::io;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, named for what the caller can do about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The call is wrong.
+    Argument,
+    /// An index is past the end.
+    OutOfRange,
+    /// There is no such file, object or bucket.
+    NotFound,
+    /// The credentials are missing or not good enough.
+    Access,
+    /// The store does not answer. Trying again later may help.
+    Unavailable,
+    /// The store refused or failed in some other way, or the data changed while it was open.
+    Storage,
+    /// A shard or a sample is damaged.
+    Data,
+    /// A sample lacks the member that a field asks for.
+    MissingField,
+    /// A saved state does not fit this loader.
+    State,
+    /// The work was cancelled, or its object closed or left behind by a fork.
+    Closed,
+    /// A fault in feedline itself.
+    Internal,
+}
+
+/// The message names the place and, where there is one, the remedy.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl ErrorKind {
+    pub fn error(self, message: impl Into<String>) -> Error {
+        Error { kind: self, message: message.into() }
+    }
+
+    /// An error that reads `place: problem`.
+    pub fn at(self, place: impl Display, problem: impl Display) -> Error {
+        self.error(format!("{place}: {problem}"))
+    }
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    #[doc(hidden)]
+    pub fn io(place: impl Display, error: &io::Error) -> Self {
+        if let Some(ours) = error.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {
+            return ours.clone();
+        }
+        match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::NotFound
+                .at(place, "there is no such file. Check the path, and any range in braces"),
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => ErrorKind::Access
+                .at(place, format!("{error}. Check the permissions of the file and its folders")),
+            _ => ErrorKind::Storage.at(place, format!("{error}. Check the disk and its free space")),
+        }
+    }
+
+    /// Runs `work`, and turns a panic into an error.
+    #[doc(hidden)]
+    pub fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let text =
+                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(ErrorKind::Internal
+                .error(format!("feedline hit a bug: {}. Please report it", text.unwrap_or("a panic"))))
+        })
+    }
+
+    pub(crate) fn changed(place: impl Display) -> Self {
+        ErrorKind::Storage.at(place, "it changed after it was opened. Open the dataset again")
+    }
+}
+
+/// A name from an archive or a bucket, safe to show in a terminal.
+pub fn printable(name: impl AsRef<[u8]>) -> String {
+    let mut text = String::new();
+    for chunk in name.as_ref().utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            if letter.is_control() { text.extend(letter.escape_default()) } else { text.push(letter) }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}

@@ -1,0 +1,101 @@
+//! State that must not cross a fork, the I/O runtime among it.
+
+use std::marker::PhantomData;
+use std::pin::pin;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{Cancel, ErrorKind, Result};
+
+/// A value that each process makes for itself.
+///
+/// A forked child neither uses nor drops its parent's value, whose threads are gone and whose locks
+/// may be held for ever. For the same reason there is no lock here.
+pub struct PerProcess<T> {
+    slot: AtomicPtr<(u32, T)>,
+    owns: PhantomData<OnceLock<T>>,
+}
+
+impl<T> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self { slot: AtomicPtr::new(std::ptr::null_mut()), owns: PhantomData }
+    }
+
+    /// This process's value. Threads that race may each call `make`; one result is kept.
+    pub fn get_or_try<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+        let pid = std::process::id();
+        let seen = self.slot.load(Ordering::Acquire);
+        // SAFETY: a pointer in the slot came from a box, which only `drop` frees.
+        if let Some((_, value)) = unsafe { seen.as_ref() }.filter(|(owner, _)| *owner == pid) {
+            return Ok(value);
+        }
+        let fresh = Box::into_raw(Box::new((pid, make()?)));
+        let kept = match self.slot.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire) {
+            Ok(_) => fresh,
+            Err(winner) => {
+                // SAFETY: `fresh` came from a box just above and was never shared.
+                drop(unsafe { Box::from_raw(fresh) });
+                winner
+            }
+        };
+        // SAFETY: `kept` is in the slot, and only a thread of this process can have put it there.
+        Ok(unsafe { &(*kept).1 })
+    }
+
+    pub fn get_or(&self, make: impl FnOnce() -> T) -> &T {
+        let Ok(value) = self.get_or_try(|| Ok::<T, std::convert::Infallible>(make()));
+        value
+    }
+}
+
+impl<T> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Drop for PerProcess<T> {
+    fn drop(&mut self) {
+        let held = *self.slot.get_mut();
+        // SAFETY: the pointer came from a box, and `&mut self` shows that nothing borrows from it.
+        unsafe {
+            if held.as_ref().is_some_and(|(owner, _)| *owner == std::process::id()) {
+                drop(Box::from_raw(held));
+            }
+        }
+    }
+}
+
+fn runtime() -> Result<&'static Runtime> {
+    static RUNTIME: PerProcess<Runtime> = PerProcess::new();
+    RUNTIME.get_or_try(|| {
+        // One of these threads moves about as many bytes as eight decode threads use.
+        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(8).min(8));
+        let built = Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("feedline-io")
+            .enable_all()
+            .build();
+        built.map_err(|error| ErrorKind::Storage.error(format!("the I/O threads did not start: {error}")))
+    })
+}
+
+/// Starts `task` on this process's I/O threads.
+pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Result<()> {
+    runtime()?.spawn(task);
+    Ok(())
+}
+
+/// Runs `work` on this thread until it ends or `cancel` does.
+pub fn block_on<T>(cancel: &Cancel, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (runtime, mut work) = (runtime()?, pin!(cancel.guard(work)));
+    loop {
+        // The check runs outside the runtime: it may enter a signal handler that uses feedline.
+        match runtime.block_on(async { tokio::time::timeout(Cancel::INTERVAL, &mut work).await }) {
+            Ok(result) => return result,
+            Err(_) => cancel.check()?,
+        }
+    }
+}
