@@ -1,0 +1,179 @@
+//! What a loader hands out.
+
+use std::any::TypeId;
+use std::ops::RangeInclusive;
+
+use feedline_order::Draw;
+use serde::{Deserialize, Serialize};
+
+use crate::buffer::Buffer;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DType {
+    Bool,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    UInt8,
+    UInt16,
+    UInt32,
+    UInt64,
+    Float32,
+}
+
+impl DType {
+    /// NumPy's name for it.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// Bytes in one value.
+    pub fn size(self) -> usize {
+        self.traits().1
+    }
+
+    /// NumPy's letter for its kind.
+    #[doc(hidden)]
+    pub fn kind(self) -> char {
+        self.traits().0
+    }
+
+    fn traits(self) -> (char, usize, TypeId) {
+        fn of<T: 'static>(kind: char) -> (char, usize, TypeId) {
+            (kind, size_of::<T>(), TypeId::of::<T>())
+        }
+        match self {
+            Self::Bool => of::<u8>('b'),
+            Self::Int8 => of::<i8>('i'),
+            Self::Int16 => of::<i16>('i'),
+            Self::Int32 => of::<i32>('i'),
+            Self::Int64 => of::<i64>('i'),
+            Self::UInt8 => of::<u8>('u'),
+            Self::UInt16 => of::<u16>('u'),
+            Self::UInt32 => of::<u32>('u'),
+            Self::UInt64 => of::<u64>('u'),
+            Self::Float32 => of::<f32>('f'),
+        }
+    }
+
+    pub(crate) fn int_range(self) -> Option<RangeInclusive<i128>> {
+        let span = 1i128 << (8 * self.size());
+        match self.kind() {
+            'i' => Some(-span / 2..=span / 2 - 1),
+            'u' => Some(0..=span - 1),
+            _ => None,
+        }
+    }
+}
+
+/// Contiguous values, 64-byte aligned. The first axis is the batch's rows.
+pub struct Array {
+    pub(crate) buffer: Buffer,
+    pub(crate) dtype: DType,
+    pub(crate) shape: Vec<usize>,
+}
+
+impl Array {
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.buffer
+    }
+}
+
+/// A sample as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RawSample {
+    /// As in the tar, so usually but not always UTF-8.
+    pub key: Vec<u8>,
+    pub url: String,
+    /// Sorted by name.
+    pub members: Vec<(String, Vec<u8>)>,
+}
+
+/// One field's values, one for each row.
+#[non_exhaustive]
+pub enum Column {
+    Array(Array),
+    Bytes(Vec<Vec<u8>>),
+    Keys(Vec<Vec<u8>>),
+    Raw(Vec<RawSample>),
+}
+
+impl Column {
+    /// The values of an array of `T`. Booleans are `u8`.
+    pub fn values<T: bytemuck::Pod>(&self) -> Option<&[T]> {
+        match self {
+            Self::Array(array) if array.dtype.traits().2 == TypeId::of::<T>() => {
+                Some(bytemuck::cast_slice(array.bytes()))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A bad sample that a stand-in replaced.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    pub url: String,
+    pub key: String,
+    pub error: String,
+    /// Where it was first met.
+    pub epoch: u64,
+    pub step: u64,
+}
+
+/// Where a row came from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    pub slot: u64,
+    pub draw: Draw,
+    /// For padding and stand-ins, which attempt at the slot's filler this is.
+    pub attempt: Option<u64>,
+}
+
+#[non_exhaustive]
+pub struct Batch {
+    /// In the order of the dataset's fields.
+    pub columns: Vec<Column>,
+    pub epoch: u64,
+    pub step: u64,
+    pub(crate) origins: Vec<Origin>,
+    pub(crate) skipped: Vec<(Draw, Skipped)>,
+}
+
+impl Batch {
+    pub fn rows(&self) -> usize {
+        self.origins.len()
+    }
+
+    /// For each row, which dataset of a mix it came from.
+    pub fn sources(&self) -> Vec<usize> {
+        self.origins.iter().map(|origin| origin.draw.source).collect()
+    }
+
+    /// Rows that are padding.
+    pub fn padding(&self) -> usize {
+        self.origins.iter().filter(|origin| origin.attempt.is_some()).count() - self.skipped.len()
+    }
+
+    /// The bad samples that have stand-ins in this batch.
+    pub fn skipped(&self) -> impl Iterator<Item = &Skipped> {
+        self.skipped.iter().map(|(_, skipped)| skipped)
+    }
+}

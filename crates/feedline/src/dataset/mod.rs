@@ -1,0 +1,239 @@
+//! An immutable description of samples and of what to take from each.
+
+mod recipe;
+mod selection;
+mod split;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use feedline_order::{Blocks, Draw, Extent, LastBatch, Order, Source, apportion, hash};
+use feedline_store::{Cancel, ErrorKind, OpenFiles, Result, printable};
+
+use self::selection::Selection;
+pub use self::split::SplitBy;
+use crate::assembly::{Assembly, FilledRow};
+use crate::batch::Origin;
+use crate::buffer::Pool;
+use crate::index::Record;
+use crate::sample::Decoder;
+use crate::shards::Shards;
+use crate::{Batch, Field, OpenOptions, ShardInfo};
+
+/// Some or all of the samples of some shards.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub shards: Arc<Shards>,
+    pub fields: Vec<Field>,
+    selection: Arc<Selection>,
+    /// Samples that it supplies to an epoch.
+    pub quota: u64,
+}
+
+impl Part {
+    pub fn len(&self) -> u64 {
+        self.selection.len()
+    }
+
+    pub fn extent(&self) -> Extent {
+        let bytes = u128::from(self.shards.bytes) * u128::from(self.len()) / u128::from(self.shards.len());
+        Extent { samples: self.len(), bytes: bytes as u64 }
+    }
+
+    /// Overwrites `record` with that of `sample`, and gives its shard's number.
+    pub fn locate(&self, sample: u64, record: &mut Record) -> usize {
+        self.shards.locate(self.selection.get(sample), record)
+    }
+}
+
+/// Cloning is cheap, and clones share their indexes.
+#[derive(Clone)]
+pub struct Dataset {
+    /// More than one makes a mix.
+    pub(crate) parts: Arc<[Part]>,
+}
+
+impl Dataset {
+    /// Opens tar shards, and indexes those that have no index yet.
+    ///
+    /// A source is a path or an `s3://` URL of a shard or a folder, a brace pattern or a glob.
+    pub fn open(sources: &[impl AsRef<str>], fields: Vec<Field>, options: &OpenOptions) -> Result<Self> {
+        if fields.is_empty() {
+            return Err(ErrorKind::Argument
+                .error("fields is empty. Name at least one, or leave it out for raw samples"));
+        }
+        let fields = fields.into_iter().map(Field::checked).collect::<Result<_>>()?;
+        let shards = Shards::open(sources, options)?;
+        if shards.len() == 0 {
+            let rule =
+                "A sample is the files that share a name up to its first dot, such as 0001.jpg and 0001.cls";
+            let others = if shards.list.len() > 1 { ", nor does any other shard" } else { "" };
+            return Err(
+                ErrorKind::Data.at(&shards.list[0].location, format!("it holds no sample{others}. {rule}"))
+            );
+        }
+        let (quota, selection) = (shards.len(), Arc::new(Selection::whole(shards.len())));
+        Ok(Self { parts: Arc::new([Part { shards: Arc::new(shards), fields, selection, quota }]) })
+    }
+
+    /// Gives each dataset an exact share of every epoch, in proportion to its weight.
+    ///
+    /// `epoch_size` defaults to the sum of their lengths.
+    pub fn mix(datasets: &[Dataset], weights: &[f64], epoch_size: Option<u64>) -> Result<Self> {
+        let wrong = |problem: String| Err(ErrorKind::Argument.at("mix", problem));
+        if datasets.len() != weights.len() || datasets.is_empty() {
+            return wrong(format!(
+                "there are {} datasets and {} weights. Give one weight for each",
+                datasets.len(),
+                weights.len()
+            ));
+        }
+        if !weights.iter().all(|weight| weight.is_finite() && *weight >= 0.0)
+            || weights.iter().all(|&weight| weight == 0.0)
+        {
+            return wrong(format!(
+                "weights must be finite, not negative and not all zero, unlike {weights:?}"
+            ));
+        }
+        let total = epoch_size.unwrap_or_else(|| datasets.iter().map(Self::len).sum());
+        if !(1..1 << 62).contains(&total) {
+            return wrong(format!("epoch_size must be at least 1 and below 2**62, not {total}"));
+        }
+        let mut parts: Vec<Part> = Vec::new();
+        for (at, (dataset, quota)) in datasets.iter().zip(apportion(total, weights)).enumerate() {
+            let part = dataset.plain("mix")?;
+            let first = &parts.first().unwrap_or(part).fields;
+            if part.fields.len() != first.len() || !part.fields.iter().zip(first).all(|(a, b)| a.fits(b)) {
+                return wrong(format!(
+                    "the fields of dataset {at} give other types than those of dataset 0. Give all the same kinds of field"
+                ));
+            }
+            if weights[at] > 0.0 && part.len() == 0 {
+                return wrong(format!("dataset {at} is empty. Leave it out"));
+            }
+            if weights[at] > 0.0 && quota == 0 {
+                return wrong(format!(
+                    "dataset {at} would get no sample of an epoch of {total}. Raise its weight or epoch_size"
+                ));
+            }
+            parts.push(Part { quota, ..part.clone() });
+        }
+        Ok(Self { parts: parts.into() })
+    }
+
+    /// Samples in an epoch.
+    pub fn len(&self) -> u64 {
+        self.parts.iter().map(|part| part.quota).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// A hash of the keys and member sizes, the selection and the quotas. Where the data lies is no part of it.
+    pub fn identity(&self) -> String {
+        let words: Vec<_> = self
+            .parts
+            .iter()
+            .flat_map(|part| [part.shards.digest, part.selection.digest(), part.quota])
+            .collect();
+        format!("{:016x}", hash(&words))
+    }
+
+    /// Every shard that was opened, whether or not a selection draws on it.
+    pub fn shards(&self) -> Vec<ShardInfo> {
+        self.parts.iter().flat_map(|part| &part.shards.list).map(|shard| shard.info()).collect()
+    }
+
+    /// What opening found that the user should hear of.
+    pub fn warnings(&self) -> Vec<String> {
+        let cache = self.parts.iter().filter_map(|part| part.shards.cache_warning.clone());
+        cache.chain(self.shards().into_iter().flat_map(|shard| shard.warnings)).collect()
+    }
+
+    /// The names of the members in the shards, sorted.
+    pub fn member_names(&self) -> Vec<&str> {
+        let shards = self.parts.iter().flat_map(|part| &part.shards.list);
+        shards
+            .flat_map(|shard| &shard.index.summary.names)
+            .map(String::as_str)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
+
+    /// Sample `index` as a batch of one, augmented as an unshuffled loader with seed 0 does it in epoch 0.
+    pub fn get(&self, index: u64, cancel: &Cancel) -> Result<Batch> {
+        if index >= self.len() {
+            return Err(ErrorKind::OutOfRange
+                .error(format!("index {index} is outside a dataset of {} samples", self.len())));
+        }
+        let blocks = vec![Blocks { len: 1, window: 1 }; self.parts.len()];
+        let draw = Order::new(self.sources(&blocks), 1, LastBatch::Short, false, 0, 0).nth(index);
+        let (origin, part) = (Origin { slot: 0, draw, attempt: None }, &self.parts[draw.source]);
+        let assembly = Assembly::new(part.fields.len(), 1, Pool::new(0));
+        assembly.fill(0, |slot| {
+            let values = Decoder::new(&OpenFiles::default(), cancel)?.decode(part, origin, None, slot)?;
+            Ok(FilledRow { values, origin, skipped: None })
+        });
+        assembly.finish(&part.fields, 0, index)
+    }
+
+    /// The samples at `indices`, in storage order. An index that is given twice counts twice.
+    pub fn select(&self, mut indices: Vec<u64>) -> Result<Self> {
+        let part = self.plain("select")?;
+        indices.sort_unstable();
+        if let Some(index) = indices.last().filter(|&&index| index >= part.len()) {
+            return Err(ErrorKind::OutOfRange
+                .at("select", format!("index {index} is outside a dataset of {} samples", part.len())));
+        }
+        Ok(Self::of(part, indices.into_iter().map(|index| part.selection.get(index)).collect()))
+    }
+
+    /// `url: key` of a row of `batch`, for messages.
+    #[doc(hidden)]
+    pub fn describe(&self, batch: &Batch, row: usize) -> String {
+        let (url, key) = self.name_of(batch.origins[row].draw);
+        format!("{}: {}", printable(url), printable(key))
+    }
+
+    pub(crate) fn name_of(&self, draw: Draw) -> (String, Vec<u8>) {
+        let (part, mut record) = (&self.parts[draw.source], Record::default());
+        let shard = part.locate(draw.sample, &mut record);
+        (part.shards.list[shard].location.url(), record.key)
+    }
+
+    pub(crate) fn fields(&self) -> &[Field] {
+        &self.parts[0].fields
+    }
+
+    pub(crate) fn sources(&self, blocks: &[Blocks]) -> Vec<Source> {
+        self.parts
+            .iter()
+            .zip(blocks)
+            .map(|(part, &blocks)| Source { len: part.len(), quota: part.quota, blocks })
+            .collect()
+    }
+
+    fn of(part: &Part, selection: Selection) -> Self {
+        Self {
+            parts: Arc::new([Part {
+                quota: selection.len(),
+                selection: Arc::new(selection),
+                ..part.clone()
+            }]),
+        }
+    }
+
+    /// The one part of a dataset that is not a mix.
+    fn plain(&self, action: &str) -> Result<&Part> {
+        match &self.parts[..] {
+            [part] if part.quota == part.len() => Ok(part),
+            _ => Err(ErrorKind::Argument.at(
+                action,
+                "a mix has other samples in each epoch, so it cannot be split, selected from or mixed again. \
+                 Do that to its datasets, and mix last",
+            )),
+        }
+    }
+}

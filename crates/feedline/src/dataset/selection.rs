@@ -1,0 +1,52 @@
+//! Which of the stored samples a dataset holds.
+
+use feedline_order::hash;
+use serde::{Deserialize, Serialize};
+
+/// Runs of neighbouring samples, so that a whole dataset or a split by shard takes next to no memory.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Selection {
+    /// Each run's first index, and the stored sample that it stands for.
+    runs: Vec<[u64; 2]>,
+    len: u64,
+}
+
+impl Selection {
+    pub fn whole(len: u64) -> Self {
+        Self { runs: vec![[0, 0]], len }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn push(&mut self, stored: u64) {
+        if self.runs.last().is_none_or(|[index, first]| first + (self.len - index) != stored) {
+            self.runs.push([self.len, stored]);
+        }
+        self.len += 1;
+    }
+
+    /// The stored sample at `index`.
+    pub fn get(&self, index: u64) -> u64 {
+        let [start, first] = self.runs[self.runs.partition_point(|run| run[0] <= index) - 1];
+        first + (index - start)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u64> {
+        let ends = self.runs.iter().skip(1).map(|run| run[0]).chain([self.len]);
+        self.runs.iter().zip(ends).flat_map(|(&[start, first], end)| first..first + (end - start))
+    }
+
+    pub fn digest(&self) -> u64 {
+        hash(&[hash(self.runs.as_flattened()), self.len])
+    }
+}
+
+impl FromIterator<u64> for Selection {
+    fn from_iter<I: IntoIterator<Item = u64>>(samples: I) -> Self {
+        let mut selection = Self::default();
+        samples.into_iter().for_each(|stored| selection.push(stored));
+        selection
+    }
+}

@@ -1,0 +1,115 @@
+//! Seeded splits.
+
+use std::collections::HashMap;
+
+use feedline_order::{apportion, deal, deal_stratified};
+use feedline_store::{Cancel, ErrorKind, OpenFiles, Result, printable};
+
+use super::selection::Selection;
+use super::{Dataset, Part};
+use crate::Field;
+use crate::field::label_text;
+use crate::index::Record;
+use crate::sample::MemberReader;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SplitBy {
+    Sample,
+    /// Whole shards, which keeps reads large. Every part with a share gets at least one.
+    Shard,
+    /// By sample, with each class shared out in the same proportions. The class is the content of
+    /// this member or, with `None`, that of the first integer field, or else of `cls`.
+    Class(Option<String>),
+}
+
+impl Dataset {
+    /// Parts that share nothing, each in storage order.
+    ///
+    /// `shares` are fractions that add up to 1, or counts that add up to the number of samples or shards.
+    pub fn split(&self, shares: &[f64], seed: u64, by: &SplitBy, cancel: &Cancel) -> Result<Vec<Self>> {
+        let part = self.plain("split")?;
+        let places: Box<dyn Iterator<Item = usize>> = match by {
+            SplitBy::Sample => Box::new(deal(&sizes(shares, part.len(), "samples")?, seed)),
+            SplitBy::Class(member) => {
+                let sizes = sizes(shares, part.len(), "samples")?;
+                Box::new(
+                    deal_stratified(&sizes, &classes(part, member.as_deref(), cancel)?, seed).into_iter(),
+                )
+            }
+            SplitBy::Shard => {
+                let shards = || part.selection.iter().map(|stored| part.shards.shard_of(stored));
+                let mut used = vec![false; part.shards.list.len()];
+                shards().for_each(|shard| used[shard] = true);
+                let mut dealt = deal(&shard_counts(shares, used.iter().filter(|&&used| used).count())?, seed);
+                let places: Vec<_> =
+                    used.iter().map(|&used| if used { dealt.next() } else { None }).collect();
+                Box::new(shards().filter_map(move |shard| places[shard]))
+            }
+        };
+        let mut selections = vec![Selection::default(); shares.len()];
+        part.selection.iter().zip(places).for_each(|(stored, place)| selections[place].push(stored));
+        Ok(selections.into_iter().map(|selection| Self::of(part, selection)).collect())
+    }
+}
+
+fn sizes(shares: &[f64], total: u64, things: &str) -> Result<Vec<u64>> {
+    let sum: f64 = shares.iter().sum();
+    let counts = sum == total as f64 && total > 0 && shares.iter().all(|share| share.fract() == 0.0);
+    if shares.iter().all(|&share| share >= 0.0) && (counts || (sum - 1.0).abs() < 1e-6) {
+        return Ok(if counts {
+            shares.iter().map(|&count| count as u64).collect()
+        } else {
+            apportion(total, shares)
+        });
+    }
+    Err(ErrorKind::Argument.at(
+        "split",
+        format!(
+            "{shares:?} must be fractions that add up to 1, or counts that add up to the {total} {things}"
+        ),
+    ))
+}
+
+fn shard_counts(shares: &[f64], shards: usize) -> Result<Vec<u64>> {
+    let mut counts = sizes(shares, shards as u64, "shards")?;
+    let parts = shares.iter().filter(|&&share| share > 0.0).count();
+    if shards < parts {
+        return Err(ErrorKind::Argument
+            .at("split", format!("{shards} shards cannot make {parts} parts. Split by=\"sample\" instead")));
+    }
+    while let Some(empty) = (0..counts.len()).find(|&at| shares[at] > 0.0 && counts[at] == 0) {
+        let largest = (0..counts.len()).max_by_key(|&at| counts[at]).unwrap_or(empty);
+        counts[largest] -= 1;
+        counts[empty] += 1;
+    }
+    Ok(counts)
+}
+
+/// Each sample's class, numbered as they first come. Short labels are in the index, and cost no read.
+fn classes(part: &Part, member: Option<&str>, cancel: &Cancel) -> Result<Vec<u32>> {
+    let int_member =
+        part.fields.iter().find(|field| matches!(field, Field::Int { .. })).and_then(Field::member);
+    let field = Field::Bytes { member: member.or(int_member).unwrap_or("cls").into() }.checked()?;
+    let (files, mut record) = (OpenFiles::default(), Record::default());
+    let mut reader = MemberReader::new(&files, cancel);
+    let mut numbers = HashMap::new();
+    let class = |stored| {
+        cancel.check()?;
+        let number = part.shards.locate(stored, &mut record);
+        let shard = &part.shards.list[number];
+        let found = field.select(&record, &shard.index.summary.names).map_err(|problem| {
+            let key = printable(&record.key);
+            ErrorKind::MissingField.at(&shard.location, format!("{key}: {problem}, or as stratify=\"name\""))
+        })?;
+        let label = label_text(match found[0].inline() {
+            Some(bytes) => bytes,
+            None => reader.read(&part.shards, number, &found[0], None)?,
+        });
+        // "07" and "7" are one class.
+        let label = label.parse::<i128>().map_err(|_| label.into_owned());
+        let next = numbers.len() as u32;
+        Ok(*numbers.entry(label).or_insert(next))
+    };
+    part.selection.iter().map(class).collect()
+}

@@ -1,0 +1,233 @@
+//! Finding a shard's index: in the cache folder, beside the shard, or by a scan.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use feedline_store::{Cancel, Draft, Error, ErrorKind, Location, Object, OpenFiles, Result, Store};
+use indicatif::ProgressBar;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use super::format::{Index, VERSION};
+use super::reader::Reader;
+use super::scan::scan;
+use super::unpack::Compression;
+use crate::lock;
+use crate::shards::Shard;
+
+pub(crate) const SIDECAR_SUFFIX: &str = ".flidx";
+/// A smaller index is read rather than mapped, since a process may hold only some 65,000 mappings.
+const MAP_FROM: u64 = 32 << 10;
+const MOST_MAPPED: usize = 16_000;
+/// Bytes that all scans of remote shards hold between them.
+const SCAN_BYTES: u64 = 64 << 20;
+
+/// `FEEDLINE_CACHE`, or `feedline` in the user's cache folder.
+pub(crate) fn cache_folder() -> PathBuf {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let users = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let folder = variable("FEEDLINE_CACHE")
+        .unwrap_or_else(|| users().unwrap_or_else(std::env::temp_dir).join("feedline"));
+    std::path::absolute(&folder).unwrap_or(folder)
+}
+
+pub(crate) fn write_sidecar(store: &Store, shard: &Location, index: &Index, cancel: &Cancel) -> Result<()> {
+    let mut draft = Draft::new(shard.with_suffix(SIDECAR_SUFFIX))?;
+    draft.file().write_all(&index.to_bytes()).map_err(|error| Error::io(draft.target(), &error))?;
+    draft.publish(store, cancel).map(drop)
+}
+
+pub(crate) struct Indexer<'a> {
+    store: &'a Store,
+    cancel: &'a Cancel,
+    folder: PathBuf,
+    mappings_left: Mutex<usize>,
+    pub progress: ProgressBar,
+    /// Scans that run at once.
+    pub scans: usize,
+    /// Scan whatever indexes exist already.
+    pub afresh: bool,
+    /// Set if an index could not be kept.
+    pub warning: OnceLock<String>,
+}
+
+impl<'a> Indexer<'a> {
+    pub fn new(store: &'a Store, cancel: &'a Cancel) -> Self {
+        let (folder, progress, mappings_left) =
+            (cache_folder(), ProgressBar::hidden(), Mutex::new(MOST_MAPPED));
+        Self {
+            store,
+            cancel,
+            folder,
+            mappings_left,
+            progress,
+            scans: 1,
+            afresh: false,
+            warning: OnceLock::new(),
+        }
+    }
+
+    /// The shard, if the cache has all that it needs.
+    pub fn cached(&self, object: &Object) -> Result<Option<Shard>> {
+        let entry = self.entry(object)?;
+        let found = |data: Object| {
+            let index = self.load(&entry).filter(|index| index.is_tied_to(&data))?;
+            Some(Shard { location: object.location.clone(), data, index, index_path: entry.clone() })
+        };
+        let unpacked = || self.store.stat(&unpacked_location(&entry, object), self.cancel).ok();
+        Ok(if self.afresh { None } else { found(object.clone()).or_else(|| found(unpacked()?)) })
+    }
+
+    /// Indexes the shard. If another process is doing that, this either waits for it or gives `None`.
+    pub fn open(&self, object: &Object, wait: bool) -> Result<Option<Shard>> {
+        let entry = self.entry(object)?;
+        let turn = Turn::at(entry.with_extension("lock"));
+        while turn.as_ref().is_some_and(|turn| !turn.take()) {
+            if !wait {
+                return Ok(None);
+            }
+            self.cancel.check()?;
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let mut reader = Reader::new(self.store, object, self.cancel, &self.progress);
+        let shard = match self.cached(object)? {
+            Some(shard) => shard,
+            None => self.make(&mut reader, entry)?,
+        };
+        self.progress.inc(object.size - reader.reported);
+        Ok(Some(shard))
+    }
+
+    fn make(&self, reader: &mut Reader, entry: PathBuf) -> Result<Shard> {
+        let object = reader.object;
+        if !object.is_local() {
+            reader.largest_window = (SCAN_BYTES / self.scans as u64).min(32 << 20);
+        }
+        let mut data = object.clone();
+        let index = if let Some(index) = self.sidecar(reader)? {
+            index
+        } else if let Some(compression) = Compression::detect(reader)? {
+            // The folder holds only what earlier versions of this shard unpacked to.
+            let _ = fs::remove_dir_all(entry.with_extension("unpacked"));
+            let mut draft = Draft::new(unpacked_location(&entry, object)).map_err(|error| {
+                error.kind().at(
+                    &object.location,
+                    format!("it cannot be unpacked. Set FEEDLINE_CACHE to a writable folder ({error})"),
+                )
+            })?;
+            compression.unpack(reader, &draft)?;
+            data = draft.publish(self.store, self.cancel)?;
+            super::scan_file(self.store, &data, &object.location, self.cancel)?
+        } else {
+            scan(reader, &object.location)?
+        };
+        Ok(Shard {
+            location: object.location.clone(),
+            data,
+            index: self.keep(index, &entry),
+            index_path: entry,
+        })
+    }
+
+    /// The index beside the shard, if there is one and it is this shard's or a copy's.
+    fn sidecar(&self, reader: &mut Reader) -> Result<Option<Index>> {
+        let object = reader.object;
+        let read = || {
+            let file = self.store.stat(&object.location.with_suffix(SIDECAR_SUFFIX), self.cancel)?;
+            // No true index is much longer than its shard.
+            let mut bytes = vec![0; file.size.min(object.size + (1 << 20)) as usize];
+            self.store.read(&file, 0, &mut bytes, &OpenFiles::default(), self.cancel)?;
+            Ok::<_, Error>(bytes)
+        };
+        let bytes = match (!self.afresh).then(read) {
+            Some(Ok(bytes)) => bytes,
+            Some(Err(error)) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Closed) => {
+                return Err(error);
+            }
+            _ => return Ok(None),
+        };
+        let Some(mut index) = Index::parse(bytes).filter(|index| index.summary.shard_size == object.size)
+        else {
+            return Ok(None);
+        };
+        if !index.is_tied_to(object) && reader.hash(index.probes(object.size))? != index.summary.probe_hash {
+            return Ok(None);
+        }
+        index.tie_to(object);
+        Ok(Some(index))
+    }
+
+    /// One file for each URL, so that a replaced shard leaves nothing behind.
+    fn entry(&self, object: &Object) -> Result<PathBuf> {
+        let name = xxh3_128(self.store.full_name(&object.location)?.as_bytes());
+        Ok(self.folder.join(format!("index-v{VERSION}/{name:032x}{SIDECAR_SUFFIX}")))
+    }
+
+    fn load(&self, path: &Path) -> Option<Index> {
+        let mut file = File::open(path).ok()?;
+        let may_map = || {
+            let mut left = lock(&self.mappings_left);
+            left.checked_sub(1).map(|fewer| *left = fewer).is_some()
+        };
+        if file.metadata().ok()?.len() >= MAP_FROM && may_map() {
+            // SAFETY: files in the cache are replaced by renaming and never written in place.
+            return Index::parse(unsafe { memmap2::Mmap::map(&file) }.ok()?);
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).ok()?;
+        Index::parse(bytes)
+    }
+
+    /// Saves `index` and gives it back mapped, so that the ranks on a machine share one copy.
+    fn keep(&self, index: Index, path: &Path) -> Index {
+        // No sync: a file that a crash tears fails its checksum and is made again.
+        let save = || {
+            let folder = path.parent().unwrap_or(path);
+            fs::create_dir_all(folder)?;
+            let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+            file.write_all(&index.to_bytes())?;
+            file.persist(path).map_err(|error| error.error)
+        };
+        if let Err(error) = save() {
+            let folder = self.folder.display();
+            self.warning.get_or_init(|| {
+                format!("{folder}: indexes cannot be kept here ({error}), so every run will scan the shards again. Set FEEDLINE_CACHE to a writable folder")
+            });
+            return index;
+        }
+        let same = |kept: &Index| {
+            kept.summary.shard_version == index.summary.shard_version
+                && kept.summary.digest == index.summary.digest
+        };
+        self.load(path).filter(same).unwrap_or(index)
+    }
+}
+
+fn unpacked_location(entry: &Path, object: &Object) -> Location {
+    let version = xxh3_64(format!("{} {}", object.size, object.version).as_bytes());
+    Location::Local(entry.with_extension("unpacked").join(format!("{version:016x}.tar")))
+}
+
+/// The right to index one shard. The system ends it if its holder dies.
+struct Turn(File);
+
+impl Turn {
+    /// `None` where no lock can be had, at the cost of no more than a scan made twice.
+    fn at(path: PathBuf) -> Option<Self> {
+        fs::create_dir_all(path.parent()?).ok()?;
+        File::create(path).ok().map(Self)
+    }
+
+    fn take(&self) -> bool {
+        !matches!(self.0.try_lock(), Err(TryLockError::WouldBlock))
+    }
+}
+
+impl Drop for Turn {
+    /// Closing is not enough: a forked child would keep the lock alive.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}

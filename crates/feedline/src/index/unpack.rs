@@ -1,0 +1,55 @@
+//! Compressed shards, which cannot be read by position until they are unpacked.
+
+use std::io::{Read, Write};
+
+use feedline_store::{Draft, Error, ErrorKind, Limit, Result};
+
+use super::reader::Reader;
+
+#[derive(Clone, Copy)]
+pub(super) enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub fn detect(reader: &mut Reader) -> Result<Option<Self>> {
+        let mut magic = [0; 4];
+        reader.fill(0, &mut magic)?;
+        Ok(match magic {
+            [0x1f, 0x8b, 8, _] => Some(Self::Gzip),
+            // The second is a skippable frame, which `pzstd` starts with.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Self::Zstd),
+            _ => None,
+        })
+    }
+
+    pub fn unpack(self, reader: &mut Reader, draft: &Draft) -> Result<()> {
+        let (name, limit) = (&reader.object.location, Limit::UNPACKED_BYTES.get()?);
+        let mut stream: Box<dyn Read> = match self {
+            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(reader.stream())),
+            Self::Zstd => {
+                Box::new(zstd::Decoder::new(reader.stream()).map_err(|error| Error::io(name, &error))?)
+            }
+        };
+        let (mut buffer, mut written) = (vec![0; 1 << 20], 0);
+        loop {
+            let len = stream.read(&mut buffer).map_err(|error| match error.downcast::<Error>() {
+                Ok(ours) => ours,
+                Err(error) => ErrorKind::Data.at(
+                    name,
+                    format!("it is cut or damaged after {written} unpacked bytes ({error}). Copy it again, or leave it out"),
+                ),
+            })?;
+            written += len as u64;
+            if written > limit {
+                return Err(ErrorKind::Data
+                    .at(name, format!("its unpacked size is {}", Limit::UNPACKED_BYTES.exceeded(limit))));
+            }
+            if len == 0 {
+                return Ok(());
+            }
+            draft.file().write_all(&buffer[..len]).map_err(|error| Error::io(draft.target(), &error))?;
+        }
+    }
+}

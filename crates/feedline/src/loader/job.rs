@@ -1,0 +1,75 @@
+//! What the threads of one pass share.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedline_order::{Blocks, Order, Position};
+use feedline_store::{Cancel, OpenFiles};
+
+use super::queue::Queue;
+use super::{Loader, OnError, Place, Warm};
+use crate::Dataset;
+
+/// What each decode thread adds to the bytes that are asked for ahead, to cover the store's latency.
+const AHEAD_PER_THREAD: u64 = 8 << 20;
+const LEAST_AHEAD: u64 = 32 << 20;
+/// Bounds the bookkeeping when samples are tiny.
+const MOST_ROWS_AHEAD: u64 = 8192;
+
+pub(super) struct Job {
+    pub data: Dataset,
+    pub order: Order,
+    pub blocks: Vec<Blocks>,
+    pub shuffle: bool,
+    pub start: Position,
+    pub slots: Range<u64>,
+    pub threads: usize,
+    pub on_error: OnError,
+    pub max_skipped: u64,
+    pub queue: Queue,
+    pub warm: Arc<Warm>,
+    pub files: OpenFiles,
+    pub cancel: Cancel,
+    /// The thread that is to panic, from `_FEEDLINE_PANIC_IN`, with which tests show that a panic is contained.
+    pub sabotage: Option<String>,
+}
+
+impl Job {
+    pub fn new(loader: &Loader, place: Place, start: Position) -> Self {
+        let (data, options, threads) = (loader.0.data.clone(), &loader.0.options, loader.0.threads);
+        let rows = place.global_batch / place.ranks.world_size;
+        let sources = data.sources(&place.blocks);
+
+        let epoch_bytes = data
+            .parts
+            .iter()
+            .map(|part| part.extent().bytes as f64 * part.quota as f64 / part.len().max(1) as f64);
+        let sample_bytes = (epoch_bytes.sum::<f64>() / data.len() as f64).max(1.0) as u64;
+        let rows_ahead =
+            ((threads as u64 * AHEAD_PER_THREAD).max(LEAST_AHEAD) / sample_bytes).min(MOST_ROWS_AHEAD);
+        let prefetch = loader.prefetch(rows);
+        Self {
+            order: Order::new(
+                sources,
+                place.global_batch,
+                options.last_batch,
+                options.shuffle,
+                options.seed,
+                start.epoch,
+            ),
+            blocks: place.blocks,
+            shuffle: options.shuffle,
+            start,
+            slots: place.ranks.rank * rows..(place.ranks.rank + 1) * rows,
+            threads,
+            on_error: options.on_error,
+            max_skipped: options.max_skipped.unwrap_or((data.len() / place.ranks.world_size / 100).max(10)),
+            queue: Queue::new(prefetch, prefetch + rows_ahead.div_ceil(rows) as usize, threads),
+            warm: loader.warm().clone(),
+            files: OpenFiles::default(),
+            cancel: Cancel::default(),
+            sabotage: std::env::var("_FEEDLINE_PANIC_IN").ok(),
+            data,
+        }
+    }
+}

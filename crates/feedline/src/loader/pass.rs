@@ -1,0 +1,252 @@
+//! One run through an epoch, and the threads that it owns.
+
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use feedline_order::PassId;
+use feedline_store::{Cancel, Error, ErrorKind, Result};
+
+use super::job::Job;
+use super::{Loader, planner, worker};
+use crate::assembly::Assembly;
+use crate::sample::Decoder;
+use crate::{Batch, lock};
+
+/// How long a close waits for threads. One that a dead disk holds for longer is left to end by itself.
+const CLOSE_WAIT: Duration = Duration::from_secs(2);
+
+pub enum Poll {
+    Ready(Batch),
+    Pending,
+    Done,
+}
+
+/// An iterator over batches. It ends after its first error.
+pub struct Pass {
+    /// Not dropped in a forked child, where its threads are gone and its locks may be held for ever.
+    inner: ManuallyDrop<Inner>,
+    pid: u32,
+    failed: bool,
+}
+
+struct Inner {
+    loader: Loader,
+    phase: Mutex<Phase>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+enum Phase {
+    Unstarted,
+    Running(Run),
+    Done,
+    /// Closed or failed. Asking again gives the same error, so that it cannot pass for the end of the epoch.
+    Stopped(Error),
+}
+
+struct Run {
+    job: Arc<Job>,
+    id: PassId,
+    skipped: u64,
+}
+
+impl Pass {
+    pub(super) fn new(loader: Loader) -> Self {
+        let inner = Inner { loader, phase: Mutex::new(Phase::Unstarted), threads: Mutex::default() };
+        Self { inner: ManuallyDrop::new(inner), pid: std::process::id(), failed: false }
+    }
+
+    /// Whether this is a copy that a fork left in another process.
+    #[doc(hidden)]
+    pub fn is_orphan(&self) -> bool {
+        self.pid != std::process::id()
+    }
+
+    /// The running job, started if need be. `None` is the end of the epoch.
+    fn job(&self) -> Result<Option<Arc<Job>>> {
+        if self.is_orphan() {
+            return Err(ErrorKind::Closed.error(
+                "this iterator belongs to the process that forked this one. Call iter(loader) again here",
+            ));
+        }
+        let mut phase = lock(&self.inner.phase);
+        if let Phase::Unstarted = *phase {
+            *phase = Phase::Running(self.begin()?);
+        }
+        match &*phase {
+            Phase::Running(run) => Ok(Some(run.job.clone())),
+            Phase::Stopped(error) => Err(error.clone()),
+            Phase::Unstarted | Phase::Done => Ok(None),
+        }
+    }
+
+    fn begin(&self) -> Result<Run> {
+        let loader = &self.inner.loader;
+        let place = loader.place()?;
+        let (id, start) = lock(&loader.0.progress).cursor.begin();
+        let job = Arc::new(Job::new(loader, place, start));
+        let roles: [(&str, fn(&Job) -> Result<()>, usize); 2] =
+            [("feedline-plan", planner::run, 1), ("feedline-decode", worker::run, job.threads)];
+        for (name, work) in
+            roles.into_iter().flat_map(|(name, work, count)| std::iter::repeat_n((name, work), count))
+        {
+            let theirs = job.clone();
+            let run =
+                move || Error::catching(|| work(&theirs)).unwrap_or_else(|error| theirs.queue.stop(error));
+            match thread::Builder::new().name(name.into()).spawn(run) {
+                Ok(thread) => lock(&self.inner.threads).push(thread),
+                Err(error) => job.queue.stop(
+                    ErrorKind::Argument.error(format!("a thread did not start ({error}). Lower threads=")),
+                ),
+            }
+        }
+        Ok(Run { job, id, skipped: 0 })
+    }
+
+    /// Takes the loader's position and starts the threads, unless that has been done.
+    #[doc(hidden)]
+    pub fn start(&self) -> Result<()> {
+        self.job().map(drop)
+    }
+
+    /// Waits up to `timeout` for the next batch, which does not count as handed out until [`Self::commit`].
+    #[doc(hidden)]
+    pub fn poll(&self, timeout: Duration) -> Result<Poll> {
+        let Some(job) = self.job()? else { return Ok(Poll::Done) };
+        let began = Instant::now();
+        let step = job.queue.pop(timeout);
+        job.warm.counters.add(|stats| stats.wait_seconds += began.elapsed().as_secs_f64());
+        let batch = step.and_then(|step| {
+            step.map(|step| step.assembly.finish(job.data.fields(), job.start.epoch, step.number)).transpose()
+        });
+        Ok(batch.inspect_err(|error| self.stop(error.clone()))?.map_or(Poll::Pending, Poll::Ready))
+    }
+
+    /// Treats a row of `batch` as bad, because a later stage failed on it, and gives its stand-in as a batch of one.
+    #[doc(hidden)]
+    pub fn stand_in(&self, batch: &mut Batch, row: usize, problem: &str, cancel: &Cancel) -> Result<Batch> {
+        let job = self.job()?.ok_or_else(closed)?;
+        let error = ErrorKind::Data.at(job.data.describe(batch, row), problem);
+        let assembly = Assembly::new(job.data.fields().len(), 1, job.warm.pool.clone());
+        assembly.fill(0, |slot| {
+            worker::replace(
+                &job,
+                &mut Decoder::new(&job.files, cancel)?,
+                batch.step,
+                batch.origins[row],
+                error,
+                slot,
+            )
+        });
+        let mut single = assembly.finish(job.data.fields(), batch.epoch, batch.step)?;
+        batch.origins[row] = single.origins[0];
+        batch.skipped.append(&mut single.skipped);
+        Ok(single)
+    }
+
+    /// Counts `batch` as handed out, unless it takes the skipped samples past their budget.
+    #[doc(hidden)]
+    pub fn commit(&self, batch: &Batch) -> Result<()> {
+        let mut phase = lock(&self.inner.phase);
+        let Phase::Running(run) = &mut *phase else {
+            return Err(if let Phase::Stopped(error) = &*phase { error.clone() } else { closed() });
+        };
+        let mut progress = lock(&self.inner.loader.0.progress);
+        for (draw, skipped) in &batch.skipped {
+            if progress.listed.insert((draw.source, draw.sample)) {
+                progress.skipped.push(skipped.clone());
+            }
+        }
+        run.skipped += batch.skipped.len() as u64;
+        if let Some((_, last)) = batch.skipped.last().filter(|_| run.skipped > run.job.max_skipped) {
+            let error = ErrorKind::Data.error(format!(
+                "{}. That makes {} bad samples in this epoch, over the budget of {}. \
+                 See loader.skipped, and mend the data or raise max_skipped",
+                last.error, run.skipped, run.job.max_skipped
+            ));
+            drop((progress, phase));
+            self.stop(error.clone());
+            return Err(error);
+        }
+        run.job.warm.counters.add(|stats| {
+            stats.batches += 1;
+            stats.samples += batch.rows() as u64;
+            stats.skipped += batch.skipped.len() as u64;
+        });
+        progress.cursor.advance(run.id, run.job.order.steps());
+        if batch.step + 1 == run.job.order.steps() {
+            run.job.queue.stop(closed());
+            *phase = Phase::Done;
+        }
+        Ok(())
+    }
+
+    /// The one cancel path, for a failure, a close, a drop and the process's exit. It does not wait.
+    #[doc(hidden)]
+    pub fn stop(&self, reason: Error) {
+        if self.is_orphan() {
+            return;
+        }
+        let mut phase = lock(&self.inner.phase);
+        if let Phase::Running(Run { job, id, .. }) = &*phase {
+            job.queue.stop(reason.clone());
+            job.cancel.cancel();
+            lock(&self.inner.loader.0.progress).cursor.end(*id);
+        }
+        if let Phase::Unstarted | Phase::Running(_) = *phase {
+            *phase = Phase::Stopped(reason);
+        }
+    }
+
+    /// Stops the pass, and waits two seconds at most for its threads.
+    pub fn close(&self) {
+        if self.is_orphan() {
+            return;
+        }
+        self.stop(closed());
+        let (threads, began) = (std::mem::take(&mut *lock(&self.inner.threads)), Instant::now());
+        for thread in threads {
+            while !thread.is_finished() && began.elapsed() < CLOSE_WAIT {
+                thread::sleep(Duration::from_micros(100));
+            }
+            if thread.is_finished() {
+                // A thread reports its own panic through the queue.
+                let _ = thread.join();
+            }
+        }
+    }
+}
+
+fn closed() -> Error {
+    ErrorKind::Closed
+        .error("this iterator was closed before its epoch ended. Call iter(loader) for a new one")
+}
+
+impl Iterator for Pass {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Result<Batch>> {
+        while !self.failed {
+            let outcome = match self.poll(Duration::from_secs(60)) {
+                Ok(Poll::Ready(batch)) => self.commit(&batch).map(|()| batch),
+                Ok(Poll::Pending) => continue,
+                Ok(Poll::Done) => break,
+                Err(error) => Err(error),
+            };
+            self.failed = outcome.is_err();
+            return Some(outcome);
+        }
+        None
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        if !self.is_orphan() {
+            self.close();
+            // SAFETY: this is the last use of `inner`.
+            unsafe { ManuallyDrop::drop(&mut self.inner) };
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The thread that walks the order ahead of the decoders, and starts the fetches that they will need.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use feedline_order::{Draw, Piece, Row};
+use feedline_store::Result;
+use tokio::sync::Semaphore;
+
+use super::job::Job;
+use super::queue::Step;
+use crate::assembly::Assembly;
+use crate::batch::Origin;
+use crate::fetch::{Fetched, Fetcher};
+use crate::lock;
+
+pub(super) fn run(job: &Job) -> Result<()> {
+    assert_ne!(job.sabotage.as_deref(), Some("planner"), "a test asked for a panic");
+    let mut planner = Planner::new(job);
+    for number in job.start.step..job.order.steps() {
+        let plan = |Row { slot, content }| match content {
+            Some((draw, piece)) => {
+                Ok((Origin { slot, draw, attempt: None }, Some(planner.fetch(draw, &piece)?)))
+            }
+            None => Ok((Origin { slot, draw: job.order.filler(number, slot, 0), attempt: Some(0) }, None)),
+        };
+        let rows =
+            job.order.batch(number, job.slots.clone()).into_iter().map(plan).collect::<Result<Vec<_>>>()?;
+        let assembly = Assembly::new(job.data.fields().len(), rows.len(), job.warm.pool.clone());
+        job.queue.push(Step { number, rows, assembly })?;
+    }
+    Ok(())
+}
+
+struct Planner<'a> {
+    job: &'a Job,
+    fetcher: Fetcher,
+    /// By source and first item. A piece's bytes are freed once it has left here and its rows are handed out.
+    open: HashMap<(usize, u64), Arc<Fetched>>,
+    /// For each source that is fully shuffled and small enough to keep, the samples fetched at a time.
+    stretches: Vec<Option<u64>>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(job: &'a Job) -> Self {
+        let fetcher = Fetcher {
+            holder: job.warm.holder.clone(),
+            requests: Arc::new(Semaphore::new((4 * job.threads).clamp(16, 128))),
+            counters: job.warm.counters.clone(),
+            cancel: job.cancel.clone(),
+        };
+        let extents = job.data.parts.iter().map(|part| part.extent()).zip(&job.blocks);
+        let stretches = extents.map(|(extent, blocks)| {
+            (job.shuffle && blocks.len == 1 && extent.is_small()).then(|| extent.samples_per_request())
+        });
+        Self { job, fetcher, open: HashMap::new(), stretches: stretches.collect() }
+    }
+
+    fn fetch(&mut self, draw: Draw, piece: &Piece) -> Result<Arc<Fetched>> {
+        let Self { job, fetcher, open, stretches } = self;
+        let (part, stretch) = (&job.data.parts[draw.source], stretches[draw.source]);
+        let first = stretch.map_or(piece.items.start, |len| draw.sample - draw.sample % len);
+        let key = (draw.source, first);
+        let fetched = match (open.entry(key), stretch) {
+            (Entry::Occupied(entry), _) => entry.get().clone(),
+            (Entry::Vacant(entry), None) => {
+                job.cancel.check()?;
+                let samples = piece.items.clone().map(|item| job.order.sample(draw.source, item));
+                entry.insert(Arc::new(fetcher.start(part, samples, &job.files)?)).clone()
+            }
+            (Entry::Vacant(entry), Some(len)) => {
+                job.cancel.check()?;
+                let kept =
+                    lock(&job.warm.resident).get(&key).filter(|fetched| fetched.has_arrived()).cloned();
+                let fetched = match kept {
+                    Some(fetched) => fetched,
+                    None => {
+                        Arc::new(fetcher.start(part, first..(first + len).min(part.len()), &job.files)?)
+                    }
+                };
+                lock(&job.warm.resident).insert(key, fetched.clone());
+                entry.insert(fetched).clone()
+            }
+        };
+        if piece.spent && stretch.is_none() {
+            open.remove(&key);
+        }
+        Ok(fetched)
+    }
+}

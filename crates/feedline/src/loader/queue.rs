@@ -1,0 +1,134 @@
+//! The steps between the planner and the consumer, in order.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use feedline_store::{Error, Result};
+
+use crate::assembly::Assembly;
+use crate::batch::Origin;
+use crate::fetch::Fetched;
+use crate::lock;
+
+/// Rows that a thread takes at a time, at most. Fewer locks matter when samples are tiny.
+const LARGEST_CLAIM: usize = 32;
+
+/// One batch to be.
+pub(super) struct Step {
+    pub number: u64,
+    pub rows: Vec<(Origin, Option<Arc<Fetched>>)>,
+    pub assembly: Assembly,
+}
+
+struct Entry {
+    step: Arc<Step>,
+    claimed: usize,
+    done: usize,
+}
+
+#[derive(Default)]
+struct State {
+    entries: VecDeque<Entry>,
+    /// Set by a close or by a thread's failure. It ends every wait.
+    stop: Option<Error>,
+}
+
+pub(super) struct Queue {
+    state: Mutex<State>,
+    for_planner: Condvar,
+    for_workers: Condvar,
+    for_consumer: Condvar,
+    /// Only this many steps at the front are decoded. Those behind them are only fetched.
+    decoded: usize,
+    planned: usize,
+    threads: usize,
+}
+
+impl Queue {
+    pub fn new(decoded: usize, planned: usize, threads: usize) -> Self {
+        let (state, for_planner, for_workers, for_consumer) = Default::default();
+        Self { state, for_planner, for_workers, for_consumer, decoded, planned, threads }
+    }
+
+    /// Adds `step`, and then waits until there is room for another.
+    pub fn push(&self, step: Step) -> Result<()> {
+        let mut state = lock(&self.state);
+        if state.stop.is_none() {
+            state.entries.push_back(Entry { step: Arc::new(step), claimed: 0, done: 0 });
+        }
+        if state.entries.len() <= self.decoded {
+            self.for_workers.notify_all();
+        }
+        let full = |state: &mut State| state.stop.is_none() && state.entries.len() >= self.planned;
+        self.for_planner
+            .wait_while(state, full)
+            .unwrap_or_else(PoisonError::into_inner)
+            .stop
+            .clone()
+            .map_or(Ok(()), Err)
+    }
+
+    /// Waits for rows to decode. `None` means that the pass is over.
+    pub fn claim(&self) -> Option<(Arc<Step>, Range<usize>)> {
+        let mut state = lock(&self.state);
+        while state.stop.is_none() {
+            if let Some(entry) = state
+                .entries
+                .iter_mut()
+                .take(self.decoded)
+                .find(|entry| entry.claimed < entry.step.rows.len())
+            {
+                // Claims shrink towards the end of a batch, so that its threads finish together.
+                let first = entry.claimed;
+                entry.claimed +=
+                    ((entry.step.rows.len() - first) / (2 * self.threads)).clamp(1, LARGEST_CLAIM);
+                return Some((entry.step.clone(), first..entry.claimed));
+            }
+            state = self.for_workers.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+        None
+    }
+
+    /// Gives `step` back with `rows` more of it filled.
+    pub fn complete(&self, step: Arc<Step>, rows: usize) {
+        let number = step.number;
+        drop(step);
+        let mut state = lock(&self.state);
+        if let Some(entry) = state.entries.iter_mut().find(|entry| entry.step.number == number) {
+            entry.done += rows;
+            if entry.done == entry.step.rows.len() {
+                self.for_consumer.notify_all();
+            }
+        }
+    }
+
+    /// The next step, if it is whole within `timeout`.
+    pub fn pop(&self, timeout: Duration) -> Result<Option<Step>> {
+        let whole = |entry: &Entry| entry.done == entry.step.rows.len();
+        let waiting = |state: &mut State| state.stop.is_none() && !state.entries.front().is_some_and(whole);
+        let waited = self.for_consumer.wait_timeout_while(lock(&self.state), timeout, waiting);
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        if let Some(error) = &state.stop {
+            return Err(error.clone());
+        }
+        if !state.entries.front().is_some_and(whole) {
+            return Ok(None);
+        }
+        self.for_planner.notify_one();
+        self.for_workers.notify_all();
+        Ok(state
+            .entries
+            .pop_front()
+            .map(|entry| Arc::into_inner(entry.step).expect("every thread has given it back")))
+    }
+
+    /// Ends every wait, now and later, with `reason` or with an earlier one.
+    pub fn stop(&self, reason: Error) {
+        let mut state = lock(&self.state);
+        state.stop.get_or_insert(reason);
+        state.entries.clear();
+        [&self.for_planner, &self.for_workers, &self.for_consumer].into_iter().for_each(Condvar::notify_all);
+    }
+}

@@ -1,0 +1,97 @@
+//! The decode threads, and what becomes of a bad sample.
+
+use std::time::Instant;
+
+use feedline_store::{Error, ErrorKind, Result};
+
+use super::OnError;
+use super::job::Job;
+use crate::Skipped;
+use crate::assembly::{FilledRow, Slot};
+use crate::batch::Origin;
+use crate::fetch::Fetched;
+use crate::sample::Decoder;
+
+/// Fillers to try for one slot. If half the data is bad, all of them are with odds of 1 in 4 billion.
+const FILLER_ATTEMPTS: u64 = 32;
+
+pub(super) fn run(job: &Job) -> Result<()> {
+    let mut decoder = Decoder::new(&job.files, &job.cancel)?;
+    while let Some((step, rows)) = job.queue.claim() {
+        assert_ne!(job.sabotage.as_deref(), Some("decoder"), "a test asked for a panic");
+        let began = Instant::now();
+        for row in rows.clone() {
+            job.cancel.check()?;
+            let (origin, fetched) = &step.rows[row];
+            step.assembly
+                .fill(row, |slot| fill(job, &mut decoder, step.number, *origin, fetched.as_deref(), slot));
+        }
+        let (waited, (reads, bytes)) =
+            (std::mem::take(&mut decoder.reader.waited), std::mem::take(&mut decoder.reader.direct));
+        job.warm.counters.add(|stats| {
+            stats.decode_seconds += began.elapsed().saturating_sub(waited).as_secs_f64();
+            stats.read_seconds += waited.as_secs_f64();
+            stats.reads += reads;
+            stats.bytes_read += bytes;
+        });
+        job.queue.complete(step, rows.len());
+    }
+    Ok(())
+}
+
+fn fill(
+    job: &Job,
+    decoder: &mut Decoder,
+    step: u64,
+    origin: Origin,
+    fetched: Option<&Fetched>,
+    slot: &mut Slot,
+) -> Result<FilledRow> {
+    match decoder.decode(&job.data.parts[origin.draw.source], origin, fetched, slot) {
+        Ok(values) => Ok(FilledRow { values, origin, skipped: None }),
+        Err(error) => replace(job, decoder, step, origin, error, slot),
+    }
+}
+
+fn is_about_the_sample(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Data | ErrorKind::MissingField)
+}
+
+/// Fills the slot in place of `bad`, which failed with `error`, if the loader allows that.
+///
+/// A bad filler is passed over without a word: it is reported in its own place in the epoch.
+pub(super) fn replace(
+    job: &Job,
+    decoder: &mut Decoder,
+    step: u64,
+    bad: Origin,
+    error: Error,
+    slot: &mut Slot,
+) -> Result<FilledRow> {
+    if !is_about_the_sample(&error) {
+        return Err(error);
+    }
+    if bad.attempt.is_none() && job.on_error == OnError::Raise {
+        return Err(error.kind().error(format!("{error}. Pass on_error=\"skip\" to go on without it")));
+    }
+    let skipped = bad.attempt.is_none().then(|| {
+        let (url, key) = job.data.name_of(bad.draw);
+        let key = String::from_utf8_lossy(&key).into_owned();
+        (bad.draw, Skipped { url, key, error: error.to_string(), epoch: job.start.epoch, step })
+    });
+    for attempt in bad.attempt.map_or(0, |failed| failed + 1)..FILLER_ATTEMPTS {
+        let origin = Origin {
+            slot: bad.slot,
+            draw: job.order.filler(step, bad.slot, attempt),
+            attempt: Some(attempt),
+        };
+        match decoder.decode(&job.data.parts[origin.draw.source], origin, None, slot) {
+            Ok(values) => return Ok(FilledRow { values, origin, skipped }),
+            Err(other) if !is_about_the_sample(&other) => return Err(other),
+            Err(_) => {}
+        }
+    }
+    Err(error.kind().error(format!(
+        "{error}. None of {FILLER_ATTEMPTS} other samples could stand in for it either, so check the fields and the data"
+    )))
+}
