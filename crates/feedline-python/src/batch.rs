@@ -1,0 +1,90 @@
+//! Batches as Python objects, with no copy of their arrays.
+
+use feedline::{Array, Column, RawSample};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+
+/// The base of a NumPy array. Its buffer goes back to the pool when the last view of it is gone.
+#[pyclass(frozen, module = "feedline._native")]
+pub struct Memory {
+    /// Never read again, since Python may be writing to it.
+    array: Array,
+    address: usize,
+}
+
+#[pymethods]
+impl Memory {
+    #[getter]
+    fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (interface, dtype) = (PyDict::new(py), self.array.dtype());
+        interface.set_item("version", 3)?;
+        interface.set_item("shape", PyTuple::new(py, self.array.shape())?)?;
+        interface.set_item("typestr", format!("<{}{}", dtype.kind(), dtype.size()))?;
+        interface.set_item("data", (self.address, false))?;
+        Ok(interface)
+    }
+}
+
+#[pyclass(module = "feedline._native")]
+pub struct Batch(pub feedline::Batch);
+
+#[pymethods]
+impl Batch {
+    /// Moves the columns out: a `Memory` or a list for each field.
+    fn take_columns<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        std::mem::take(&mut self.0.columns).into_iter().map(|column| convert(py, column)).collect()
+    }
+
+    fn sources(&self) -> Vec<usize> {
+        self.0.sources()
+    }
+
+    fn padding(&self) -> usize {
+        self.0.padding()
+    }
+
+    fn first_skipped(&self) -> Option<String> {
+        self.0.skipped().next().map(|skipped| skipped.error.clone())
+    }
+}
+
+fn convert(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
+    match column {
+        Column::Array(mut array) => {
+            Memory { address: array.bytes_mut().as_mut_ptr() as usize, array }.into_bound_py_any(py)
+        }
+        Column::Bytes(values) => {
+            PyList::new(py, values.into_iter().map(|bytes| PyBytes::new(py, &bytes))).map(Bound::into_any)
+        }
+        Column::Keys(keys) => {
+            keys.iter().map(|key| text(py, key)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
+        Column::Raw(samples) => samples
+            .into_iter()
+            .map(|sample| raw(py, sample))
+            .collect::<PyResult<Vec<_>>>()?
+            .into_bound_py_any(py),
+        _ => unreachable!("the bindings are built with the engine that they know"),
+    }
+}
+
+/// Bytes that are not UTF-8 become lone surrogates, as in `tarfile`.
+fn text<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyString>> {
+    match std::str::from_utf8(bytes) {
+        Ok(text) => Ok(PyString::new(py, text)),
+        Err(_) => {
+            PyString::from_encoded_object(&PyBytes::new(py, bytes), Some(c"utf-8"), Some(c"surrogateescape"))
+        }
+    }
+}
+
+fn raw(py: Python<'_>, sample: RawSample) -> PyResult<Bound<'_, PyDict>> {
+    let dict = PyDict::new(py);
+    dict.set_item("__key__", text(py, &sample.key)?)?;
+    dict.set_item("__url__", sample.url)?;
+    for (name, content) in sample.members {
+        dict.set_item(name, PyBytes::new(py, &content))?;
+    }
+    Ok(dict)
+}

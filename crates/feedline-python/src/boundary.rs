@@ -1,0 +1,60 @@
+//! Calling the engine: errors and panics become exceptions, and waits listen for signals.
+
+use std::sync::{Arc, OnceLock};
+
+use feedline::{Cancel, Error, ErrorKind, Result};
+use pyo3::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+fn exception(error: Error) -> PyErr {
+    let class = match error.kind() {
+        ErrorKind::Argument => "ArgumentError",
+        ErrorKind::OutOfRange => "OutOfRangeError",
+        ErrorKind::NotFound => "NotFoundError",
+        ErrorKind::Access => "AccessError",
+        ErrorKind::Unavailable => "UnavailableError",
+        ErrorKind::Storage => "StorageError",
+        ErrorKind::Data => "DataError",
+        ErrorKind::MissingField => "MissingFieldError",
+        ErrorKind::State => "StateError",
+        ErrorKind::Closed => "ClosedError",
+        _ => "InternalError",
+    };
+    Python::attach(|py| {
+        let made =
+            py.import("feedline._errors").and_then(|errors| errors.call_method1(class, (error.to_string(),)));
+        made.map_or_else(|failure| failure, PyErr::from_value)
+    })
+}
+
+/// For work that never waits. Holding the GIL keeps a fork from copying the engine's locks while they are held.
+pub fn attached<T>(work: impl FnOnce() -> Result<T>) -> PyResult<T> {
+    Error::catching(work).map_err(exception)
+}
+
+/// For work that may wait. An exception from a signal handler cancels it, and is raised.
+pub fn detached<T: Send>(py: Python, work: impl FnOnce(&Cancel) -> Result<T> + Send) -> PyResult<T> {
+    let signal = Arc::new(OnceLock::new());
+    let caught = signal.clone();
+    let cancel = Cancel::watching(move || {
+        Python::try_attach(|py| py.check_signals().map_err(|raised| caught.set(raised)).is_err())
+            .unwrap_or(true)
+    });
+    let outcome = py.detach(|| Error::catching(|| work(&cancel)));
+    match signal.get() {
+        Some(raised) => Err(raised.clone_ref(py)),
+        None => outcome.map_err(exception),
+    }
+}
+
+pub fn from_json<T: DeserializeOwned>(what: &str, json: &str) -> Result<T> {
+    // By way of a value, so that the message has no position in a text that the user never saw.
+    serde_json::from_str(json)
+        .and_then(serde_json::from_value)
+        .map_err(|error| ErrorKind::Argument.at(what, error))
+}
+
+pub fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("the engine's reports are plain data")
+}

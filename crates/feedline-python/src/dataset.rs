@@ -1,0 +1,85 @@
+use feedline::{Cancel, OpenOptions, SplitBy};
+use pyo3::prelude::*;
+
+use crate::batch::Batch;
+use crate::boundary::{attached, detached, from_json, to_json};
+
+#[pyclass(frozen, module = "feedline._native")]
+pub struct Dataset(pub feedline::Dataset);
+
+fn open_options(cancel: &Cancel) -> OpenOptions {
+    let mut options = OpenOptions::default();
+    (options.progress, options.cancel) = (true, cancel.clone());
+    options
+}
+
+#[pymethods]
+impl Dataset {
+    #[staticmethod]
+    fn open(py: Python, sources: Vec<String>, fields: &str, storage: &str) -> PyResult<Self> {
+        detached(py, |cancel| {
+            let mut options = open_options(cancel);
+            options.storage = from_json("storage_options", storage)?;
+            feedline::Dataset::open(&sources, from_json("fields", fields)?, &options).map(Self)
+        })
+    }
+
+    #[staticmethod]
+    fn from_recipe(py: Python, recipe: &str) -> PyResult<Self> {
+        detached(py, |cancel| feedline::Dataset::from_recipe(recipe, &open_options(cancel)).map(Self))
+    }
+
+    #[staticmethod]
+    fn mix(datasets: Vec<PyRef<Self>>, weights: Vec<f64>, epoch_size: Option<u64>) -> PyResult<Self> {
+        let datasets: Vec<_> = datasets.iter().map(|dataset| dataset.0.clone()).collect();
+        attached(|| feedline::Dataset::mix(&datasets, &weights, epoch_size).map(Self))
+    }
+
+    fn to_recipe(&self) -> PyResult<String> {
+        attached(|| self.0.to_recipe())
+    }
+
+    fn samples(&self) -> u64 {
+        self.0.len()
+    }
+
+    fn shards(&self) -> String {
+        to_json(&self.0.shards())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings()
+    }
+
+    fn member_names(&self) -> Vec<&str> {
+        self.0.member_names()
+    }
+
+    fn get(&self, py: Python, index: u64) -> PyResult<Batch> {
+        detached(py, |cancel| self.0.get(index, cancel).map(Batch))
+    }
+
+    fn describe(&self, batch: &Batch, row: usize) -> PyResult<String> {
+        attached(|| Ok(self.0.describe(&batch.0, row)))
+    }
+
+    fn select(&self, py: Python, indices: Vec<u64>) -> PyResult<Self> {
+        detached(py, |_| self.0.select(indices).map(Self))
+    }
+
+    fn split(
+        &self,
+        py: Python,
+        shares: Vec<f64>,
+        seed: u64,
+        by: &str,
+        label: Option<String>,
+    ) -> PyResult<Vec<Self>> {
+        let by = match by {
+            "shard" => SplitBy::Shard,
+            "class" => SplitBy::Class(label),
+            _ => SplitBy::Sample,
+        };
+        detached(py, |cancel| Ok(self.0.split(&shares, seed, &by, cancel)?.into_iter().map(Self).collect()))
+    }
+}

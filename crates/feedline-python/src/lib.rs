@@ -1,0 +1,51 @@
+//! `feedline._native`: converts, releases the GIL, calls the engine, and converts back.
+//!
+//! Descriptions come in as JSON, so that their shape is defined once, by the engine's types.
+
+mod batch;
+mod boundary;
+mod dataset;
+mod loader;
+mod writer;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use feedline::{ErrorKind, Field, Transform};
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::batch::{Batch, Memory};
+    use crate::boundary::{attached, detached, from_json};
+    #[pymodule_export]
+    use crate::dataset::Dataset;
+    #[pymodule_export]
+    use crate::loader::{Loader, Pass};
+    #[pymodule_export]
+    use crate::writer::ShardWriter;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn check_transform(transform: &str) -> PyResult<()> {
+        attached(|| {
+            from_json::<Transform>("transform", transform)?
+                .check()
+                .map_err(|problem| ErrorKind::Argument.error(problem))
+        })
+    }
+
+    #[pyfunction]
+    fn check_field(field: &str) -> PyResult<()> {
+        attached(|| from_json::<Field>("field", field)?.checked().map(drop))
+    }
+
+    #[pyfunction]
+    fn run_command(py: Python, arguments: Vec<OsString>) -> PyResult<u8> {
+        detached(py, |cancel| Ok(feedline_cli::run(arguments, cancel)))
+    }
+}

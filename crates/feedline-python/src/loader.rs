@@ -1,0 +1,144 @@
+use feedline::{BatchSize, Cancel, Claim, ErrorKind, LastBatch, LoaderOptions, OnError, Poll};
+use pyo3::prelude::*;
+
+use crate::batch::Batch;
+use crate::boundary::{attached, detached, to_json};
+use crate::dataset::Dataset;
+
+/// A framework's name, and the rank and world size that it reports.
+type Report = (String, u64, u64);
+
+fn claim((source, rank, world_size): Report) -> Claim {
+    Claim { source, rank: Some(rank), world_size: Some(world_size) }
+}
+
+/// The Python side has checked the types and the spellings.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Options {
+    batch_size: u64,
+    is_global: bool,
+    shuffle: bool,
+    seed: u64,
+    rank: Option<u64>,
+    world_size: Option<u64>,
+    threads: Option<u64>,
+    last_batch: String,
+    on_error: String,
+    max_skipped: Option<u64>,
+    block_size: Option<u64>,
+    memory_limit: Option<u64>,
+    prefetch: Option<u64>,
+}
+
+#[pyclass(frozen, module = "feedline._native")]
+pub struct Loader(feedline::Loader);
+
+#[pymethods]
+impl Loader {
+    #[new]
+    fn new(data: &Dataset, options: Options, reports: Vec<Report>) -> PyResult<Self> {
+        let size = if options.is_global { BatchSize::Global } else { BatchSize::PerRank };
+        let mut all = LoaderOptions::new(size(options.batch_size));
+        all.last_batch = match options.last_batch.as_str() {
+            "drop" => LastBatch::Drop,
+            "pad" => LastBatch::Pad,
+            _ => LastBatch::Short,
+        };
+        all.on_error = if options.on_error == "skip" { OnError::Skip } else { OnError::Raise };
+        (all.shuffle, all.seed, all.block_size) = (options.shuffle, options.seed, options.block_size);
+        (all.rank, all.world_size, all.claims) =
+            (options.rank, options.world_size, reports.into_iter().map(claim).collect());
+        (all.threads, all.prefetch) = (options.threads, options.prefetch);
+        (all.max_skipped, all.memory_limit) = (options.max_skipped, options.memory_limit);
+        attached(|| feedline::Loader::new(data.0.clone(), all).map(Self))
+    }
+
+    fn observe(&self, reports: Vec<Report>) -> PyResult<()> {
+        attached(|| reports.into_iter().try_for_each(|report| self.0.observe(claim(report))))
+    }
+
+    fn steps(&self) -> PyResult<u64> {
+        attached(|| self.0.steps())
+    }
+
+    fn ranks(&self) -> PyResult<(u64, u64)> {
+        attached(|| self.0.ranks())
+    }
+
+    fn global_batch_size(&self) -> PyResult<u64> {
+        attached(|| self.0.global_batch_size())
+    }
+
+    fn epoch(&self) -> u64 {
+        self.0.epoch()
+    }
+
+    fn set_epoch(&self, epoch: u64) {
+        self.0.set_epoch(epoch);
+    }
+
+    fn state(&self, step: Option<u64>) -> PyResult<String> {
+        attached(|| self.0.state(step))
+    }
+
+    fn load_state(&self, state: &str) -> PyResult<()> {
+        attached(|| self.0.load_state(state))
+    }
+
+    fn loaded_state(&self) -> Option<String> {
+        self.0.loaded_state()
+    }
+
+    fn skipped(&self) -> String {
+        to_json(&self.0.skipped())
+    }
+
+    fn stats(&self) -> String {
+        to_json(&self.0.stats())
+    }
+
+    fn new_pass(&self) -> Pass {
+        Pass(self.0.pass())
+    }
+}
+
+#[pyclass(frozen, module = "feedline._native")]
+pub struct Pass(feedline::Pass);
+
+#[pymethods]
+impl Pass {
+    fn start(&self) -> PyResult<()> {
+        attached(|| self.0.start())
+    }
+
+    /// Waits for the next batch. `None` is the end of the epoch.
+    fn wait(&self, py: Python) -> PyResult<Option<Batch>> {
+        detached(py, |cancel| {
+            loop {
+                match self.0.poll(Cancel::INTERVAL)? {
+                    Poll::Ready(batch) => return Ok(Some(Batch(batch))),
+                    Poll::Done => return Ok(None),
+                    Poll::Pending => cancel.check()?,
+                }
+            }
+        })
+    }
+
+    fn stand_in(&self, py: Python, batch: &mut Batch, row: usize, problem: &str) -> PyResult<Batch> {
+        detached(py, |cancel| self.0.stand_in(&mut batch.0, row, problem, cancel).map(Batch))
+    }
+
+    fn commit(&self, batch: &Batch) -> PyResult<()> {
+        attached(|| self.0.commit(&batch.0))
+    }
+
+    /// From now on the pass raises an error that says `reason`, unless it has ended or failed already.
+    fn close(&self, py: Python, reason: &str) -> PyResult<()> {
+        self.0.stop(ErrorKind::Closed.error(reason));
+        detached(py, |_| {
+            self.0.close();
+            Ok(())
+        })
+    }
+}

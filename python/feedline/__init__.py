@@ -1,0 +1,61 @@
+"""Feeds training jobs from tar shards on disk or S3: fast, and in one exact order."""
+
+from feedline import transforms
+from feedline._dataset import Dataset, Shard, mix
+from feedline._errors import (
+    AccessError,
+    ArgumentError,
+    ArgumentTypeError,
+    ClosedError,
+    DataError,
+    DataWarning,
+    Error,
+    InternalError,
+    MissingFieldError,
+    NotFoundError,
+    OutOfRangeError,
+    StateError,
+    StorageError,
+    UnavailableError,
+)
+from feedline._fields import Bytes, Field, Image, Int, Key, Valid
+from feedline._loader import Loader, Skipped
+from feedline._native import VERSION as _VERSION
+from feedline._writer import ShardWriter
+
+__version__ = _VERSION
+
+__all__ = [
+    "AccessError",
+    "ArgumentError",
+    "ArgumentTypeError",
+    "Bytes",
+    "ClosedError",
+    "DataError",
+    "DataWarning",
+    "Dataset",
+    "Error",
+    "Field",
+    "Image",
+    "Int",
+    "InternalError",
+    "Key",
+    "Loader",
+    "MissingFieldError",
+    "NotFoundError",
+    "OutOfRangeError",
+    "Shard",
+    "ShardWriter",
+    "Skipped",
+    "StateError",
+    "StorageError",
+    "UnavailableError",
+    "Valid",
+    "mix",
+    "transforms",
+]
+
+# Pickles and tracebacks then use the public names, and the private modules stay free to move.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__

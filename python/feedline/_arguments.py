@@ -1,0 +1,74 @@
+"""Checks that turn a wrong argument into an error that names it."""
+
+import json
+import math
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from feedline._errors import ArgumentError, ArgumentTypeError
+
+PathLike = str | os.PathLike[str]
+
+
+def whole(name: str, value: Any, least: int = 0, bits: int = 64) -> int:
+    """Takes a float too if it is whole, since sizes are often written like 3e9."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise ArgumentTypeError(f"{name} must be a whole number, not {value!r}")
+    number = operator.index(value)
+    if not least <= number < 2**bits:
+        raise ArgumentError(f"{name} must be at least {least} and below 2**{bits}, not {number}")
+    return number
+
+
+def optional_whole(name: str, value: Any, least: int = 0) -> int | None:
+    return None if value is None else whole(name, value, least)
+
+
+def numbers(name: str, values: Any, count: int | None = None) -> list[float]:
+    """One number counts as a list of one."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    try:
+        if isinstance(values, str | bytes | Mapping):
+            raise TypeError
+        found = [float(value) for value in (values if isinstance(values, Iterable) else [values])]
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"{name} must be a number or a list of numbers, not {values!r}") from None
+    if count not in (None, len(found)) or not all(map(math.isfinite, found)):
+        raise ArgumentError(f"{name} must be {count or 'only'} finite numbers, not {values!r}")
+    return found
+
+
+def choice(name: str, value: Any, *choices: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise ArgumentTypeError(f"{name} must be a string, not {value!r}")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise ArgumentError(f"{name} must be valid Unicode, unlike {value!r}. Rename it") from None
+    return value
+
+
+def path(name: str, value: Any) -> str:
+    return text(name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+def storage_json(options: Mapping[str, Any] | None) -> str:
+    """Takes s3fs's `client_kwargs` too. No message shows a value, which might be a secret."""
+    if not isinstance(options, Mapping | None):
+        raise ArgumentTypeError(f"storage_options must be a dict, not a {type(options).__name__}")
+    flat = dict(options or {})
+    flat = {**(flat.pop("client_kwargs", None) or {}), **flat}
+    for name, value in flat.items():
+        if not isinstance(value, str | float | int | None):
+            raise ArgumentTypeError(f"storage_options: {name!r} is not supported as a {type(value).__name__}")
+    return json.dumps({name: value for name, value in flat.items() if value is not None})

@@ -1,0 +1,211 @@
+"""The loader: one rank's batches, epoch after epoch."""
+
+import dataclasses
+import json
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from feedline import _arguments, _native
+from feedline._dataset import Dataset
+from feedline._errors import ArgumentError, ArgumentTypeError, DataWarning, StateError
+from feedline._iterator import BatchIterator
+from feedline._stage import Stage
+from feedline.integrations import _outputs, _ranks
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Skipped:
+    """A bad sample that a stand-in replaced, and where it was first met."""
+
+    url: str
+    key: str
+    error: str
+    epoch: int
+    step: int
+
+
+class Sampler:
+    """`set_epoch`, where Lightning and code written for `DistributedSampler` look for it."""
+
+    def __init__(self, engine: _native.Loader) -> None:
+        self._engine = engine
+
+    def set_epoch(self, epoch: int) -> None:
+        self._engine.set_epoch(_arguments.whole("epoch", epoch))
+
+
+class Loader:
+    """Batches of `data`, in an order that depends only on the data, the seed, the epoch and the global batch size.
+
+    Args:
+        batch_size: Rows on each rank. Give this or `global_batch_size`.
+        global_batch_size: Rows over all ranks. With it, a job resumes on any number of ranks that divides it.
+        rank, world_size: By default from the framework or the launcher.
+        threads: Decode threads. By default this rank's share of the cores.
+        last_batch: "short", "drop" or "pad". With "short", a rank that would get nothing gets one padding row.
+        on_error: "raise", or "skip" to put a stand-in in a bad sample's place and list it in `skipped`.
+        output: "numpy" or "torch".
+        device: Where torch output is moved to.
+        block_size: Neighbouring samples that are shuffled as one block; 1 is a full shuffle.
+        memory_limit: Bytes of fetched blocks to hold in memory; more go to disk. The default is 2 GiB.
+        max_skipped: Bad samples that this rank may skip in an epoch. By default 1% of its share, and at least 10.
+        prefetch: Batches to decode ahead. By default 2, or more if they are small.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        batch_size: int | None = None,
+        *,
+        global_batch_size: int | None = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        threads: int | None = None,
+        last_batch: str = "short",
+        on_error: str = "raise",
+        output: str = "numpy",
+        device: Any = None,
+        block_size: int | None = None,
+        memory_limit: int | None = None,
+        max_skipped: int | None = None,
+        prefetch: int | None = None,
+    ) -> None:
+        if not isinstance(data, Dataset):
+            raise ArgumentTypeError(f"data must be a feedline.Dataset, not a {type(data).__name__}")
+        if (batch_size is None) == (global_batch_size is None):
+            raise ArgumentError("give exactly one of batch_size (per rank) and global_batch_size")
+        name, size = (
+            ("global_batch_size", global_batch_size) if batch_size is None else ("batch_size", batch_size)
+        )
+        options = {
+            "batch_size": _arguments.whole(name, size, 1),
+            "is_global": batch_size is None,
+            "shuffle": bool(shuffle),
+            "seed": _arguments.whole("seed", seed),
+            "rank": _arguments.optional_whole("rank", rank),
+            "world_size": _arguments.optional_whole("world_size", world_size, 1),
+            "threads": _arguments.optional_whole("threads", threads, 1),
+            "last_batch": _arguments.choice("last_batch", last_batch, "short", "drop", "pad"),
+            "on_error": _arguments.choice("on_error", on_error, "raise", "skip"),
+            "block_size": _arguments.optional_whole("block_size", block_size, 1),
+            "memory_limit": _arguments.optional_whole("memory_limit", memory_limit),
+            "max_skipped": _arguments.optional_whole("max_skipped", max_skipped),
+            "prefetch": _arguments.optional_whole("prefetch", prefetch, 1),
+        }
+        self._build(data, options, output, device)
+
+    def _build(self, data: Dataset, options: dict[str, Any], output: str, device: Any) -> None:
+        self._made_from = (data, options, output, device)
+        self._convert = _outputs.converter(output, device)
+        self._stage = Stage(data._engine, data._schemas)
+        self._detects_rank = options["rank"] is None or options["world_size"] is None
+        self._engine = _native.Loader(data._engine, options, _ranks.reports() if self._detects_rank else [])
+        self._warned = {"padding"} if data._schemas[0].marks_padding else set()
+        self.sampler = Sampler(self._engine)
+
+    def _placed(self) -> _native.Loader:
+        """The engine, told of any process group that has been joined since this loader was made."""
+        if self._detects_rank:
+            self._engine.observe(_ranks.reports())
+        return self._engine
+
+    def __len__(self) -> int:
+        """Batches in a whole epoch, the same on every rank."""
+        return self._placed().steps()
+
+    def __iter__(self) -> BatchIterator:
+        """A pass to the end of the current epoch. It has no effect until a batch is asked for.
+
+        The epoch advances when its last batch is handed out. After an abandoned pass, the next one
+        begins where that one did.
+        """
+        return BatchIterator(self._engine.new_pass(), self._placed, self._finish)
+
+    def _finish(self, source: _native.Pass, batch: _native.Batch) -> Any:
+        finished = self._convert(self._stage.run(source, batch))
+        if batch.padding():
+            self._warn_once(
+                "padding",
+                "the last batch is padded with repeated samples, and no field marks them. "
+                'Add fl.Valid() to the fields, or pass last_batch="drop"',
+            )
+        if error := batch.first_skipped():
+            self._warn_once("skip", f"{error}. It was skipped; loader.skipped lists it and any others")
+        return finished
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warnings.warn(message, DataWarning, stacklevel=5)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._made_from, self._engine.loaded_state(), self.epoch
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """A copy begins where the original's next pass would, and finds its own rank."""
+        made_from, loaded, epoch = state
+        self._build(*made_from)
+        if loaded is not None:
+            self._engine.load_state(loaded)
+        self.set_epoch(epoch)
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._made_from[0]
+
+    @property
+    def rank(self) -> int:
+        return self._placed().ranks()[0]
+
+    @property
+    def world_size(self) -> int:
+        return self._placed().ranks()[1]
+
+    @property
+    def global_batch_size(self) -> int:
+        return self._placed().global_batch_size()
+
+    @property
+    def batch_size(self) -> int:
+        """Rows on each rank."""
+        return self.global_batch_size // self.world_size
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next pass belongs to."""
+        return self._engine.epoch()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Goes to the start of `epoch`. Naming the current one keeps a loaded position."""
+        self.sampler.set_epoch(epoch)
+
+    def state_dict(self, step: int | None = None) -> dict[str, Any]:
+        """The position: small, JSON-safe and the same on every rank.
+
+        It counts the batches of this epoch that were handed out. Behind a wrapper that reads ahead,
+        give as `step` the number that were used, counted from the start of the epoch.
+        """
+        state: dict[str, Any] = json.loads(self._placed().state(_arguments.optional_whole("step", step)))
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from `state`. One for other data, seed or global batch size is refused."""
+        try:
+            # Checkpoint libraries may give numbers back as arrays or tensors.
+            saved = json.dumps(dict(state), default=lambda value: value.tolist())
+        except (TypeError, ValueError, AttributeError):
+            raise StateError("this is not a loader's state. Pass what state_dict() returned") from None
+        self._placed().load_state(saved)
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """Each bad sample that this rank has skipped, once."""
+        return [Skipped(**entry) for entry in json.loads(self._engine.skipped())]
+
+    def stats(self) -> dict[str, float]:
+        """Totals that tell where the time goes. A small `wait_seconds` means that the loader keeps up."""
+        stats: dict[str, float] = json.loads(self._engine.stats())
+        return stats

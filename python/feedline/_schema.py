@@ -1,0 +1,89 @@
+"""The Python side of a dataset: the shape of its samples, and the user's functions on them."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline import _native
+from feedline._errors import ArgumentTypeError
+from feedline._fields import BaseField, Valid
+
+Fields = Mapping[str, BaseField] | Sequence[BaseField] | None
+
+
+def columns_of(batch: _native.Batch) -> list[Any]:
+    """An array or a list for each field. This can be asked of a batch once."""
+    return [
+        np.asarray(column) if isinstance(column, _native.Memory) else column
+        for column in batch.take_columns()
+    ]
+
+
+def row_of(columns: list[Any], row: int) -> list[Any]:
+    """A narrower integer stays a NumPy scalar, so that it keeps its type through a map."""
+    values = (column[row] for column in columns)
+    return [value.item() if isinstance(value, np.int64 | np.bool_) else value for value in values]
+
+
+@dataclass(frozen=True)
+class Schema:
+    #: Empty for raw samples.
+    fields: tuple[BaseField, ...]
+    #: None for tuples and raw samples.
+    names: tuple[str, ...] | None
+    maps: tuple[Callable[[Any], Any], ...] = ()
+
+    @staticmethod
+    def of(fields: Fields) -> "Schema":
+        if fields is None:
+            return Schema((), None)
+        values = list(fields.values()) if isinstance(fields, Mapping) else fields
+        if (
+            not isinstance(values, list | tuple)
+            or not values
+            or not all(isinstance(one, BaseField) for one in values)
+        ):
+            raise ArgumentTypeError(
+                f'fields must be a dict or a tuple of fields, such as {{"label": fl.Int("cls")}}, not {fields!r}'
+            )
+        return Schema(tuple(values), tuple(fields) if isinstance(fields, Mapping) else None)
+
+    def to_json(self) -> str:
+        return json.dumps([field._spec for field in self.fields] or ["Raw"])
+
+    @property
+    def decoded(self) -> list[bool]:
+        """For each field, whether a function of the user's decodes it."""
+        return [field._decode is not None for field in self.fields]
+
+    @property
+    def marks_padding(self) -> bool:
+        return any(isinstance(field, Valid) for field in self.fields)
+
+    def pack(self, values: list[Any]) -> Any:
+        """One value for each field, in the dict or tuple that the user asked for."""
+        if not self.fields:
+            return values[0]
+        return tuple(values) if self.names is None else dict(zip(self.names, values, strict=True))
+
+    def decode(self, values: list[Any]) -> list[Any]:
+        pairs = zip(self.fields, values, strict=False)
+        return [value if field._decode is None else field._decode(value) for field, value in pairs] or values
+
+    def sample(self, values: list[Any]) -> Any:
+        sample = self.pack(self.decode(values))
+        for function in self.maps:
+            sample = function(sample)
+            if sample is None:
+                raise ValueError("it returned None, and map cannot drop samples: use data.select for that")
+        return sample
+
+
+def blame(error: Exception) -> str:
+    """What to say of a sample on which a user's function raised `error`."""
+    return f"a decode or map function failed on it ({type(error).__name__}: {error})".encode(
+        errors="replace"
+    ).decode()

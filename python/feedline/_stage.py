@@ -1,0 +1,92 @@
+"""Turns the engine's batches into the user's, and runs the user's functions.
+
+This stage runs on the thread that asks for the batch, so no native thread ever needs the GIL.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import _native
+from feedline._errors import ArgumentError, DataError
+from feedline._schema import Schema, blame, columns_of, row_of
+
+#: Up to this many member names, every raw batch has them all. Past it, a batch has only its own.
+_MOST_RAW_NAMES = 64
+
+
+class Stage:
+    def __init__(self, data: _native.Dataset, schemas: Sequence[Schema]) -> None:
+        self._schemas = schemas
+        self._maps = any(schema.maps for schema in schemas)
+        self._decoded = [any(field) for field in zip(*(schema.decoded for schema in schemas), strict=True)]
+        names = [] if schemas[0].fields else data.member_names()
+        self._raw_names = ["__key__", "__url__", *(names if len(names) <= _MOST_RAW_NAMES else [])]
+
+    def run(self, source: _native.Pass, batch: _native.Batch) -> Any:
+        columns = columns_of(batch)
+        if self._maps:
+            return collate(self._rows(source, batch, columns))
+        if not self._schemas[0].fields:
+            return _transpose(columns[0], self._raw_names)
+        if any(self._decoded):
+            rows = self._rows(source, batch, columns)
+            for at in np.flatnonzero(self._decoded):
+                columns[at] = _stack([row[at] for row in rows])
+        return self._schemas[0].pack(columns)
+
+    def _rows(self, source: _native.Pass, batch: _native.Batch, columns: list[Any]) -> list[Any]:
+        """Each row after the user's functions. One that they fail on is replaced in `columns` too."""
+        rows: list[Any] = []
+        sources = batch.sources()
+        while (row := len(rows)) < len(sources):
+            schema = self._schemas[sources[row]]
+            try:
+                rows.append((schema.sample if self._maps else schema.decode)(row_of(columns, row)))
+            except Exception as error:
+                try:
+                    stand_in = source.stand_in(batch, row, blame(error))
+                except DataError as refusal:
+                    raise refusal from error
+                sources[row] = stand_in.sources()[0]
+                for column, (value,) in zip(columns, columns_of(stand_in), strict=True):
+                    if isinstance(column, np.ndarray) and column.shape[1:] != value.shape:
+                        raise ArgumentError(
+                            "the images of a batch must have one size. Add a Resize"
+                        ) from error
+                    column[row] = value
+        return rows
+
+
+def _transpose(samples: list[Mapping[Any, Any]], always: Sequence[str] = ()) -> dict[Any, list[Any]]:
+    names = dict.fromkeys([*always, *(name for sample in samples for name in sample)])
+    return {name: [sample.get(name) for sample in samples] for name in names}
+
+
+def collate(samples: list[Any]) -> Any:
+    """Batches what `map` returned: dicts by key and tuples by position."""
+    if all(isinstance(sample, Mapping) for sample in samples):
+        return {name: _stack(values) for name, values in _transpose(samples).items()}
+    if all(isinstance(sample, tuple) and len(sample) == len(samples[0]) for sample in samples):
+        return tuple(_stack(list(values)) for values in zip(*samples, strict=True))
+    return _stack(samples)
+
+
+def _stack(values: list[Any]) -> Any:
+    """Numbers and arrays become one 64-byte-aligned array. Anything else stays a list."""
+    if not all(isinstance(value, int | float) or hasattr(value, "__array__") for value in values):
+        return values
+    arrays = [np.asarray(value) for value in values]
+    if any(array.dtype.kind not in "biufc" for array in arrays):
+        return values
+    if len(shapes := sorted({array.shape for array in arrays})) > 1:
+        raise ArgumentError(
+            f"a decode or map function gave arrays of shapes {shapes[0]} and {shapes[1]}, which cannot be "
+            "stacked. Pad them to one shape, or return a list"
+        )
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    size = len(arrays) * arrays[0].size * dtype.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    out = memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(len(arrays), *arrays[0].shape)
+    return np.stack(arrays, out=out)

@@ -1,0 +1,1 @@
+"""What feedline knows of the frameworks. None is imported until it is needed."""

@@ -1,0 +1,59 @@
+"""Asks the frameworks for the rank and the world size.
+
+Only one that the program has already imported and started is asked: starting one can claim devices
+or call a cloud's metadata address.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+_Ranks = tuple[int, int] | None
+
+
+def _torch(distributed: Any) -> _Ranks:
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return None
+    return distributed.get_rank(), distributed.get_world_size()
+
+
+def _xla(runtime: Any) -> _Ranks:
+    if not sys.modules["torch_xla"]._XLAC._xla_runtime_is_initialized():
+        return None
+    # Under SPMD one process feeds all its devices. Otherwise each device has a loader of its own.
+    if runtime.is_spmd():
+        return _if_several(runtime.process_index(), runtime.process_count())
+    return _if_several(runtime.global_ordinal(), runtime.world_size())
+
+
+def _jax(jax: Any) -> _Ranks:
+    # On a TPU pod the backend alone knows the processes, with no call to jax.distributed.initialize.
+    joined = getattr(jax.distributed, "is_initialized", bool)
+    started = getattr(sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", bool)
+    return _if_several(jax.process_index(), jax.process_count()) if joined() or started() else None
+
+
+def _mindspore(communication: Any) -> _Ranks:
+    return (
+        (communication.get_rank(), communication.get_group_size())
+        if communication.GlobalComm.INITED
+        else None
+    )
+
+
+def _if_several(rank: int, world_size: int) -> _Ranks:
+    """These runtimes say 0 of 1 whenever they are not what spreads the job."""
+    return (rank, world_size) if world_size > 1 else None
+
+
+_FRAMEWORKS: dict[str, Callable[[Any], _Ranks]] = {
+    "torch.distributed": _torch,
+    "torch_xla.runtime": _xla,
+    "jax": _jax,
+    "mindspore.communication": _mindspore,
+}
+
+
+def reports() -> list[tuple[str, int, int]]:
+    asked = ((name, ask(module)) for name, ask in _FRAMEWORKS.items() if (module := sys.modules.get(name)))
+    return [(name, *ranks) for name, ranks in asked if ranks is not None]
