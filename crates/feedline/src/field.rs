@@ -131,29 +131,17 @@ impl Field {
     }
 }
 
-/// A small member as text, without its byte-order mark and the white space around it.
-pub(crate) fn label_text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-            .trim()
-            .to_owned()
-            .into()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest.trim_ascii()),
-    }
+/// A label's number or, if it is not one, its text. A byte-order mark and white space around it do not count.
+pub(crate) fn parse_label(bytes: &[u8]) -> Result<i128, String> {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    text.trim().parse().map_err(|_| text.trim().to_owned())
 }
 
 pub(crate) fn parse_int(bytes: &[u8], dtype: DType) -> Result<i128, String> {
-    let text = label_text(bytes);
-    let Ok(number) = text.parse() else {
+    let number = parse_label(bytes).map_err(|text| {
         let start: String = text.chars().take(40).collect();
-        return Err(format!(
-            "{start:?} is not a whole number. Use Field(member, decode=...) for other content"
-        ));
-    };
+        format!("{start:?} is not a whole number. Use Field(member, decode=...) for other content")
+    })?;
     match dtype.int_range().is_some_and(|range| range.contains(&number)) {
         true => Ok(number),
         false => Err(format!("{number} does not fit in {}. Give Int a wider dtype", dtype.name())),

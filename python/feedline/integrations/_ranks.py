@@ -18,11 +18,15 @@ def _torch(distributed: Any) -> _Ranks:
 
 
 def _xla(runtime: Any) -> _Ranks:
-    if not sys.modules["torch_xla"]._XLAC._xla_runtime_is_initialized():
+    native = sys.modules["torch_xla"]._XLAC
+    if not native._xla_runtime_is_initialized():
         return None
     # Under SPMD one process feeds all its devices. Otherwise each device has a loader of its own.
     if runtime.is_spmd():
         return _if_several(runtime.process_index(), runtime.process_count())
+    # Asked before the devices are set up, world_size() would answer 1 for ever after.
+    if native._xla_get_replication_devices_count() == 0:
+        return None
     return _if_several(runtime.global_ordinal(), runtime.world_size())
 
 

@@ -45,14 +45,13 @@ fn with_profile(mut options: StorageOptions) -> Result<StorageOptions> {
         else {
             continue;
         };
-        let ini = Ini::load_from_str_noescape(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
-            .map_err(|error| {
-                ErrorKind::Argument.error(format!(
-                    "{} is not valid at line {}. Mend it",
-                    path.display(),
-                    error.line
-                ))
-            })?;
+        let ini = Ini::load_from_str_noescape(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| {
+            ErrorKind::Argument.error(format!(
+                "{} is not valid at line {}. Mend it",
+                path.display(),
+                error.line
+            ))
+        })?;
         let Some(section) = ini.section(Some(format!("profile {name}"))).or_else(|| ini.section(Some(name)))
         else {
             continue;

@@ -8,7 +8,7 @@ use feedline_store::{Cancel, ErrorKind, OpenFiles, Result, printable};
 use super::selection::Selection;
 use super::{Dataset, Part};
 use crate::Field;
-use crate::field::label_text;
+use crate::field::parse_label;
 use crate::index::Record;
 use crate::sample::MemberReader;
 
@@ -102,12 +102,10 @@ fn classes(part: &Part, member: Option<&str>, cancel: &Cancel) -> Result<Vec<u32
             let key = printable(&record.key);
             ErrorKind::MissingField.at(&shard.location, format!("{key}: {problem}, or as stratify=\"name\""))
         })?;
-        let label = label_text(match found[0].inline() {
+        let label = parse_label(match found[0].inline() {
             Some(bytes) => bytes,
             None => reader.read(&part.shards, number, &found[0], None)?,
         });
-        // "07" and "7" are one class.
-        let label = label.parse::<i128>().map_err(|_| label.into_owned());
         let next = numbers.len() as u32;
         Ok(*numbers.entry(label).or_insert(next))
     };

@@ -1,0 +1,59 @@
+"""What the benchmarks share: the recipe, test data, and fresh processes."""
+
+import argparse
+import math
+import multiprocessing
+import os
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import feedline as fl
+from feedline import transforms as T
+from s3_server import Server
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MIB, GIB = 1 << 20, 1 << 30
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    server: Server
+    photos: list[Path]
+    options: argparse.Namespace
+
+    def pack(self, place: str | Path, size: int, *, by_class: bool = False, shards: int = 8) -> list[str]:
+        """Repeats the photos under distinct keys to `size` bytes or more. Each photo is a class."""
+        count = math.ceil(size * len(self.photos) / sum(photo.stat().st_size for photo in self.photos))
+        # Whole batches in each shard, so that no contender pads or drops.
+        in_shard = math.ceil(count / shards / 64) * 64
+        count = in_shard * shards
+        with fl.ShardWriter(
+            f"{place}/photos-%02d.tar", in_shard, storage_options=self.server.options
+        ) as writer:
+            for number in range(count):
+                label = number * len(self.photos) // count if by_class else number % len(self.photos)
+                writer.write(
+                    {"__key__": f"{number:07d}", "jpg": self.photos[label].read_bytes(), "cls": label}
+                )
+        os.sync()
+        return writer.shards
+
+
+def recipe_loader(shards: list[str], options: dict[str, Any], batch_size: int = 64, **more: Any) -> fl.Loader:
+    image = fl.Image("jpg", [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)])
+    data = fl.Dataset(shards, (image, fl.Int("cls")), storage_options=options)
+    return fl.Loader(data, batch_size, shuffle=True, threads=2, **more)
+
+
+def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def report(what: str, value: str, target: str, met: bool) -> None:
+    print(f"{what}: {value} (target: {target}; {'met' if met else 'MISSED'})", flush=True)

@@ -1,0 +1,61 @@
+"""feedline's benchmarks. Run them with `python3 scripts/dev.py bench`, which installs the peers."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import accuracy
+import learning
+import memory
+import mixing
+import s3_server
+import scale
+import speed
+from common import Bench
+
+BENCHMARKS = {
+    "speed": speed.run,
+    "accuracy": accuracy.run,
+    "memory": memory.run,
+    "mixing": mixing.run,
+    "learning": learning.run,
+    "scale": scale.run,
+    "order": scale.order_alone,
+}
+NEED_PHOTOS = {"speed", "accuracy", "memory", "mixing"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/dev.py bench", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} or all (default: speed)"
+    )
+    parser.add_argument("--photos", type=Path, help="a folder of JPEG photos")
+    parser.add_argument(
+        "--fashion-mnist", type=Path, help="a folder with its four IDX files (default: fetch them)"
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=7, help="turns for each contender (default: %(default)s)"
+    )
+    options = parser.parse_args()
+    names = list(BENCHMARKS) if "all" in options.names else options.names or ["speed"]
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark called {unknown.pop()!r}; a folder goes after --photos")
+    found = options.photos.rglob("*") if options.photos else []
+    photos = sorted(path for path in found if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not photos and NEED_PHOTOS.intersection(names):
+        parser.error("give a folder of JPEG photos with --photos")
+
+    s3_server.isolate()
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    for name in names:
+        print(f"\n== {name}", flush=True)
+        with tempfile.TemporaryDirectory() as folder, s3_server.serve(Path(folder)) as server:
+            os.environ["FEEDLINE_CACHE"] = f"{folder}/cache"
+            BENCHMARKS[name](Bench(Path(folder), server, photos, options))
+
+
+if __name__ == "__main__":
+    main()

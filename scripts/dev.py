@@ -1,0 +1,140 @@
+"""Runs the demo, the tests, the checks or the benchmarks, and installs whatever they need.
+
+It needs Python, Rust and a C compiler. Everything that it installs goes under .envs/.
+"""
+
+import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVS = ROOT / ".envs"
+REQUIREMENTS = ROOT / "requirements"
+#: The newest Python that the pins in frameworks.in all have wheels for.
+FRAMEWORKS_PYTHON = "3.11"
+FRAMEWORK_TESTS = ["tests/test_frameworks.py", "tests/test_loader.py"]
+
+
+def run(*command: str | Path, cwd: Path = ROOT) -> None:
+    print("+", *command, file=sys.stderr, flush=True)
+    if status := subprocess.run(command, cwd=cwd).returncode:
+        sys.exit(status)
+
+
+def uv(*arguments: str | Path) -> None:
+    program = ENVS / "uv" / "bin" / "uv"
+    if not program.exists():
+        # Some systems ship Python with venv but no pip, and some the other way round.
+        made = subprocess.run([sys.executable, "-m", "venv", "--clear", ENVS / "uv"], capture_output=True)
+        if made.returncode == 0:
+            run(program.with_name("python"), "-m", "pip", "install", "--quiet", "uv")
+        else:
+            shutil.rmtree(ENVS / "uv", ignore_errors=True)
+            run(sys.executable, "-m", "pip", "install", "--quiet", "--target", ENVS / "uv", "uv")
+    run(program, "--quiet", *arguments)
+
+
+def environment(name: str, python: str = sys.executable) -> Path:
+    """The bin folder of an environment with the packages that requirements/<name>.txt locks."""
+    folder = ENVS / name
+    if not (folder / "bin" / "python").exists():
+        uv("venv", "--clear", "--python", python, folder)
+    uv("pip", "install", "--python", folder, "--requirement", REQUIREMENTS / f"{name}.txt")
+    return folder / "bin"
+
+
+def build_wheel() -> Path:
+    if not shutil.which("cargo"):
+        sys.exit("cargo is not on PATH. Install Rust, as https://rustup.rs describes.")
+    shutil.rmtree(ROOT / "dist", ignore_errors=True)
+    run(environment("tools") / "maturin", "build", "--release", "--out", "dist")
+    return next((ROOT / "dist").glob("*.whl"))
+
+
+def with_feedline(name: str, wheel: Path, python: str = sys.executable) -> Path:
+    folder = environment(name, python)
+    uv("pip", "install", "--python", folder.parent, "--reinstall-package", "feedline", wheel)
+    return folder
+
+
+def provide_s3_server() -> None:
+    """Puts MinIO on PATH or, failing that, moto's server."""
+    minio, moto = ENVS / "minio" / "bin", ENVS / "moto" / "bin"
+    if shutil.which("minio"):
+        return
+    if not (minio / "minio").exists():
+        subprocess.run([environment("tools") / "python", ROOT / "scripts" / "install_minio.py", minio.parent])
+    if (minio / "minio").exists():
+        os.environ["PATH"] += f"{os.pathsep}{minio}"
+        return
+    print("MinIO is not on PATH and conda-forge did not supply it, so moto's S3 server takes its place.")
+    print("It checks no signatures, and the tests that need that will be skipped.", flush=True)
+    uv("venv", "--allow-existing", "--python", sys.executable, moto.parent)
+    uv("pip", "install", "--python", moto.parent, "moto[server]")
+    os.environ["PATH"] += f"{os.pathsep}{moto}"
+
+
+def demo(arguments: list[str]) -> None:
+    run(with_feedline("demo", build_wheel()) / "feedline", "demo", *arguments, cwd=Path.cwd())
+
+
+def test(arguments: list[str]) -> None:
+    """With arguments, it runs pytest alone and passes them on."""
+    wheel = build_wheel()
+    provide_s3_server()
+    if not arguments:
+        run("cargo", "test", "--locked", "--workspace", "--exclude", "feedline-python")
+    run(with_feedline("test", wheel) / "pytest", *(arguments or ["--ignore", FRAMEWORK_TESTS[0]]))
+    if arguments:
+        return
+    if (sys.platform, platform.machine()) == ("linux", "x86_64"):
+        run(with_feedline("frameworks", wheel, FRAMEWORKS_PYTHON) / "pytest", *FRAMEWORK_TESTS)
+    else:
+        print("The XLA, JAX and MindSpore tests were left out: their pins are for Linux on x86-64.")
+
+
+def lint(arguments: list[str]) -> None:
+    run("cargo", "fmt", "--all", "--check")
+    run("cargo", "clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings")
+    ruff = environment("tools") / "ruff"
+    run(ruff, "format", "--check")
+    run(ruff, "check")
+    folder = with_feedline("test", build_wheel())
+    run(folder / "mypy")
+    run(folder / "stubtest", "feedline._native")
+
+
+def bench(arguments: list[str]) -> None:
+    folder = with_feedline("bench", build_wheel())
+    provide_s3_server()
+    os.environ["PYTHONPATH"] = str(ROOT / "scripts")
+    run(folder / "python", ROOT / "benchmarks" / "main.py", *arguments, cwd=Path.cwd())
+
+
+def lock(arguments: list[str]) -> None:
+    """Rewrites requirements/*.txt from the .in files. Pass --upgrade for newer releases."""
+    for wanted in sorted(REQUIREMENTS.glob("*.in")):
+        target = ["--universal", "--python-version", "3.10"]
+        if wanted.stem == "frameworks":
+            target = ["--python-platform", "x86_64-manylinux_2_35", "--python-version", FRAMEWORKS_PYTHON]
+        output = ["--no-header", "--no-annotate", "--output-file", wanted.with_suffix(".txt")]
+        uv("pip", "compile", wanted, *target, *output, *arguments)
+
+
+def main() -> None:
+    commands = {command.__name__: command for command in (demo, test, lint, bench, lock)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the command")
+    options = parser.parse_args()
+    # Without cached bytecode, every import of a framework takes twice as long.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    commands[options.command](options.arguments)
+
+
+if __name__ == "__main__":
+    main()

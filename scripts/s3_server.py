@@ -1,0 +1,121 @@
+"""A real S3 server on loopback, with dummy keys, for the tests and the benchmarks."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import boto3
+import botocore.config
+import botocore.exceptions
+
+KEY, SECRET, BUCKET = "testkey", "testsecret123", "data"
+START_SECONDS = 60
+
+
+def isolate() -> None:
+    """Keeps this process and its children from the user's credentials, proxies, launcher and cloud."""
+    foreign = (
+        "AWS_",
+        "SLURM_",
+        "FEEDLINE_MAX_",
+        "FEEDLINE_INSTANCE_",
+        "MS_WORKER_",
+        "RANK",
+        "WORLD_SIZE",
+        "LOCAL_",
+    )
+    for name in [name for name in os.environ if name.startswith(foreign)]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        TPU_SKIP_MDS_QUERY="1",
+        GLOO_SOCKET_IFNAME="lo" if os.uname().sysname == "Linux" else "lo0",
+        NO_PROXY="127.0.0.1,localhost",
+    )
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@dataclass(frozen=True)
+class Server:
+    port: int
+    is_minio: bool
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"endpoint_url": f"http://127.0.0.1:{self.port}", "key": KEY, "secret": SECRET}
+
+    def client(self) -> Any:
+        return boto3.client(
+            "s3",
+            "us-east-1",
+            endpoint_url=self.options["endpoint_url"],
+            aws_access_key_id=KEY,
+            aws_secret_access_key=SECRET,
+            config=botocore.config.Config(retries={"max_attempts": 0}),
+        )
+
+    def upload(self, folder: Path, prefix: str) -> str:
+        """Copies the files under `folder`, and gives their folder's URL."""
+        client = self.client()
+        for path in folder.rglob("*"):
+            if path.is_file():
+                client.upload_file(str(path), BUCKET, f"{prefix}/{path.relative_to(folder)}")
+        return f"s3://{BUCKET}/{prefix}"
+
+
+@contextlib.contextmanager
+def serve(folder: Path) -> Iterator[Server]:
+    server = Server(free_port(), is_minio=shutil.which("minio") is not None)
+    if server.is_minio:
+        command = [
+            "minio",
+            "server",
+            str(folder / "objects"),
+            "--address",
+            f"127.0.0.1:{server.port}",
+            "--quiet",
+        ]
+        command += ["--certs-dir", str(folder / "certs")]
+    elif shutil.which("moto_server"):
+        command = ["moto_server", "--host", "127.0.0.1", "--port", str(server.port)]
+    else:
+        raise RuntimeError("no S3 server is on PATH. Run this through scripts/dev.py, which installs one")
+    settings = {
+        "ROOT_USER": KEY,
+        "ROOT_PASSWORD": SECRET,
+        "UPDATE": "off",
+        "BROWSER": "off",
+        "CALLHOME_ENABLE": "off",
+    }
+    environment = os.environ | {f"MINIO_{name}": value for name, value in settings.items()}
+    log = folder / "server.log"
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, env=environment, stdout=output, stderr=output) as process,
+    ):
+        try:
+            deadline, client = time.monotonic() + START_SECONDS, server.client()
+            while True:
+                try:
+                    client.create_bucket(Bucket=BUCKET)
+                    break
+                except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError) as error:
+                    if process.poll() is not None or time.monotonic() > deadline:
+                        raise RuntimeError(f"the S3 server did not start: {log.read_text()}") from error
+                    time.sleep(0.1)
+            yield server
+        finally:
+            process.kill()

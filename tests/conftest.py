@@ -1,0 +1,67 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+import s3_proxy
+import s3_server
+from support import numbered, write_shards
+
+s3_server.isolate()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _session_cache(tmp_path_factory):
+    os.environ["FEEDLINE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def cache(tmp_path_factory, monkeypatch):
+    """An empty cache folder."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("FEEDLINE_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with s3_server.serve(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def minio(s3):
+    if not s3.is_minio:
+        pytest.skip("only MinIO checks signatures")
+    return s3
+
+
+@pytest.fixture
+def proxy(s3):
+    with s3_proxy.proxied(s3) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def upload(s3):
+    return lambda folder: s3.upload(folder, uuid.uuid4().hex)
+
+
+@pytest.fixture(scope="session")
+def shards(tmp_path_factory):
+    """A folder of three uneven shards: 100 samples with keys from 00000, a JPEG, and the number as cls."""
+    return write_shards(tmp_path_factory.mktemp("shards"), numbered(100), [50, 13, 37])
+
+
+@pytest.fixture(scope="session")
+def remote_shards(shards, upload):
+    return upload(shards)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("FEEDLINE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public test data is absent: set FEEDLINE_TEST_DATA")
+    return folder

@@ -1,0 +1,107 @@
+"""Makes test data with tarfile and Pillow, so that feedline never checks its own work."""
+
+import io
+import itertools
+import os
+import subprocess
+import sys
+import tarfile
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import feedline as fl
+from feedline import transforms as T
+
+JOBS = Path(__file__).parent / "jobs"
+
+
+def picture(width, height, seed=0):
+    """Smooth colour with some grain, like a photo."""
+    rng = np.random.default_rng(seed)
+    coarse = Image.fromarray(rng.integers(0, 256, (height // 8 + 2, width // 8 + 2, 3), np.uint8))
+    smooth = np.asarray(coarse.resize((width, height), Image.BICUBIC))
+    return Image.fromarray((smooth + rng.normal(0, 6, smooth.shape)).clip(0, 255).astype(np.uint8))
+
+
+def encode(image, kind="JPEG", **options):
+    out = io.BytesIO()
+    image.save(out, kind, **options)
+    return out.getvalue()
+
+
+def numbered(count, first=0):
+    return [
+        {"__key__": f"{n:05d}", "cls": str(n).encode(), "jpg": encode(picture(24 + n % 17, 20 + n % 13, n))}
+        for n in range(first, first + count)
+    ]
+
+
+def write_tar(path, files, mode="w", **options):
+    """`files` are pairs of a name, or a TarInfo, and the content."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, mode, **options) as tar:
+        for name, content in files:
+            info = name if isinstance(name, tarfile.TarInfo) else tarfile.TarInfo(name)
+            info.size = len(content)
+            tar.addfile(info, io.BytesIO(content))
+    return path
+
+
+def files_of(samples):
+    return [(f"{one['__key__']}.{name}", one[name]) for one in samples for name in one if name != "__key__"]
+
+
+def write_shards(folder, samples, sizes=None):
+    rest = iter(samples)
+    for number, size in enumerate(sizes or [len(samples)]):
+        write_tar(folder / f"part-{number:02d}.tar", files_of(itertools.islice(rest, size)))
+    return folder
+
+
+def training_fields(side=8):
+    augment = [T.RandomResizedCrop(side), T.RandomHorizontalFlip(), T.Normalize(0.5, 0.25)]
+    return {"key": fl.Key(), "image": fl.Image("jpg", augment), "label": fl.Int("cls"), "valid": fl.Valid()}
+
+
+def labels(batches):
+    return [int(label) for batch in batches for label in batch["label"][batch["valid"]]]
+
+
+def rows(batch):
+    """Everything in a batch of `training_fields`, in a form that compares."""
+    columns = batch["key"], batch["image"], batch["label"], batch["valid"]
+    return [
+        (key, image.tobytes(), int(label), bool(valid))
+        for key, image, label, valid in zip(*columns, strict=True)
+    ]
+
+
+def ranks(data, world_size, **options):
+    return [fl.Loader(data, rank=rank, world_size=world_size, **options) for rank in range(world_size)]
+
+
+def valid_steps(loaders, count=None):
+    """Each step's valid rows, with the ranks side by side. It fails if the ranks take unequal steps."""
+    steps = itertools.islice(zip(*loaders, strict=True), count)
+    return [[row for batch in step for row in rows(batch) if row[3]] for step in steps]
+
+
+def python(code, *arguments, env=None, **options):
+    """Starts a real process that has `fl`, `sys` and this module at hand."""
+    command = [sys.executable, "-c", "import sys, feedline as fl, support\n" + textwrap.dedent(code)]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | (env or {})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*command, *map(str, arguments)], env=environment, **pipes, **options)
+
+
+def finish(process, status=0):
+    """The process's output and error streams. The time-out only keeps a hang from stopping the suite."""
+    try:
+        out, err = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == status, err
+    return out, err

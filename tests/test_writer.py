@@ -1,0 +1,131 @@
+"""ShardWriter: what it writes, and that a shard appears whole or not at all."""
+
+import io
+import json
+import os
+import tarfile
+
+import numpy as np
+import pytest
+import webdataset
+from PIL import Image
+
+import feedline as fl
+from support import finish, picture, python
+
+
+def test_values_are_encoded_by_extension_and_webdataset_reads_them(tmp_path):
+    pixels, key = np.asarray(picture(9, 7)), "文件夹.1/" + "k" * 120
+    sample = {
+        "txt": "文字",
+        "cls": np.int64(3),
+        "json": {"a": np.arange(2)},
+        "x.npy": np.eye(2),
+        "PNG": pixels,
+        "jpg": picture(9, 7),
+        "bin": b"\0",
+    }
+    with fl.ShardWriter(tmp_path / "new" / "a-%06d.tar") as writer:
+        writer.write({"__key__": key, "__url__": "ignored", **sample})
+    assert writer.shards == [str(tmp_path / "new" / "a-000000.tar")]
+    (theirs,) = webdataset.WebDataset(writer.shards, shardshuffle=False)
+    ours = fl.Dataset(writer.shards)[0]
+    assert ours == {name: theirs[name] for name in ours}
+    assert list(ours)[2:] == ["bin", "cls", "jpg", "json", "png", "txt", "x.npy"]
+    assert (ours["__key__"], ours["txt"].decode(), ours["cls"], json.loads(ours["json"])) == (
+        key,
+        "文字",
+        b"3",
+        {"a": [0, 1]},
+    )
+    assert np.array_equal(np.load(io.BytesIO(ours["x.npy"])), np.eye(2))
+    assert np.array_equal(Image.open(io.BytesIO(ours["png"])), pixels)
+
+
+@pytest.mark.parametrize(
+    ("limits", "counts"),
+    [({"maxcount": 4}, [4, 4, 2]), ({"maxsize": 6000.0}, [3, 3, 3, 1]), ({"maxsize": 1}, [1] * 10)],
+)
+def test_shards_roll_over(tmp_path, limits, counts):
+    with fl.ShardWriter(f"{tmp_path}/%d.tar", start_shard=7, **limits) as writer:
+        for number in range(10):
+            writer.write({"__key__": str(number), "bin": bytes(1000)})
+    assert [len(tarfile.open(shard).getnames()) for shard in writer.shards] == counts  # noqa: SIM115
+    assert sorted(os.listdir(tmp_path)) == sorted(
+        f"{7 + at}.tar{end}" for at in range(len(counts)) for end in ("", ".flidx")
+    )
+
+
+@pytest.mark.parametrize("size", [10, 3 << 20])
+def test_shards_in_a_bucket_open_with_no_scan(proxy, size):
+    contents = [os.urandom(size) for _ in range(7)]
+    with fl.ShardWriter(
+        f"s3://data/written-{size}/%02d.tar", maxcount=6, storage_options=proxy.options
+    ) as writer:
+        for number, content in enumerate(contents):
+            writer.write({"__key__": str(number), "bin": content})
+    data = fl.Dataset(f"s3://data/written-{size}/", storage_options=proxy.options)
+    assert not proxy.take_shard_reads()
+    assert [sample["bin"] for sample in data] == contents
+
+
+def test_an_exception_publishes_no_partial_shard(tmp_path):
+    writer = fl.ShardWriter(tmp_path / "%d.tar", maxcount=2)
+    for number in range(3):
+        writer.write({"__key__": str(number), "cls": number})
+    with pytest.raises(ZeroDivisionError), writer:
+        _ = 1 / 0
+    assert sorted(os.listdir(tmp_path)) == ["0.tar", "0.tar.flidx"]
+    with pytest.raises(fl.ClosedError):
+        writer.write({"__key__": "late", "cls": 0})
+
+
+def test_a_writer_that_is_never_closed_says_so(tmp_path):
+    code = 'writer = fl.ShardWriter(sys.argv[1]); writer.write({"__key__": "a", "cls": 1})'
+    assert "never closed" in finish(python(code, tmp_path / "%d.tar"))[1]
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_failed_upload_leaves_nothing_and_can_be_tried_again(s3, proxy):
+    writer = fl.ShardWriter("s3://data/retried/%d.tar", storage_options=proxy.options)
+    writer.write({"__key__": "a", "bin": bytes(20 << 20)})
+    proxy.rule = lambda request: 403 if "partNumber=2" in request.path else None
+    with pytest.raises(fl.AccessError, match=r"retried/0\.tar"):
+        writer.close()
+    assert "Contents" not in s3.client().list_objects_v2(Bucket="data", Prefix="retried/")
+    assert "Uploads" not in s3.client().list_multipart_uploads(Bucket="data")
+    proxy.rule = lambda request: None
+    writer.close()
+    assert len(fl.Dataset(writer.shards, storage_options=s3.options)[0]["bin"]) == 20 << 20
+
+
+@pytest.mark.parametrize(
+    ("sample", "message"),
+    [
+        ({"cls": 1}, "__key__"),
+        ({"__key__": 7, "cls": 1}, "string"),
+        ({"__key__": "b"}, "no member"),
+        ({"__key__": "a", "txt": ""}, "has that key already"),
+        ({"__key__": "b.1", "cls": 1}, "first dot"),
+        ({"__key__": "README", "md": ""}, "read back"),
+        ({"__key__": "../b", "cls": 1}, "relative path"),
+        ({"__key__": "b", "cls": 1, "CLS": 2}, "two members"),
+        ({"__key__": "b", "cls": 1, "pkl": object()}, "Pass bytes"),
+        ({"__key__": "b", "jpg": np.zeros((4, 4))}, "uint8"),
+    ],
+)
+def test_a_refused_sample_leaves_no_trace(tmp_path, sample, message):
+    with fl.ShardWriter(tmp_path / "%d.tar") as writer:
+        writer.write({"__key__": "a", "cls": 0})
+        with pytest.raises(fl.ArgumentError, match=message):
+            writer.write(sample)
+    with tarfile.open(tmp_path / "0.tar") as tar:
+        assert tar.getnames() == ["a.cls"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"), [("a.tar", "%06d"), ("%d-%d.tar", "%06d"), ("%d.tar.gz", "uncompressed")]
+)
+def test_a_wrong_pattern_is_explained(tmp_path, pattern, message):
+    with pytest.raises(fl.ArgumentError, match=message):
+        fl.ShardWriter(tmp_path / pattern)
