@@ -1,5 +1,6 @@
 """Resident memory over ten epochs, as the data, the batch and the read-ahead grow."""
 
+import time
 from typing import Any
 
 import psutil
@@ -12,7 +13,13 @@ def peaks(
 ) -> list[int]:
     """Each epoch's highest resident size, in MiB, looked at after every batch."""
     loader, process = recipe_loader(shards, options, batch_size, prefetch=prefetch), psutil.Process()
-    return [max(process.memory_info().rss for _ in loader) // MIB for _ in range(epochs)]
+
+    def resident(step: int) -> int:
+        # A pause, like a slow training step, lets the read-ahead fill.
+        time.sleep(0.5 if step == 20 else 0)
+        return process.memory_info().rss // MIB
+
+    return [max(resident(step) for step, _ in enumerate(loader)) for _ in range(epochs)]
 
 
 def run(bench: Bench) -> None:

@@ -5,7 +5,8 @@ use std::io::Cursor;
 use image::metadata::Orientation;
 use image::{ColorType, ImageDecoder, ImageFormat, ImageReader, Limits};
 
-use crate::geometry::{Canvas, Rect, Size, grown};
+use crate::geometry::{Canvas, Rect, Size};
+use crate::space::Space;
 use crate::{ImageError, Mode, jpeg};
 
 /// An image whose header has been read.
@@ -76,7 +77,7 @@ fn open_other(
 pub(crate) struct Decoder {
     baseline: jpeg::Baseline,
     /// What a library decoder gave, in its own sample format.
-    native: Vec<u8>,
+    native: Space,
     unturned: Canvas,
 }
 
@@ -98,14 +99,14 @@ impl Decoder {
             }
             Body::Jpeg(header) => {
                 let channels = jpeg::decode_general(&header, &mut self.native)?;
-                convert(&self.native, stored.width, channels, 1, region, mode, canvas);
+                convert(self.native.bytes(), stored.width, channels, 1, region, mode, canvas);
             }
             Body::Other(name, decoder) => {
                 let colour = decoder.color_type();
                 if matches!(colour, ColorType::Rgb32F | ColorType::Rgba32F) {
                     return Err(ImageError::damaged(name, "its samples are floating-point"));
                 }
-                let native = grown(&mut self.native, decoder.total_bytes() as usize);
+                let native = self.native.take(decoder.total_bytes() as usize);
                 // Some decoders draw onto what is there, which must not be the last picture.
                 native.fill(0);
                 decoder.read_image_boxed(native).map_err(|error| ImageError::damaged(name, error))?;

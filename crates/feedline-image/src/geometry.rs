@@ -1,6 +1,7 @@
 //! Sizes, rectangles and borrowed pixels.
 
 use crate::ImageError;
+use crate::space::Space;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Size {
@@ -42,7 +43,7 @@ impl Rect {
 /// Reusable pixels of one byte (grey) or four (RGB and alpha or filler; these resize fastest).
 #[derive(Default)]
 pub(crate) struct Canvas {
-    bytes: Vec<u8>,
+    space: Space,
     pub size: Size,
     pub depth: usize,
 }
@@ -51,29 +52,16 @@ impl Canvas {
     /// Takes a new shape and returns its bytes, which hold leftovers until they are overwritten.
     pub fn reshape(&mut self, size: Size, depth: usize) -> &mut [u8] {
         (self.size, self.depth) = (size, depth);
-        grown(&mut self.bytes, size.area() * depth)
+        self.space.take(size.area() * depth)
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes[..self.size.area() * self.depth]
+        &self.space.bytes()[..self.size.area() * self.depth]
     }
 
     /// The part of row `y` of `rect`.
     pub fn row(&self, rect: Rect, y: usize) -> &[u8] {
-        &self.bytes[((rect.y + y) * self.size.width + rect.x) * self.depth..][..rect.size.width * self.depth]
+        &self.space.bytes()[((rect.y + y) * self.size.width + rect.x) * self.depth..]
+            [..rect.size.width * self.depth]
     }
-}
-
-/// Scratch space past this is given back when the next picture does not need it.
-const KEPT_BYTES: usize = 32 << 20;
-
-/// The first `len` items of `buffer`, with whatever they held before.
-pub(crate) fn grown<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
-    if size_of_val(buffer.as_slice()) > KEPT_BYTES && len < buffer.len() / 4 {
-        *buffer = Vec::new();
-    }
-    if buffer.len() < len {
-        buffer.resize(len, T::default());
-    }
-    &mut buffer[..len]
 }

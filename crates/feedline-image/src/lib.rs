@@ -12,6 +12,7 @@ mod pipeline;
 mod plan;
 mod resize;
 mod simd;
+mod space;
 mod transform;
 
 pub use error::ImageError;

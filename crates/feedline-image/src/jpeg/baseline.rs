@@ -10,8 +10,9 @@ use super::colour::{Colour, Plane};
 use super::huffman::{Invalid, Table, read_block};
 use super::idct::{self, Block, PLACE, Quantiser};
 use super::{Header, damaged};
-use crate::geometry::{Canvas, Rect, grown};
+use crate::geometry::{Canvas, Rect};
 use crate::simd::accelerated;
+use crate::space::Space;
 use crate::{ImageError, Mode};
 
 #[derive(Default)]
@@ -19,7 +20,7 @@ pub(crate) struct Baseline {
     scan: Scan,
     /// DC and AC, for each component.
     tables: Box<[[Table; 2]; 3]>,
-    planes: [Vec<u8>; 3],
+    planes: [Space; 3],
     colour: Colour,
 }
 
@@ -101,7 +102,7 @@ impl Baseline {
             let sampling = components.get(at).map_or([0, 0], |component| component.sampling);
             let stride = grid.columns.len() * sampling[0] * 8;
             let samples =
-                grown(planes.next().expect("three planes"), stride * grid.rows.len() * sampling[1] * 8);
+                planes.next().expect("three planes").take(stride * grid.rows.len() * sampling[1] * 8);
             let at = at.min(components.len() - 1);
             let [dc, ac] = &self.tables[owner(at)];
             Channel {

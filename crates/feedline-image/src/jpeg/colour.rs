@@ -2,8 +2,9 @@
 
 use crate::Mode;
 use crate::decode::luma;
-use crate::geometry::{Canvas, Rect, Size, grown};
+use crate::geometry::{Canvas, Rect, Size};
 use crate::simd::accelerated;
+use crate::space::grown;
 
 /// The decoded part of one component.
 pub(super) struct Plane<'a> {

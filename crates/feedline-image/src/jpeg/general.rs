@@ -8,10 +8,10 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 use super::header::{END_OF_IMAGE, Segments};
 use super::{Header, damaged};
 use crate::ImageError;
-use crate::geometry::grown;
+use crate::space::Space;
 
 /// Leaves the whole picture in `pixels`, and returns its number of channels: 1 or 3.
-pub(crate) fn decode_general(header: &Header, pixels: &mut Vec<u8>) -> Result<usize, ImageError> {
+pub(crate) fn decode_general(header: &Header, pixels: &mut Space) -> Result<usize, ImageError> {
     // A progressive file that is cut between scans would otherwise pass as a blurred picture.
     let mut segments = Segments { bytes: header.bytes, at: header.scan };
     while segments.next()?.0 != END_OF_IMAGE {}
@@ -30,6 +30,6 @@ pub(crate) fn decode_general(header: &Header, pixels: &mut Vec<u8>) -> Result<us
     if decoder.output_buffer_size() != Some(len) {
         return Err(damaged("its samples are not of 8 bits"));
     }
-    decoder.decode_into(grown(pixels, len)).map_err(damaged)?;
+    decoder.decode_into(pixels.take(len)).map_err(damaged)?;
     Ok(channels)
 }

@@ -73,9 +73,10 @@ impl<'a> Header<'a> {
                 (0xc4, content) => tables.add_huffman(content)?,
                 (0xdb, content) => tables.add_quantisers(content)?,
                 (marker @ (0xc0..=0xc3 | 0xc5..=0xc7 | 0xc9..=0xcb | 0xcd..=0xcf), content) => {
-                    if frame.replace((marker, content)).is_some() {
+                    if frame.is_some() {
                         return Err(damaged("it has two frame headers"));
                     }
+                    frame = Some((marker, content));
                 }
                 (0xdd, &[high, low]) => header.restart_interval = u16::from_be_bytes([high, low]).into(),
                 (0xe0, content) => header.jfif |= content.starts_with(b"JFIF\0"),
