@@ -11,13 +11,15 @@ mod interleave;
 mod line;
 mod order;
 mod permutation;
+mod piece;
 mod split;
 mod state;
 
 pub use blocks::{Blocks, Extent};
 pub use cursor::{Cursor, PassId, Position};
 pub use hash::{Rng, hash};
-pub use order::{Draw, LastBatch, Order, Piece, Row, Source};
+pub use order::{Draw, LastBatch, Order, Row, Source};
 pub use permutation::Permutation;
+pub use piece::Piece;
 pub use split::{apportion, deal, deal_stratified};
 pub use state::{STATE_VERSION, State};

@@ -10,7 +10,7 @@ use std::ops::Range;
 use crate::hash::{Use, hash};
 use crate::interleave::{Interleave, taken};
 use crate::line::Line;
-use crate::{Blocks, Permutation, Rng};
+use crate::{Blocks, Permutation, Piece, Rng};
 
 /// What happens to the samples that do not fill a last global batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,14 +49,6 @@ pub struct Draw {
     pub source: usize,
     pub sample: u64,
     pub seed: u64,
-}
-
-/// Neighbouring items that one rank reads close together in time.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Piece {
-    pub items: Range<u64>,
-    /// No later row draws on this piece.
-    pub spent: bool,
 }
 
 /// One row of a rank's batch.
@@ -182,7 +174,7 @@ impl Order {
         let block = self.sources[source].blocks.len;
         let start = item - (item - mine.start) % block;
         let items = start..start.saturating_add(block).min(mine.end);
-        Some((self.draw(source, item), Piece { spent: item + 1 == items.end, items }))
+        Some((self.draw(source, item), Piece::new(items, item - start, None)))
     }
 
     fn items_between(&self, source: usize, places: Range<u64>) -> Range<u64> {
@@ -201,9 +193,9 @@ impl Order {
         let (block, first) = self.shuffled[source].line.block_at(place);
         let places = block.start.max(strand.start)..block.end.min(strand.end);
         let items = first + (places.start - block.start)..first + (places.end - block.start);
-        let within = Permutation::new(items.end - items.start, self.key(Use::Piece, source, items.start, 0));
-        let item = items.start + within.get(place - places.start);
-        Some((self.draw(source, item), Piece { items, spent: place + 1 == places.end }))
+        let key = self.key(Use::Piece, source, items.start, 0);
+        let piece = Piece::new(items, place - places.start, Some(key));
+        Some((self.draw(source, piece.item()), piece))
     }
 
     /// Which source a lane draws on at `step`, the lane's run of that source's line, and how many draws

@@ -121,15 +121,15 @@ proptest! {
             let mut open = HashMap::new();
             let rows = (0..order.steps()).flat_map(|step| order.batch(step, rank * size..(rank + 1) * size));
             for (draw, piece) in rows.filter_map(|row| row.content) {
-                let key = (draw.source, piece.items.start);
+                let key = (draw.source, piece.id());
                 let left: &mut Vec<u64> = open.entry(key).or_insert_with(|| {
-                    fetched += piece.items.end - piece.items.start;
-                    piece.items.clone().map(|item| order.sample(draw.source, item)).collect()
+                    fetched += piece.remaining().count() as u64;
+                    piece.remaining().map(|item| order.sample(draw.source, item)).collect()
                 });
                 let at = left.iter().position(|&sample| sample == draw.sample);
                 prop_assert!(at.is_some());
                 left.swap_remove(at.unwrap());
-                prop_assert_eq!(piece.spent, left.is_empty());
+                prop_assert_eq!(piece.is_spent(), left.is_empty());
             }
         }
         prop_assert_eq!(fetched, job.sources.iter().map(|source| source.quota).sum::<u64>());

@@ -60,13 +60,13 @@ impl<'a> Planner<'a> {
     fn fetch(&mut self, draw: Draw, piece: &Piece) -> Result<Arc<Fetched>> {
         let Self { job, fetcher, open, stretches } = self;
         let (part, stretch) = (&job.data.parts[draw.source], stretches[draw.source]);
-        let first = stretch.map_or(piece.items.start, |len| draw.sample - draw.sample % len);
+        let first = stretch.map_or(piece.id(), |len| draw.sample - draw.sample % len);
         let key = (draw.source, first);
         let fetched = match (open.entry(key), stretch) {
             (Entry::Occupied(entry), _) => entry.get().clone(),
             (Entry::Vacant(entry), None) => {
                 job.cancel.check()?;
-                let samples = piece.items.clone().map(|item| job.order.sample(draw.source, item));
+                let samples = piece.remaining().map(|item| job.order.sample(draw.source, item));
                 entry.insert(Arc::new(fetcher.start(part, samples, &job.files)?)).clone()
             }
             (Entry::Vacant(entry), Some(len)) => {
@@ -83,7 +83,7 @@ impl<'a> Planner<'a> {
                 entry.insert(fetched).clone()
             }
         };
-        if piece.spent && stretch.is_none() {
+        if piece.is_spent() && stretch.is_none() {
             open.remove(&key);
         }
         Ok(fetched)
