@@ -32,9 +32,8 @@ def run(bench: Bench) -> None:
 
     rng = np.random.default_rng(0)
     uniform = np.mean([classes_per_batch(rng.permutation(np.concatenate(labels))) for _ in range(50)])
-    print(
-        f"{len(data)} photos, {photo_bytes / EPOCHS / GIB:.2f} GiB, {len(bench.photos)} classes, {EPOCHS} epochs"
-    )
+    size = photo_bytes / EPOCHS / GIB
+    print(f"{len(data)} photos, {size:.2f} GiB, {len(bench.photos)} classes, {EPOCHS} epochs")
     share = min(mixed) / uniform
     value = f"{min(mixed):.1f} in the worst epoch, {share:.1%} of a uniform shuffle's {uniform:.1f}"
     report("classes in a batch", value, "95%", share >= 0.95)

@@ -77,9 +77,8 @@ def run(bench: Bench) -> None:
             )
     os.sync()
 
-    print(
-        f"first open on a machine, which downloads the indexes: {in_fresh_process(open_once, options)[0]:.2f} s"
-    )
+    first, *_ = in_fresh_process(open_once, options)
+    print(f"first open on a machine, which downloads the indexes: {first:.2f} s")
     opens = [in_fresh_process(open_once, options) for _ in range(bench.options.rounds)]
     seconds, private, anonymous = map(statistics.median, zip(*opens, strict=True))
     report("open", f"{seconds:.2f} s (slowest {max(opens)[0]:.2f} s)", "1 s", seconds < 1)

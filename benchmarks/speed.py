@@ -55,9 +55,7 @@ def run(bench: Bench) -> None:
 
     for label, done in turns.items():
         rate, mean, spread = map(statistics.median, zip(*done, strict=True))
-        print(
-            f"{label}: {rate:.0f} images/s over {samples} images; output mean {mean:.3f}, deviation {spread:.3f}"
-        )
+        print(f"{label}: {rate:.0f} images/s over {samples}; output mean {mean:.3f}, deviation {spread:.3f}")
     for label in [label for label, (name, _) in entries.items() if name != "feedline"]:
         ratios = [ours[0] / theirs[0] for ours, theirs in zip(turns["feedline"], turns[label], strict=True)]
         ratio = statistics.median(ratios)

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import ssl
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -37,16 +38,18 @@ Rule = Callable[[Request], int | str | None]
 class Proxy(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, upstream: Server) -> None:
+    def __init__(self, upstream: Server, tls: ssl.SSLContext | None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.upstream = upstream
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.upstream, self.scheme = upstream, "https" if tls else "http"
         self.rule: Rule = lambda request: None
         self.requests: list[Request] = []
         self.stalled, self.closing = threading.Event(), threading.Event()
 
     @property
     def options(self) -> dict[str, Any]:
-        return self.upstream.options | {"endpoint_url": f"http://127.0.0.1:{self.server_port}"}
+        return self.upstream.options | {"endpoint_url": f"{self.scheme}://127.0.0.1:{self.server_port}"}
 
     def take_shard_reads(self) -> list[Request]:
         """The reads of shards since this was last asked."""
@@ -61,7 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self) -> None:
         # A client that is cancelled hangs up in the middle.
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(ConnectionError, ssl.SSLError):
             super().handle()
 
     def relay(self) -> None:
@@ -106,8 +109,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def proxied(upstream: Server) -> Iterator[Proxy]:
-    with Proxy(upstream) as proxy:
+def proxied(upstream: Server, tls: ssl.SSLContext | None = None) -> Iterator[Proxy]:
+    with Proxy(upstream, tls) as proxy:
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield proxy

@@ -107,8 +107,8 @@ def test_3_close_from_another_thread_ends_a_stalled_wait(remote_shards, proxy):
     [
         "next(batches)",
         "next(batches); sys.exit()",
-        "threading.Thread(target=lambda: [0 for _ in batches], daemon=True).start(); time.sleep(0.3)",
-        "threading.Thread(target=lambda: [list(loader) for _ in range(10**9)], daemon=True).start(); time.sleep(0.3)",
+        "in_daemon(lambda: [0 for _ in batches])",
+        "in_daemon(lambda: [list(loader) for _ in range(10**9)])",
     ],
 )
 def test_3_exit_with_a_live_iterator_is_clean(remote_shards, proxy, last_words):
@@ -116,7 +116,13 @@ def test_3_exit_with_a_live_iterator_is_clean(remote_shards, proxy, last_words):
     proxy.rule = lambda request: "stall" if request.reads_shard and "part-02" in request.path else None
     code = f"""
         import json, threading, time
-        loader = fl.Loader(fl.Dataset(sys.argv[1], support.training_fields(), storage_options=json.loads(sys.argv[2])), 2)
+
+        def in_daemon(work):
+            threading.Thread(target=work, daemon=True).start()
+            time.sleep(0.3)
+
+        data = fl.Dataset(sys.argv[1], support.training_fields(), storage_options=json.loads(sys.argv[2]))
+        loader = fl.Loader(data, 2)
         batches = iter(loader)
         {last_words}
     """
@@ -130,7 +136,8 @@ def test_3_exit_with_a_live_iterator_is_clean(remote_shards, proxy, last_words):
         ("data = open_data()", "next(iter(fl.Loader(data, 2)))"),
         ("data = open_data()", "data[0]"),
         (
-            "out = fl.ShardWriter(url + '/new-%d.tar', storage_options=options); out.write({'__key__': 'a', 'cls': 1})",
+            "out = fl.ShardWriter(url + '/new-%d.tar', storage_options=options); "
+            "out.write({'__key__': 'a', 'cls': 1})",
             "out.close()",
         ),
     ],

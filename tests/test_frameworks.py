@@ -21,7 +21,8 @@ def test_a_framework_that_is_only_imported_is_not_started(shards):
     code = """
         import jax, mindspore, torch_xla, torch_xla.runtime
         loader = fl.Loader(fl.Dataset(sys.argv[1]), 1)
-        print(loader.world_size, torch_xla._XLAC._xla_runtime_is_initialized(), jax._src.xla_bridge.backends_are_initialized())
+        print(loader.world_size, torch_xla._XLAC._xla_runtime_is_initialized(), end=" ")
+        print(jax._src.xla_bridge.backends_are_initialized())
     """
     assert finish(python(code, shards, env=CPU))[0] == "1 False False\n"
 
@@ -34,7 +35,8 @@ def test_each_xla_device_is_a_rank(shards):
 
         def on_a_device():
             loader = fl.Loader(fl.Dataset(sys.argv[1], support.training_fields()), 25, output="torch")
-            return [label for batch in MpDeviceLoader(loader, torch_xla.device()) for label in batch["label"].tolist()]
+            batches = MpDeviceLoader(loader, torch_xla.device())
+            return [label for batch in batches for label in batch["label"].tolist()]
 
         # What torch_xla.launch runs in each process: one thread for each of its devices.
         seen = pjrt._run_thread_per_device(0, 1, on_a_device, pjrt.initialize_multiprocess)
@@ -47,7 +49,8 @@ def test_under_xla_spmd_one_process_is_one_rank(shards):
     code = """
         import torch_xla, torch_xla.runtime
         torch_xla.runtime.use_spmd()
-        print(torch_xla.runtime.global_runtime_device_count(), fl.Loader(fl.Dataset(sys.argv[1]), 1).world_size)
+        devices = torch_xla.runtime.global_runtime_device_count()
+        print(devices, fl.Loader(fl.Dataset(sys.argv[1]), 1).world_size)
     """
     assert finish(python(code, shards, env=CPU))[0] == "2 1\n"
 
@@ -58,7 +61,8 @@ def test_each_jax_process_is_a_rank_and_takes_batches_without_a_copy(shards):
         # No collective is needed, and Gloo's would listen beyond loopback.
         jax.config.update("jax_cpu_collectives_implementation", None)
         address = sys.argv[2]
-        jax.distributed.initialize(address, 2, int(sys.argv[3]), cluster_detection_method="deactivate", coordinator_bind_address=address)
+        on_loopback = dict(cluster_detection_method="deactivate", coordinator_bind_address=address)
+        jax.distributed.initialize(address, 2, int(sys.argv[3]), **on_loopback)
         batches = list(fl.Loader(fl.Dataset(sys.argv[1], support.training_fields()), 25))
         assert jax.device_put(batches[0]["image"]).unsafe_buffer_pointer() == batches[0]["image"].ctypes.data
         print(support.labels(batches))

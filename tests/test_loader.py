@@ -86,7 +86,7 @@ def test_a_missing_field_shows_what_there_is(tmp_path):
 
 def test_an_unnamed_image_must_be_the_only_one(tmp_path):
     file = encode(picture(4, 4))
-    with pytest.raises(fl.MissingFieldError, match='"jpg" and "seg.png"'):
+    with pytest.raises(fl.MissingFieldError, match=r'"jpg" and "seg\.png"'):
         fl.Dataset(write_tar(tmp_path / "a.tar", [("a.jpg", file), ("a.seg.png", file)]), (fl.Image(),))[0]
 
 

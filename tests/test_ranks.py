@@ -143,12 +143,15 @@ def test_lightning_sets_the_epoch_and_resumes_in_the_middle_of_one(shards, tmp_p
                 return torch.optim.SGD(self.parameters(), 0.1)
 
         def loader():
-            return fl.Loader(fl.Dataset(sys.argv[1], support.training_fields()), 20, shuffle=True, output="torch")
+            data = fl.Dataset(sys.argv[1], support.training_fields())
+            return fl.Loader(data, 20, shuffle=True, output="torch")
 
         def fit(resume):
-            saver = lightning.pytorch.callbacks.ModelCheckpoint(sys.argv[2], "{step}", every_n_train_steps=7, save_top_k=-1)
+            when = dict(every_n_train_steps=7, save_top_k=-1)
+            saver = lightning.pytorch.callbacks.ModelCheckpoint(sys.argv[2], "{step}", **when)
             net, quiet = Net(), dict(logger=False, enable_progress_bar=False, enable_model_summary=False)
-            lightning.Trainer(accelerator="cpu", max_epochs=3, callbacks=saver, **quiet).fit(net, loader(), ckpt_path=resume)
+            trainer = lightning.Trainer(accelerator="cpu", max_epochs=3, callbacks=saver, **quiet)
+            trainer.fit(net, loader(), ckpt_path=resume)
             return net.seen
 
         plain = loader()

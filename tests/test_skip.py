@@ -84,7 +84,7 @@ def test_the_default_budget_stops_data_that_is_largely_bad(tmp_path):
 
 
 def test_a_field_that_no_sample_has_is_not_skipped_for_ever(folder):
-    with pytest.raises(fl.MissingFieldError, match='no member "png".*None of 32'):
+    with pytest.raises(fl.MissingFieldError, match=r'no member "png".*None of 32'):
         next(iter(fl.Loader(fl.Dataset(folder, (fl.Bytes("png"),)), 4, on_error="skip")))
 
 

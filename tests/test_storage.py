@@ -2,12 +2,15 @@
 
 import collections
 import json
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import trustme
 
 import feedline as fl
+from s3_proxy import proxied
 from s3_server import KEY, SECRET, free_port
 from support import labels, rows, training_fields, write_shards
 
@@ -33,6 +36,20 @@ def test_settings_come_from_the_environment(remote_shards, s3, monkeypatch):
     assert len(fl.Dataset(remote_shards)) == 100
 
 
+@pytest.mark.parametrize("trust", ["AWS_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_https_needs_a_certificate_that_is_trusted(remote_shards, s3, tmp_path, monkeypatch, trust):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with proxied(s3, tls) as proxy:
+        with pytest.raises(fl.StorageError, match=r"certificate.*AWS_CA_BUNDLE"):
+            fl.Dataset(remote_shards, storage_options=proxy.options)
+        assert not proxy.requests
+        monkeypatch.setenv(trust, str(tmp_path / "ca.pem"))
+        data = fl.Dataset(remote_shards, training_fields(), storage_options=proxy.options)
+        assert labels(fl.Loader(data, 8)) == list(range(100))
+
+
 def test_settings_come_as_s3fs_takes_them(remote_shards, s3):
     options = {
         "key": KEY,
@@ -48,8 +65,10 @@ def test_settings_come_as_s3fs_takes_them(remote_shards, s3):
 )
 def test_settings_come_from_a_profile(remote_shards, s3, tmp_path, monkeypatch, encoding, newline):
     files = {
-        "AWS_SHARED_CREDENTIALS_FILE": f"# mine\n[lab]\naws_access_key_id={KEY}\n  aws_secret_access_key = {SECRET} \n",
-        "AWS_CONFIG_FILE": f"[profile lab]\nendpoint_url = {s3.options['endpoint_url']}\ns3 =\n  max_queue_size = 9\n",
+        "AWS_SHARED_CREDENTIALS_FILE": f"# mine\n[lab]\naws_access_key_id={KEY}\n"
+        f"  aws_secret_access_key = {SECRET} \n",
+        "AWS_CONFIG_FILE": f"[profile lab]\nendpoint_url = {s3.options['endpoint_url']}\n"
+        "s3 =\n  max_queue_size = 9\n",
     }
     for variable, text in files.items():
         (tmp_path / variable).write_text(text, encoding, newline=newline)
@@ -228,16 +247,16 @@ def test_small_data_is_fetched_once_for_all_epochs(bulky, proxy):
     assert sum(read.size for read in reads) <= 1000 * 20_992
 
 
-def test_resuming_fetches_no_spent_block(bulky, proxy):
+def test_resuming_fetches_only_what_is_left(bulky, proxy):
     loader = fl.Loader(
         fl.Dataset(bulky, (fl.Bytes("bin"),), storage_options=proxy.options), 4, shuffle=True, block_size=2
     )
     loader.load_state_dict(loader.state_dict(step=225))
     proxy.take_shard_reads()
-    wanted = {number // 2 for number in numbers(loader)}
+    wanted = set(numbers(loader))
     first = {"00": 0, "01": 500, "02": 623}
     fetched = {
-        (first[read.path[-6:-4]] + at // 20_992) // 2
+        first[read.path[-6:-4]] + at // 20_992
         for read in proxy.take_shard_reads()
         for at in read.span[::20_992]
     }

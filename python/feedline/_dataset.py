@@ -97,7 +97,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         shards = self.shards
-        return f"<feedline.Dataset of {len(self)} samples from {len(shards)} shards, the first {shards[0].url!r}>"
+        return f"<feedline.Dataset of {len(self)} samples in {len(shards)} shards from {shards[0].url!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_engine": self._engine.to_recipe()}
@@ -134,7 +134,7 @@ class Dataset:
         return [self._of(part, self._schemas) for part in parts]
 
     def select(self, indices: Iterable[int] | slice) -> "Dataset":
-        """The samples at `indices`, or where a mask is true, in storage order. A repeated index counts twice."""
+        """The samples at `indices`, or where a mask is true, in storage order. Repeats are kept."""
         size = len(self)
         wanted: Any = np.arange(*indices.indices(size)) if isinstance(indices, slice) else indices
         chosen = np.asarray(

@@ -36,20 +36,22 @@ class Sampler:
 
 
 class Loader:
-    """Batches of `data`, in an order that depends only on the data, the seed, the epoch and the global batch size.
+    """Batches of `data`, in an order that the data, seed, epoch and global batch size alone decide.
 
     Args:
         batch_size: Rows on each rank. Give this or `global_batch_size`.
         global_batch_size: Rows over all ranks. With it, a job resumes on any number of ranks that divides it.
         rank, world_size: By default from the framework or the launcher.
         threads: Decode threads. By default this rank's share of the cores.
-        last_batch: "short", "drop" or "pad". With "short", a rank that would get nothing gets one padding row.
+        last_batch: "short", "drop" or "pad". With "short", a rank that would get nothing gets one
+            padding row.
         on_error: "raise", or "skip" to put a stand-in in a bad sample's place and list it in `skipped`.
         output: "numpy" or "torch".
         device: Where torch output is moved to.
         block_size: Neighbouring samples that are shuffled as one block; 1 is a full shuffle.
         memory_limit: Bytes of fetched blocks to hold in memory; more go to disk. The default is 2 GiB.
-        max_skipped: Bad samples that this rank may skip in an epoch. By default 1% of its share, and at least 10.
+        max_skipped: Bad samples that this rank may skip in an epoch. By default 1% of its share, and
+            at least 10.
         prefetch: Batches to decode ahead. By default 2, or more if they are small.
     """
 
@@ -192,7 +194,7 @@ class Loader:
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from `state`. One for other data, seed or global batch size is refused."""
+        """Makes the next pass go on from `state`, unless it is for other data, seed or global batch size."""
         try:
             # Checkpoint libraries may give numbers back as arrays or tensors.
             saved = json.dumps(dict(state), default=lambda value: value.tolist())

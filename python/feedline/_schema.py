@@ -47,7 +47,8 @@ class Schema:
             or not all(isinstance(one, BaseField) for one in values)
         ):
             raise ArgumentTypeError(
-                f'fields must be a dict or a tuple of fields, such as {{"label": fl.Int("cls")}}, not {fields!r}'
+                'fields must be a dict or a tuple of fields, such as {"label": fl.Int("cls")}, '
+                f"not {fields!r}"
             )
         return Schema(tuple(values), tuple(fields) if isinstance(fields, Mapping) else None)
 

@@ -92,8 +92,8 @@ class ShardWriter:
 
     def __del__(self) -> None:
         if self._engine is not None and self._pid == os.getpid() and (lost := self._engine.unpublished()):
-            message = f"a ShardWriter was never closed, so its last {lost} samples were not written. Use a with block"
-            warnings.warn(message, DataWarning, stacklevel=1)
+            message = f"a ShardWriter was never closed, so its last {lost} samples were not written"
+            warnings.warn(f"{message}. Use a with block", DataWarning, stacklevel=1)
 
 
 def _encode(key: str, name: str, value: Any) -> bytes:
@@ -116,7 +116,8 @@ def _encode(key: str, name: str, value: Any) -> bytes:
             raise TypeError("there is no rule for it")
     except (TypeError, ValueError, AttributeError, OSError, ImportError) as error:
         raise ArgumentTypeError(
-            f"sample {key!r}: a {type(value).__name__} cannot be written as {name!r} ({error}). Pass bytes instead"
+            f"sample {key!r}: a {type(value).__name__} cannot be written as {name!r} ({error}). "
+            "Pass bytes instead"
         ) from error
     return out.getvalue()
 

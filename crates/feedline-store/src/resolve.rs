@@ -170,7 +170,10 @@ impl Store {
                 let (prefix, rest) = key.split_at(key.find(WILDCARDS).unwrap_or(key.len()));
                 let deep = rest.contains('/') || rest.contains("**");
                 found = block_on(cancel, self.bucket(bucket, location)?.list(prefix, deep, usize::MAX))?;
-                found.retain(|object| matches!(&object.location, Location::S3 { key, .. } if pattern.matches_with(key, MATCHING)));
+                found.retain(|object| match &object.location {
+                    Location::S3 { key, .. } => pattern.matches_with(key, MATCHING),
+                    Location::Local(_) => false,
+                });
             }
         }
         found.retain(|object| !object.location.url().ends_with(wanted.never));

@@ -86,7 +86,10 @@ impl Shards {
             || objects.iter().zip(&slots).filter(|(_, slot)| slot.get().is_none()).collect::<Vec<_>>();
         let fill = |open: &(dyn Fn(&Object) -> Result<Option<Shard>> + Sync)| {
             in_parallel(&missing(), &cancel, |(object, slot)| {
-                open(object).map(|shard| drop(shard.map(|shard| slot.set(shard))))
+                if let Some(shard) = open(object)? {
+                    slot.get_or_init(|| shard);
+                }
+                Ok(())
             })
         };
 

@@ -70,9 +70,7 @@ def run(folder: Path, epochs: int) -> None:
     shards = pack(folder)
     training = split(shards, T.RandomResizedCrop(28, scale=(0.8, 1.0), ratio=(0.9, 1.1)))[0]
     validation = split(shards)[1]
-    print(
-        f"packed {len(shards)} shards in {folder}: {len(training)} digits to train on, {len(validation)} to validate"
-    )
+    print(f"packed {len(training)} digits to train on and {len(validation)} to validate into {folder}")
     train_loader = fl.Loader(training, 64, shuffle=True, world_size=1, output="torch")
     validation_loader = fl.Loader(validation, 250, shuffle=True, world_size=1, output="torch")
 
@@ -89,10 +87,8 @@ def run(folder: Path, epochs: int) -> None:
             optimiser.step()
             schedule.step()
         images, labels, guesses = predict(net, validation_loader)
-        accuracy = (guesses == labels).float().mean()
-        print(
-            f"epoch {epoch}/{epochs}: validation accuracy {accuracy:.1%} after {time.monotonic() - began:.0f} s"
-        )
+        accuracy, seconds = (guesses == labels).float().mean(), time.monotonic() - began
+        print(f"epoch {epoch}/{epochs}: validation accuracy {accuracy:.1%} after {seconds:.0f} s")
 
     draw(images, labels, guesses, folder / "predictions.png")
     print(f"predictions saved to {folder / 'predictions.png'}")

@@ -116,7 +116,8 @@ impl Report {
         let refused = |kind: ErrorKind, remedy: &str| {
             Some(kind.at(&place, format!("{endpoint} refused the request ({summary}). {remedy}")))
         };
-        let keys = "Check the key and secret in storage_options, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do in this bucket";
+        let keys = "Check the key and secret in storage_options, or AWS_ACCESS_KEY_ID and \
+                    AWS_SECRET_ACCESS_KEY, and what they may do in this bucket";
         let region = "Set the bucket's region in storage_options or AWS_REGION";
         match (failure, self.status, self.code.as_str()) {
             (_, _, "RequestTimeout" | "SlowDown") | (_, Some(408 | 429 | 500 | 502..), _) => None,

@@ -193,7 +193,10 @@ impl<'a> Indexer<'a> {
         if let Err(error) = save() {
             let folder = self.folder.display();
             self.warning.get_or_init(|| {
-                format!("{folder}: indexes cannot be kept here ({error}), so every run will scan the shards again. Set FEEDLINE_CACHE to a writable folder")
+                format!(
+                    "{folder}: indexes cannot be kept here ({error}), so every run will scan the shards \
+                     again. Set FEEDLINE_CACHE to a writable folder"
+                )
             });
             return index;
         }

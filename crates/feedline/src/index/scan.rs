@@ -38,20 +38,12 @@ pub(super) fn scan(reader: &mut Reader, name: &Location) -> Result<Index> {
     let (mut end, mut longest_gap) = (0, 0);
     for entry in archive.entries_with_seek().map_err(|error| Error::io(name, &error))? {
         let mut entry = entry.map_err(|error| tape.borrow().explain(name, end, &error))?;
-        let sparse =
-            entry.header().entry_type().is_pax_global_extensions().then_some(false).unwrap_or_else(|| {
-                let records = entry.pax_extensions().ok().flatten();
-                records
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .any(|record| record.key_bytes().starts_with(b"GNU.sparse."))
-            });
+        let sparse = is_sparse(&mut entry);
         let (path, offset, kind) =
             (entry.path_bytes(), entry.raw_file_position(), entry.header().entry_type());
         let (path, mut tape) = (trim_path(&path), tape.borrow_mut());
         let problem = |problem: &str| format!("{}: {problem}", printable(path));
-        if sparse || kind.is_gnu_sparse() {
+        if sparse {
             return Err(ErrorKind::Data
                 .at(name, problem("a sparse member cannot be read in place. Pack it without --sparse")));
         }
@@ -111,6 +103,15 @@ pub(super) fn scan(reader: &mut Reader, name: &Location) -> Result<Index> {
     index.summary.probe_hash = reader.hash(index.probes(size))?;
     index.tie_to(reader.object);
     Ok(index)
+}
+
+fn is_sparse(entry: &mut tar::Entry<impl Read>) -> bool {
+    let kind = entry.header().entry_type();
+    if kind.is_pax_global_extensions() {
+        return false;
+    }
+    let mut records = entry.pax_extensions().ok().flatten().into_iter().flatten().flatten();
+    kind.is_gnu_sparse() || records.any(|record| record.key_bytes().starts_with(b"GNU.sparse."))
 }
 
 /// The members met so far, grouped by key in the order that the keys first came.

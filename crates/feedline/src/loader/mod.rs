@@ -261,7 +261,8 @@ fn place(data: &Dataset, options: &LoaderOptions, claims: &[Claim]) -> Result<Re
         BatchSize::Global(size) if size.is_multiple_of(world_size) => size,
         BatchSize::Global(size) => {
             return Err(ErrorKind::Argument.error(format!(
-                "global_batch_size={size} cannot be shared equally between {world_size} ranks. Use a multiple of {world_size}"
+                "global_batch_size={size} cannot be shared equally between {world_size} ranks. \
+                 Use a multiple of {world_size}"
             )));
         }
     };

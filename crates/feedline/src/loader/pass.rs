@@ -17,6 +17,9 @@ use crate::{Batch, lock};
 /// How long a close waits for threads. One that a dead disk holds for longer is left to end by itself.
 const CLOSE_WAIT: Duration = Duration::from_secs(2);
 
+/// A thread's name and its work.
+type Role = (&'static str, fn(&Job) -> Result<()>);
+
 pub enum Poll {
     Ready(Batch),
     Pending,
@@ -86,11 +89,9 @@ impl Pass {
         let place = loader.place()?;
         let (id, start) = lock(&loader.0.progress).cursor.begin();
         let job = Arc::new(Job::new(loader, place, start));
-        let roles: [(&str, fn(&Job) -> Result<()>, usize); 2] =
-            [("feedline-plan", planner::run, 1), ("feedline-decode", worker::run, job.threads)];
-        for (name, work) in
-            roles.into_iter().flat_map(|(name, work, count)| std::iter::repeat_n((name, work), count))
-        {
+        let (planner, decoder): (Role, Role) =
+            (("feedline-plan", planner::run), ("feedline-decode", worker::run));
+        for (name, work) in std::iter::once(planner).chain(std::iter::repeat_n(decoder, job.threads)) {
             let theirs = job.clone();
             let run =
                 move || Error::catching(|| work(&theirs)).unwrap_or_else(|error| theirs.queue.stop(error));
