@@ -1,5 +1,6 @@
 """Resident memory over ten epochs, as the data, the batch and the read-ahead grow."""
 
+import statistics
 import time
 from typing import Any
 
@@ -8,18 +9,22 @@ import psutil
 from common import GIB, MIB, Bench, in_fresh_process, recipe_loader, report
 
 
-def peaks(
+def watch(
     shards: list[str], options: dict[str, Any], batch_size: int, prefetch: int, epochs: int
-) -> list[int]:
-    """Each epoch's highest resident size, in MiB, looked at after every batch."""
+) -> tuple[list[int], list[int]]:
+    """Resident MiB in each epoch: the most seen after any batch, and what is left at its end."""
     loader, process = recipe_loader(shards, options, batch_size, prefetch=prefetch), psutil.Process()
 
-    def resident(step: int) -> int:
-        # A pause, like a slow training step, lets the read-ahead fill.
-        time.sleep(0.5 if step == 20 else 0)
+    def resident(pause: bool = False) -> int:
+        time.sleep(0.5 if pause else 0)
         return process.memory_info().rss // MIB
 
-    return [max(resident(step) for step, _ in enumerate(loader)) for _ in range(epochs)]
+    peaks, ends = [], []
+    for _ in range(epochs):
+        # One pause, like a slow training step, lets the read-ahead fill.
+        peaks.append(max(resident(step == 20) for step, _ in enumerate(loader)))
+        ends.append(resident())
+    return peaks, ends
 
 
 def run(bench: Bench) -> None:
@@ -33,9 +38,13 @@ def run(bench: Bench) -> None:
         }
         found = []
         for label, (shards, *settings) in runs.items():
-            found.append(in_fresh_process(peaks, shards, bench.server.options, *settings))
-            print(f"{where}, {label}: MiB by epoch {found[-1]}", flush=True)
-        growth = max(max(epochs[5:]) / max(epochs[:5]) for epochs in found[:2])
-        report(f"{where}, last five epochs against first five", f"{growth:.2f}x", "flat", growth < 1.05)
+            peaks, ends = in_fresh_process(watch, shards, bench.server.options, *settings)
+            print(f"{where}, {label}: peak MiB by epoch {peaks}, and at each end {ends}", flush=True)
+            found.append(peaks)
+        # Timing decides whether one more batch is in flight at a peak, so the two can differ.
+        for name, pick in (("median", statistics.median), ("highest", max)):
+            growth = max(pick(epochs[5:]) / pick(epochs[:5]) for epochs in found[:2])
+            what = f"{where}, {name} peak of the last five epochs against the first five"
+            report(what, f"{growth:.2f}x", "flat", growth < 1.05)
         ratio = max(found[1]) / max(found[0])
         report(f"{where}, four times the data", f"{ratio:.2f}x the memory", "no growth with it", ratio < 1.25)
