@@ -65,7 +65,7 @@ def test_settings_come_as_s3fs_takes_them(remote_shards, s3):
 )
 def test_settings_come_from_a_profile(remote_shards, s3, tmp_path, monkeypatch, encoding, newline):
     files = {
-        "AWS_SHARED_CREDENTIALS_FILE": f"# mine\n[lab]\naws_access_key_id={KEY}\n"
+        "AWS_SHARED_CREDENTIALS_FILE": f"# mine\n[lab]\nAWS_ACCESS_KEY_ID={KEY}\n"
         f"  aws_secret_access_key = {SECRET} \n",
         "AWS_CONFIG_FILE": f"[profile lab]\nendpoint_url = {s3.options['endpoint_url']}\n"
         "s3 =\n  max_queue_size = 9\n",

@@ -57,7 +57,12 @@ fn with_profile(mut options: StorageOptions) -> Result<StorageOptions> {
             continue;
         };
         found = true;
-        let value = |key: &str| section.get(key).filter(|value| !value.is_empty()).map(str::to_owned);
+        // The AWS tools ignore the case of a setting's name.
+        let value = |key: &str| {
+            let mut set =
+                section.iter().filter(|(name, value)| name.eq_ignore_ascii_case(key) && !value.is_empty());
+            set.next().map(|(_, value)| value.to_owned())
+        };
         options.endpoint_url = options.endpoint_url.or_else(|| value("endpoint_url"));
         options.region = options.region.or_else(|| value("region"));
         if options.key.is_none() && options.secret.is_none() {
