@@ -93,7 +93,8 @@ def test_wrong_keys_are_named_at_once(remote_shards, minio, proxy, wrong, name):
 def test_a_public_bucket_needs_no_keys(shards, s3, proxy):
     client = s3.client()
     client.create_bucket(Bucket="public")
-    client.upload_file(str(shards / "part-01.tar"), "public", "a.tar")
+    # MinIO goes by the policy, and moto by the ACL.
+    client.upload_file(str(shards / "part-01.tar"), "public", "a.tar", {"ACL": "public-read"})
     statement = {
         "Effect": "Allow",
         "Principal": "*",
