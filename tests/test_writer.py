@@ -86,6 +86,23 @@ def test_a_writer_that_is_never_closed_says_so(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
+@pytest.mark.parametrize("where", ["disk", "s3"])
+def test_a_forked_child_that_exits_leaves_the_unfinished_shard_alone(tmp_path, s3, where):
+    folder = tmp_path if where == "disk" else "s3://data/forked"
+    code = """
+        import json, os
+        with fl.ShardWriter(sys.argv[1] + "/%d.tar", storage_options=json.loads(sys.argv[2])) as writer:
+            writer.write({"__key__": "before", "cls": 1})
+            if os.fork() == 0:
+                sys.exit()
+            os.wait()
+            writer.write({"__key__": "after", "cls": 2})
+    """
+    assert finish(python(code, folder, json.dumps(s3.options))) == ("", "")
+    data = fl.Dataset(folder, storage_options=s3.options)
+    assert [sample["__key__"] for sample in data] == ["before", "after"]
+
+
 def test_a_failed_upload_leaves_nothing_and_can_be_tried_again(s3, proxy):
     writer = fl.ShardWriter("s3://data/retried/%d.tar", storage_options=proxy.options)
     writer.write({"__key__": "a", "bin": bytes(20 << 20)})

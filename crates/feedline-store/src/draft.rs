@@ -12,6 +12,16 @@ use crate::{Cancel, Error, Location, Object, Result, Store, local};
 pub struct Draft {
     file: NamedTempFile,
     target: Location,
+    pid: u32,
+}
+
+impl Drop for Draft {
+    /// The file stays if this is a forked child's copy: the parent is still writing it.
+    fn drop(&mut self) {
+        if self.pid != std::process::id() {
+            self.file.disable_cleanup(true);
+        }
+    }
 }
 
 impl Draft {
@@ -28,7 +38,8 @@ impl Draft {
             }
             Location::S3 { .. } => builder.tempfile(),
         };
-        Ok(Self { file: file.map_err(|error| Error::io(&target, &error))?, target })
+        let file = file.map_err(|error| Error::io(&target, &error))?;
+        Ok(Self { file, target, pid: std::process::id() })
     }
 
     pub fn file(&self) -> &File {
