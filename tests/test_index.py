@@ -12,9 +12,9 @@ import feedline as fl
 from support import files_of, finish, numbered, python, write_shards, write_tar
 
 
-def command(*arguments, env=None):
+def command(*arguments):
     return subprocess.run(
-        [sys.executable, "-m", "feedline", *map(str, arguments)], capture_output=True, text=True, env=env
+        [sys.executable, "-m", "feedline", *map(str, arguments)], capture_output=True, text=True
     )
 
 

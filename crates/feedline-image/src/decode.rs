@@ -156,7 +156,7 @@ fn convert(
             _ => [at(0), at(1), at(2), at(3)],
         }
     };
-    let depth = if mode == Mode::L || (mode == Mode::Rgb && channels <= 2) { 1 } else { 4 };
+    let depth = mode.depth(channels <= 2);
     for (y, row) in
         (region.y..).zip(out.reshape(region.size, depth).chunks_exact_mut(region.size.width * depth))
     {

@@ -30,6 +30,11 @@ impl Mode {
             Self::Rgba => 4,
         }
     }
+
+    /// Bytes for each pixel of the canvas that a picture, `grey` or not, is decoded into.
+    pub(crate) fn depth(self, grey: bool) -> usize {
+        if self == Self::L || (self == Self::Rgb && grey) { 1 } else { 4 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -25,3 +25,8 @@ pub use options::StorageOptions;
 pub use process::{PerProcess, block_on, spawn};
 pub use resolve::Wanted;
 pub use store::Store;
+
+/// Locks `mutex`. A panic is reported where it happens, so it need not fail every later lock too.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

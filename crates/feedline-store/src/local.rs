@@ -6,11 +6,11 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Error, ErrorKind, Location, Object, Result};
+use crate::{Error, ErrorKind, Location, Object, Result, lock};
 
 pub(crate) fn describe(location: &Location, metadata: io::Result<Metadata>) -> Result<Object> {
     let metadata = metadata.map_err(|error| Error::io(location, &error))?;
@@ -22,6 +22,13 @@ pub(crate) fn describe(location: &Location, metadata: io::Result<Metadata>) -> R
     Ok(Object { location: location.clone(), size: metadata.len(), version })
 }
 
+fn check_unchanged(object: &Object, file: &File) -> Result<()> {
+    if describe(&object.location, file.metadata())? != *object {
+        return Err(Error::changed(&object.location));
+    }
+    Ok(())
+}
+
 /// Files kept open between reads, since opening is slow on network file systems.
 #[derive(Default)]
 pub struct OpenFiles {
@@ -30,17 +37,14 @@ pub struct OpenFiles {
 
 impl OpenFiles {
     fn get(&self, object: &Object, path: &Path) -> Result<Arc<File>> {
-        let files = || self.files.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(file) = files().get(path) {
+        if let Some(file) = lock(&self.files).get(path) {
             return Ok(file.clone());
         }
         let file = Arc::new(File::open(path).map_err(|error| Error::io(&object.location, &error))?);
-        if describe(&object.location, file.metadata())? != *object {
-            return Err(Error::changed(&object.location));
-        }
+        check_unchanged(object, &file)?;
         // Leaves most of the process's descriptors to others.
         let room = getrlimit(Resource::Nofile).current.map_or(1024, |most| (most / 8).min(1024));
-        let mut files = files();
+        let mut files = lock(&self.files);
         if let Some(evicted) = files.keys().next().filter(|_| files.len() as u64 >= room).cloned() {
             files.remove(&evicted);
         }
@@ -52,9 +56,7 @@ impl OpenFiles {
         let file = self.get(object, path)?;
         let read = file.read_exact_at(out, offset);
         // Asked after the read, so that it also sees a write made during it.
-        if describe(&object.location, file.metadata())? != *object {
-            return Err(Error::changed(&object.location));
-        }
+        check_unchanged(object, &file)?;
         read.map_err(|error| Error::io(&object.location, &error))
     }
 

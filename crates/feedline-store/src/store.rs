@@ -1,12 +1,12 @@
 //! One interface to local files and S3.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::s3::Bucket;
 use crate::{
     Cancel, Error, ErrorKind, Location, Object, OpenFiles, PerProcess, Result, StorageOptions, block_on,
-    local,
+    local, lock,
 };
 
 /// Storage options, and the clients that this process has made from them.
@@ -22,7 +22,7 @@ impl Store {
     }
 
     pub(crate) fn bucket(&self, name: &str, place: &Location) -> Result<Arc<Bucket>> {
-        let mut buckets = self.buckets.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buckets = lock(self.buckets.get_or(Mutex::default));
         if !buckets.contains_key(name) {
             let bucket =
                 Bucket::connect(name, &self.options).map_err(|error| error.kind().at(place, &error))?;

@@ -33,7 +33,6 @@ impl Chunk {
 }
 
 /// The chunks for some samples, in order. Local shards have none: the page cache holds their bytes.
-#[derive(Default)]
 pub(crate) struct Fetched(Vec<Chunk>);
 
 impl Fetched {

@@ -34,6 +34,7 @@ pub use batch::{Array, Batch, Column, DType, RawSample, Skipped};
 pub use dataset::{Dataset, SplitBy};
 pub use feedline_image::{Interpolation, Layout, Mode, Pipeline, ResizeTo, Transform};
 pub use feedline_order::LastBatch;
+use feedline_store::lock;
 pub use feedline_store::{Cancel, Error, ErrorKind, Result, StorageOptions};
 pub use field::Field;
 #[doc(hidden)]
@@ -43,8 +44,3 @@ pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass, Stats};
 pub use ranks::Claim;
 pub use shards::{OpenOptions, ShardInfo, write_indexes};
 pub use writer::{ShardWriter, WriterOptions};
-
-/// Locks `mutex`. A panic is reported where it happens, so it need not fail every later lock too.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -58,17 +58,22 @@ pub(crate) struct Shards {
     pub options: StorageOptions,
     pub list: Vec<Shard>,
     /// Each shard's first sample, and then the total.
-    pub starts: Vec<u64>,
+    starts: Vec<u64>,
     pub bytes: u64,
     pub digest: u64,
     pub cache_warning: Option<String>,
 }
 
 impl Shards {
-    pub fn open(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Self> {
+    /// With `afresh` they are scanned, whatever indexes exist.
+    pub fn open(sources: &[impl AsRef<str>], options: &OpenOptions, afresh: bool) -> Result<Self> {
+        if sources.is_empty() {
+            return Err(ErrorKind::Argument.error("the list of sources is empty. Name at least one shard"));
+        }
+        let sources: Vec<String> = sources.iter().map(|source| source.as_ref().to_owned()).collect();
         let store = Store::new(&options.storage);
-        let objects = resolve(&store, sources, options)?;
-        Self::index(store, &objects, options, false)
+        let objects = store.resolve(&sources, &TAR_FILES, &options.cancel)?;
+        Self::index(store, &objects, options, afresh)
     }
 
     pub fn reopen(locations: &[Location], options: &OpenOptions) -> Result<Self> {
@@ -133,19 +138,9 @@ impl Shards {
     }
 }
 
-fn resolve(store: &Store, sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Vec<Object>> {
-    if sources.is_empty() {
-        return Err(ErrorKind::Argument.error("the list of sources is empty. Name at least one shard"));
-    }
-    let sources: Vec<String> = sources.iter().map(|source| source.as_ref().to_owned()).collect();
-    store.resolve(&sources, &TAR_FILES, &options.cancel)
-}
-
 /// Scans the shards afresh and puts each one's index beside it, so that no reader has to scan it.
 pub fn write_indexes(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Vec<ShardInfo>> {
-    let store = Store::new(&options.storage);
-    let objects = resolve(&store, sources, options)?;
-    let shards = Shards::index(store, &objects, options, true)?;
+    let shards = Shards::open(sources, options, true)?;
     let cancel = options.cancel.child();
     // A compressed shard has to be unpacked on each machine anyway, and is indexed then.
     let plain: Vec<_> = shards.list.iter().filter(|shard| shard.data.location == shard.location).collect();

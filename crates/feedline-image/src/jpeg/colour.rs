@@ -38,7 +38,7 @@ impl Colour {
         out: &mut Canvas,
     ) {
         let width = region.size.width;
-        let depth = if mode == Mode::L || (mode == Mode::Rgb && planes.len() == 1) { 1 } else { 4 };
+        let depth = mode.depth(planes.len() == 1);
         let rows = (region.y..).zip(out.reshape(region.size, depth).chunks_exact_mut(width * depth));
         let [blue, red] = &mut self.chroma;
         accelerated(

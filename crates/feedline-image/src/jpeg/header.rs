@@ -4,7 +4,7 @@ use super::damaged;
 use crate::ImageError;
 use crate::geometry::Size;
 
-pub(super) const START_OF_SCAN: u8 = 0xda;
+const START_OF_SCAN: u8 = 0xda;
 pub(super) const END_OF_IMAGE: u8 = 0xd9;
 
 #[derive(Clone, Copy, Default)]
@@ -54,7 +54,7 @@ pub(crate) struct Header<'a> {
     /// Where the first scan's coded data starts.
     pub(super) scan: usize,
     pub(super) restart_interval: usize,
-    pub(super) adobe_transform: Option<u8>,
+    adobe_transform: Option<u8>,
     components: [Component<'a>; 4],
     count: usize,
     jfif: bool,

@@ -63,7 +63,7 @@ impl Dataset {
                 .error("fields is empty. Name at least one, or leave it out for raw samples"));
         }
         let fields = fields.into_iter().map(Field::checked).collect::<Result<_>>()?;
-        let shards = Shards::open(sources, options)?;
+        let shards = Shards::open(sources, options, false)?;
         if shards.len() == 0 {
             let rule =
                 "A sample is the files that share a name up to its first dot, such as 0001.jpg and 0001.cls";

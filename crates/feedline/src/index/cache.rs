@@ -133,6 +133,9 @@ impl<'a> Indexer<'a> {
 
     /// The index beside the shard, if there is one and it is this shard's or a copy's.
     fn sidecar(&self, reader: &mut Reader) -> Result<Option<Index>> {
+        if self.afresh {
+            return Ok(None);
+        }
         let object = reader.object;
         let read = || {
             let file = self.store.stat(&object.location.with_suffix(SIDECAR_SUFFIX), self.cancel)?;
@@ -141,12 +144,12 @@ impl<'a> Indexer<'a> {
             self.store.read(&file, 0, &mut bytes, &OpenFiles::default(), self.cancel)?;
             Ok::<_, Error>(bytes)
         };
-        let bytes = match (!self.afresh).then(read) {
-            Some(Ok(bytes)) => bytes,
-            Some(Err(error)) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Closed) => {
+        let bytes = match read() {
+            Ok(bytes) => bytes,
+            Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Closed) => {
                 return Err(error);
             }
-            _ => return Ok(None),
+            Err(_) => return Ok(None),
         };
         let Some(mut index) = Index::parse(bytes).filter(|index| index.summary.shard_size == object.size)
         else {

@@ -61,8 +61,7 @@ impl Pass {
     }
 
     /// Whether this is a copy that a fork left in another process.
-    #[doc(hidden)]
-    pub fn is_orphan(&self) -> bool {
+    fn is_orphan(&self) -> bool {
         self.pid != std::process::id()
     }
 

@@ -1,7 +1,6 @@
 //! The thread that walks the order ahead of the decoders, and starts the fetches that they will need.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use feedline_order::{Draw, Piece, Row};
@@ -58,34 +57,41 @@ impl<'a> Planner<'a> {
     }
 
     fn fetch(&mut self, draw: Draw, piece: &Piece) -> Result<Arc<Fetched>> {
-        let Self { job, fetcher, open, stretches } = self;
-        let (part, stretch) = (&job.data.parts[draw.source], stretches[draw.source]);
-        let first = stretch.map_or(piece.id(), |len| draw.sample - draw.sample % len);
-        let key = (draw.source, first);
-        let fetched = match (open.entry(key), stretch) {
-            (Entry::Occupied(entry), _) => entry.get().clone(),
-            (Entry::Vacant(entry), None) => {
-                job.cancel.check()?;
-                let samples = piece.remaining().map(|item| job.order.sample(draw.source, item));
-                entry.insert(Arc::new(fetcher.start(part, samples, &job.files)?)).clone()
-            }
-            (Entry::Vacant(entry), Some(len)) => {
-                job.cancel.check()?;
-                let kept =
-                    lock(&job.warm.resident).get(&key).filter(|fetched| fetched.has_arrived()).cloned();
-                let fetched = match kept {
-                    Some(fetched) => fetched,
+        let stretch = self.stretches[draw.source];
+        let key = (draw.source, stretch.map_or(piece.id(), |len| draw.sample - draw.sample % len));
+        let fetched = match self.open.get(&key) {
+            Some(fetched) => fetched.clone(),
+            None => {
+                self.job.cancel.check()?;
+                let fetched = match stretch {
+                    Some(len) => self.resident(key, len)?,
                     None => {
-                        Arc::new(fetcher.start(part, first..(first + len).min(part.len()), &job.files)?)
+                        let samples = piece.remaining().map(|item| self.job.order.sample(draw.source, item));
+                        self.start(draw.source, samples)?
                     }
                 };
-                lock(&job.warm.resident).insert(key, fetched.clone());
-                entry.insert(fetched).clone()
+                self.open.insert(key, fetched.clone());
+                fetched
             }
         };
         if piece.is_spent() && stretch.is_none() {
-            open.remove(&key);
+            self.open.remove(&key);
         }
         Ok(fetched)
+    }
+
+    /// A stretch of small data: as an earlier pass left it, or else fetched now and kept for later ones.
+    fn resident(&self, key @ (source, first): (usize, u64), len: u64) -> Result<Arc<Fetched>> {
+        let resident = &self.job.warm.resident;
+        if let Some(kept) = lock(resident).get(&key).filter(|fetched| fetched.has_arrived()) {
+            return Ok(kept.clone());
+        }
+        let fetched = self.start(source, first..(first + len).min(self.job.data.parts[source].len()))?;
+        lock(resident).insert(key, fetched.clone());
+        Ok(fetched)
+    }
+
+    fn start(&self, source: usize, samples: impl Iterator<Item = u64>) -> Result<Arc<Fetched>> {
+        self.fetcher.start(&self.job.data.parts[source], samples, &self.job.files).map(Arc::new)
     }
 }
