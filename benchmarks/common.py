@@ -4,6 +4,7 @@ import argparse
 import math
 import multiprocessing
 import os
+import statistics
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -44,9 +45,9 @@ class Bench:
         return writer.shards
 
 
-def recipe_loader(shards: list[str], options: dict[str, Any], batch_size: int = 64, **more: Any) -> fl.Loader:
+def recipe_loader(source: Any, options: dict[str, Any], batch_size: int = 64, **more: Any) -> fl.Loader:
     image = fl.Image("jpg", [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)])
-    data = fl.Dataset(shards, (image, fl.Int("cls")), storage_options=options)
+    data = fl.Dataset(source, (image, fl.Int("cls")), storage_options=options)
     return fl.Loader(data, batch_size, shuffle=True, threads=2, **more)
 
 
@@ -57,3 +58,23 @@ def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result
 
 def report(what: str, value: str, target: str, met: bool) -> None:
     print(f"{what}: {value} (target: {target}; {'met' if met else 'MISSED'})", flush=True)
+
+
+def take_turns(
+    bench: Bench, rate: Callable[..., float], entries: dict[str, tuple[Any, ...]], unit: str
+) -> dict[str, list[float]]:
+    """Each entry's rate in each round, from a fresh process. Machines drift, so the order alternates."""
+    rates: dict[str, list[float]] = {name: [] for name in entries}
+    for number in range(bench.options.rounds):
+        for name in list(entries)[:: -1 if number % 2 else 1]:
+            rates[name].append(in_fresh_process(rate, *entries[name]))
+    for name, found in rates.items():
+        print(f"{name}: {statistics.median(found):,.1f} {unit}", flush=True)
+    return rates
+
+
+def compare(rates: dict[str, list[float]], ours: str, theirs: str, target: float) -> None:
+    ratios = [mine / other for mine, other in zip(rates[ours], rates[theirs], strict=True)]
+    ratio = statistics.median(ratios)
+    value = f"{ratio:.2f}x (rounds from {min(ratios):.2f} to {max(ratios):.2f})"
+    report(f"{ours} against {theirs}", value, f"{target}x", ratio >= target)

@@ -6,16 +6,23 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import growth
 import learning
 import memory
 import mixing
+import records
 import s3_server
 import scale
+import sources
 import speed
 from common import Bench
 
 BENCHMARKS = {
     "speed": speed.run,
+    "sources": sources.run,
+    "records": records.run,
+    "indexing": records.indexing,
+    "growth": growth.run,
     "accuracy": accuracy.run,
     "memory": memory.run,
     "mixing": mixing.run,
@@ -23,7 +30,7 @@ BENCHMARKS = {
     "scale": scale.run,
     "order": scale.order_alone,
 }
-NEED_PHOTOS = {"speed", "accuracy", "memory", "mixing"}
+NEED_PHOTOS = {"speed", "sources", "indexing", "accuracy", "memory", "mixing"}
 
 
 def main() -> None:

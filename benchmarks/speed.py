@@ -12,7 +12,7 @@ from typing import Any
 
 import contenders
 import feedline as fl
-from common import MIB, Bench, in_fresh_process, report
+from common import MIB, Bench, compare, in_fresh_process
 
 TARGETS = {"dali": 1.3, "webdataset": 2.5}
 
@@ -56,10 +56,6 @@ def run(bench: Bench) -> None:
     for label, done in turns.items():
         rate, mean, spread = map(statistics.median, zip(*done, strict=True))
         print(f"{label}: {rate:.0f} images/s over {samples}; output mean {mean:.3f}, deviation {spread:.3f}")
+    rates = {label: [rate for rate, _, _ in done] for label, done in turns.items()}
     for label in [label for label, (name, _) in entries.items() if name != "feedline"]:
-        ratios = [ours[0] / theirs[0] for ours, theirs in zip(turns["feedline"], turns[label], strict=True)]
-        ratio = statistics.median(ratios)
-        value = f"{ratio:.2f}x (rounds from {min(ratios):.2f} to {max(ratios):.2f})"
-        report(
-            f"feedline against {label}", value, f"{TARGETS.get(label, 1)}x", ratio >= TARGETS.get(label, 1)
-        )
+        compare(rates, "feedline", label, TARGETS.get(label, 1))

@@ -57,6 +57,12 @@ class Server:
     def options(self) -> dict[str, Any]:
         return {"endpoint_url": f"http://127.0.0.1:{self.port}", "key": KEY, "secret": SECRET}
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """The same for the command line."""
+        variables = {"endpoint_url": "ENDPOINT_URL", "key": "ACCESS_KEY_ID", "secret": "SECRET_ACCESS_KEY"}
+        return {f"AWS_{variable}": self.options[name] for name, variable in variables.items()}
+
     def client(self) -> Any:
         return boto3.client(
             "s3",

@@ -1,12 +1,14 @@
+import itertools
 import os
 import uuid
 from pathlib import Path
 
 import pytest
 
+import feedline as fl
 import s3_proxy
 import s3_server
-from support import numbered, write_shards
+from support import numbered, write_shards, write_tar
 
 s3_server.isolate()
 
@@ -65,3 +67,17 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public test data is absent: set FEEDLINE_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    """Makes a dataset of one image field, HWC unless it is told otherwise, from encoded files."""
+    count = itertools.count()
+
+    def make(files, transforms=(), **options):
+        path = write_tar(
+            tmp_path / f"{next(count)}.tar", [(f"{at}.jpg", file) for at, file in enumerate(files)]
+        )
+        return fl.Dataset(path, (fl.Image("jpg", transforms, **{"layout": "HWC"} | options),))
+
+    return make

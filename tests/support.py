@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tarfile
 import textwrap
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,16 @@ def encode(image, kind="JPEG", **options):
     return out.getvalue()
 
 
+def opened(file, mode="RGB"):
+    return Image.open(io.BytesIO(file)).convert(mode)
+
+
+def difference(ours, theirs):
+    theirs = np.atleast_3d(theirs)
+    assert ours.shape == theirs.shape
+    return np.abs(ours.astype(float) - theirs)
+
+
 def numbered(count, first=0):
     return [
         {"__key__": f"{n:05d}", "cls": str(n).encode(), "jpg": encode(picture(24 + n % 17, 20 + n % 13, n))}
@@ -48,6 +59,46 @@ def write_tar(path, files, mode="w", **options):
             info.size = len(content)
             tar.addfile(info, io.BytesIO(content))
     return path
+
+
+def write_folder(folder, files):
+    for name, content in files:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def write_zip(path, files, compression=zipfile.ZIP_STORED):
+    """`files` are pairs of a name, or a ZipInfo, and the content."""
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, content in files:
+            archive.writestr(name, content)
+    return path
+
+
+def idx(array):
+    return (
+        bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.astype("u1").tobytes()
+    )
+
+
+def npy(array):
+    out = io.BytesIO()
+    np.save(out, array)
+    return out.getvalue()
+
+
+def contents(data):
+    return [{name: value for name, value in sample.items() if name != "__url__"} for sample in data]
+
+
+def command(*arguments, status=0, env=None):
+    """Runs the command line, and gives its output and error streams."""
+    return finish(start_command(*arguments, env=env), status)
+
+
+def start_command(*arguments, env=None):
+    return python("from feedline.__main__ import main; sys.exit(main())", *arguments, env=env)
 
 
 def files_of(samples):
@@ -100,7 +151,7 @@ def python(code, *arguments, env=None, **options):
 def finish(process, status=0):
     """The process's output and error streams. The time-out only keeps a hang from stopping the suite."""
     try:
-        out, err = process.communicate(timeout=300)
+        out, err = process.communicate(timeout=120)
     finally:
         process.kill()
     assert process.returncode == status, err

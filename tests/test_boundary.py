@@ -220,7 +220,7 @@ def test_6_decoding_goes_on_while_python_holds_the_gil(shards):
         sys.setswitchinterval(9999)
         next(batches)
         # Neither this sleep nor stats() lets go of the GIL.
-        while loader.stats()["reads"] < 2 * 91:
+        while loader.stats()["reads"] < 91:
             ctypes.PyDLL(None).usleep(1000)
         print(loader.stats()["batches"])
     """

@@ -1,42 +1,16 @@
-"""Pixels, against Pillow and torchvision."""
+"""Decoding, against Pillow."""
 
 import io
 import itertools
 
 import numpy as np
 import pytest
-import torch
 import torchvision.transforms as V
 from PIL import Image, ImageOps
 
 import feedline as fl
 from feedline import transforms as T
-from support import encode, picture, write_tar
-
-MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-
-
-@pytest.fixture
-def dataset(tmp_path):
-    count = itertools.count()
-
-    def make(files, transforms=(), **options):
-        path = write_tar(
-            tmp_path / f"{next(count)}.tar", [(f"{at}.jpg", file) for at, file in enumerate(files)]
-        )
-        return fl.Dataset(path, (fl.Image("jpg", transforms, **{"layout": "HWC"} | options),))
-
-    return make
-
-
-def opened(file, mode="RGB"):
-    return Image.open(io.BytesIO(file)).convert(mode)
-
-
-def difference(ours, theirs):
-    theirs = np.atleast_3d(theirs)
-    assert ours.shape == theirs.shape
-    return np.abs(ours.astype(float) - theirs)
+from support import difference, encode, opened, picture
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L", "RGBA"])
@@ -124,99 +98,6 @@ def test_exif_is_applied_only_on_request(dataset, kind, orientation):
     )
 
 
-CHAINS = [
-    [("Resize", 24)],
-    [("Resize", [24])],
-    [("Resize", (50, 17))],
-    [("Resize", 200)],
-    [("Resize", 30, V.InterpolationMode.BILINEAR, 35)],
-    *(
-        [("Resize", 41, mode), ("CenterCrop", 30)]
-        for mode in V.InterpolationMode
-        if mode.value != "nearest-exact"
-    ),
-    [("CenterCrop", 20)],
-    [("CenterCrop", (21, 150))],
-    [("RandomHorizontalFlip", 1.0), ("CenterCrop", (200, 21))],
-    [("RandomHorizontalFlip", 1.0), ("CenterCrop", (21, 200))],
-    [
-        ("Resize", 32),
-        ("RandomHorizontalFlip", 1.0),
-        ("CenterCrop", 27),
-        ("Resize", 40),
-        ("CenterCrop", 45),
-        ("CenterCrop", 42),
-    ],
-    [("CenterCrop", 40), ("Resize", 16), ("RandomHorizontalFlip", 1.0), ("RandomHorizontalFlip", 1.0)],
-    [("RandomResizedCrop", (20, 30), (2.0, 3.0))],
-]
-
-
-@pytest.mark.parametrize("chain", CHAINS, ids=str)
-@pytest.mark.parametrize("mode", ["RGB", "L"])
-def test_transforms_mean_what_torchvisions_do(dataset, chain, mode):
-    files = [encode(picture(*size)) for size in [(97, 64), (63, 110), (71, 71)]]
-    ours, theirs = ([getattr(module, name)(*arguments) for name, *arguments in chain] for module in (T, V))
-    for file, (image,) in zip(files, dataset(files, ours, mode=mode), strict=True):
-        assert difference(image, V.Compose(theirs)(opened(file, mode))).mean() < 0.5
-
-
-def test_antialias_can_be_turned_off(dataset):
-    file = encode(picture(150, 130), "PNG")
-    theirs = V.Resize(30, antialias=False)(V.ToTensor()(opened(file))).permute(1, 2, 0) * 255
-    assert difference(dataset([file], [T.Resize(30, antialias=False)])[0][0], theirs).mean() < 0.5
-    assert difference(dataset([file], [T.Resize(30)])[0][0], theirs).mean() > 2
-
-
-@pytest.mark.parametrize("layout", ["CHW", "HWC"])
-def test_floats_are_torchvisions(dataset, layout):
-    file = encode(picture(37, 21))
-
-    def ours(*transforms):
-        image = torch.from_numpy(dataset([file], transforms, layout=layout)[0][0])
-        return image if layout == "CHW" else image.permute(2, 0, 1)
-
-    scaled = V.ToTensor()(opened(file))
-    normalised = V.Normalize(MEAN, STD)(scaled)
-    assert torch.equal(ours(), V.PILToTensor()(opened(file)))
-    assert torch.equal(ours(T.ToTensor()), scaled)
-    torch.testing.assert_close(ours(T.Normalize(MEAN, STD)), normalised)
-    torch.testing.assert_close(
-        ours(T.ToTensor(), T.Normalize(torch.tensor(MEAN), STD), T.RandomHorizontalFlip(1)),
-        normalised.flip(2),
-    )
-    torch.testing.assert_close(ours(T.Normalize(MEAN, STD), T.Normalize(1, 2)), (normalised - 1) / 2)
-
-
-def test_random_crops_have_torchvisions_distribution(dataset):
-    # Each pixel holds its own coordinates, so an enlarged crop shows its edges.
-    x, y = np.meshgrid(np.arange(120), np.arange(90))
-    image = Image.fromarray(np.dstack([x, y, x]).astype(np.uint8))
-    data = dataset(
-        [encode(image, "PNG")] * 4000,
-        [T.RandomResizedCrop(120, interpolation="nearest"), T.RandomHorizontalFlip(0.3)],
-    )
-    corners = np.concatenate([batch[:, [0, -1], [0, -1], :2] for (batch,) in fl.Loader(data, 500)]).astype(
-        int
-    )
-    ours = np.hstack([corners.min(1), np.ptp(corners, axis=1) + 1])
-    torch.manual_seed(0)
-    theirs = np.array(
-        [V.RandomResizedCrop.get_params(image, (0.08, 1), (3 / 4, 4 / 3)) for _ in range(4000)]
-    )[:, [1, 0, 3, 2]]
-    quantiles = [0.1, 0.3, 0.5, 0.7, 0.9]
-    np.testing.assert_allclose(np.quantile(ours, quantiles, 0), np.quantile(theirs, quantiles, 0), atol=3)
-    assert (corners[:, 0, 0] > corners[:, 1, 0]).mean() == pytest.approx(0.3, abs=0.03)
-
-
-def test_a_mask_shares_its_pictures_crop_and_a_second_view_does_not(tmp_path):
-    file, crop = encode(picture(64, 64), "PNG"), [T.RandomResizedCrop(16), T.RandomHorizontalFlip()]
-    path = write_tar(tmp_path / "a.tar", [("a.png", file), ("a.mask.png", file)])
-    first, mask, second = fl.Dataset(path, [fl.Image(name, crop) for name in ("png", "mask.png", "png")])[0]
-    assert np.array_equal(first, mask)
-    assert not np.array_equal(first, second)
-
-
 @pytest.mark.parametrize(
     ("kind", "options"),
     [("JPEG", {}), ("JPEG", {"progressive": True}), ("JPEG", {"restart_marker_rows": 1}), ("PNG", {})],
@@ -246,28 +127,6 @@ def test_images_of_two_sizes_are_both_named(dataset):
         list(fl.Loader(data, 2, threads=1, on_error="skip"))
 
 
-@pytest.mark.parametrize(
-    ("make", "message"),
-    [
-        (lambda: T.Resize(0), "size"),
-        (lambda: T.Resize((1, 2, 3)), "height, width"),
-        (lambda: T.Resize("big"), "size"),
-        (lambda: T.Resize(10, max_size=10), "max_size"),
-        (lambda: T.Resize(10, "cubic"), "interpolation"),
-        (lambda: T.RandomResizedCrop(8, scale=(1, 0.5)), "scale"),
-        (lambda: T.RandomHorizontalFlip(2), "0..1"),
-        (lambda: T.Normalize(0, 0), "std"),
-        (lambda: T.Normalize(float("nan"), 1), "finite"),
-        (lambda: fl.Image("jpg", [T.Normalize(MEAN, STD)], mode="L"), "3 channels"),
-        (lambda: fl.Image("jpg", [V.ToTensor()]), "feedline.transforms"),
-        (lambda: fl.Image("jpg", layout="NCHW"), "layout"),
-    ],
-)
-def test_wrong_arguments_are_refused_at_once(make, message):
-    with pytest.raises(fl.ArgumentError, match=message):
-        make()
-
-
 def test_the_evaluation_recipe_is_within_a_level_on_every_photo(dataset, public_data):
     files = [path.read_bytes() for path in sorted((public_data / "photos").iterdir())]
     recipe = V.Compose([V.Resize(256), V.CenterCrop(224)])
@@ -287,3 +146,39 @@ def test_other_programs_images(dataset, public_data):
             (np.asarray(image) >> 8)[..., None].repeat(3, 2) if image.mode == "I;16" else image.convert("RGB")
         )
         assert difference(ours, theirs).max() == 0, path.name
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "values"),
+    [
+        ("I;16", "PNG", np.arange(0, 60000, 500, np.uint16)),
+        ("I;16", "TIFF", np.arange(0, 60000, 500, np.uint16)),
+        ("I", "PNG", np.arange(0, 60000, 500, np.uint16)),
+        ("I", "TIFF", np.arange(-60000, 60000, 1000, np.int32)),
+        ("F", "TIFF", np.linspace(-1, 1, 120, dtype=np.float32)),
+        ("P", "PNG", np.arange(120, dtype=np.uint8)),
+    ],
+)
+def test_modes_that_keep_values(dataset, mode, kind, values):
+    values = values.reshape(10, 12)
+    (ours,) = dataset([encode(Image.fromarray(values), kind)], [T.RandomHorizontalFlip(1)], mode=mode)[0]
+    assert ours[..., 0].tolist() == values[:, ::-1].tolist()
+    assert ours.dtype == {"I;16": "u2", "I": "i4", "F": "f4", "P": "u1"}[mode]
+
+
+@pytest.mark.parametrize(("kind", "bits"), [("PNG", 8), ("PNG", 2), ("GIF", 8), ("BMP", 8), ("TIFF", 8)])
+def test_a_palette_mask_keeps_its_indices_and_is_never_blended(dataset, kind, bits):
+    mask = picture(40, 30).quantize(4)
+    file = encode(mask, kind, bits=bits, optimize=False)
+    assert np.array_equal(dataset([file], mode="P")[0][0][..., 0], mask)
+    (ours,) = dataset([file], [T.Resize(17), T.Pad(1, 255), T.ToDtype("int64")], mode="P")[0]
+    assert ours.dtype == np.int64
+    assert np.array_equal(ours[..., 0], np.pad(V.Resize(17)(mask), 1, constant_values=255))
+    assert difference(dataset([file])[0][0], mask.convert("RGB")).max() == 0
+
+
+def test_a_mode_that_would_lose_values_is_refused(dataset):
+    depth = encode(Image.fromarray(np.full((2, 2), 300, np.uint16)), "PNG")
+    for file in (depth, encode(picture(4, 4), "PNG")):
+        with pytest.raises(fl.DataError, match="mode"):
+            dataset([file], mode="P")[0]

@@ -68,7 +68,7 @@ def test_a_label_may_be_written_loosely(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(b"", "not a whole"), (b"cat", "not a whole"), (b"3.5", "not a whole"), (b"128", "not fit in int8")],
+    [(b"", "not a number"), (b"cat", "not a number"), (b"3.5", "not a whole"), (b"128", "not fit in int8")],
 )
 def test_a_bad_label_is_named(tmp_path, text, message):
     data = fl.Dataset(write_tar(tmp_path / "a.tar", [("k.cls", text)]), (fl.Int("cls", dtype=np.int8),))
@@ -178,5 +178,5 @@ def test_stats_count_what_was_handed_out(shards):
     loader = fl.Loader(fl.Dataset(shards, training_fields()), 8)
     assert len(labels(loader)) == 100
     stats = loader.stats()
-    assert (stats["batches"], stats["samples"], stats["skipped"], stats["reads"]) == (13, 100, 0, 200)
+    assert (stats["batches"], stats["samples"], stats["skipped"], stats["reads"]) == (13, 100, 0, 100)
     assert min(stats["decode_seconds"], stats["read_seconds"], stats["wait_seconds"]) > 0

@@ -3,15 +3,18 @@
 import io
 import json
 import os
+import subprocess
 import tarfile
 
+import cbor2
 import numpy as np
 import pytest
+import torch
 import webdataset
 from PIL import Image
 
 import feedline as fl
-from support import finish, picture, python
+from support import contents, finish, numbered, picture, python
 
 
 def test_values_are_encoded_by_extension_and_webdataset_reads_them(tmp_path):
@@ -58,15 +61,15 @@ def test_shards_roll_over(tmp_path, limits, counts):
 
 @pytest.mark.parametrize("size", [10, 3 << 20])
 def test_shards_in_a_bucket_open_with_no_scan(proxy, size):
-    contents = [os.urandom(size) for _ in range(7)]
+    bodies = [os.urandom(size) for _ in range(7)]
     with fl.ShardWriter(
         f"s3://data/written-{size}/%02d.tar", maxcount=6, storage_options=proxy.options
     ) as writer:
-        for number, content in enumerate(contents):
+        for number, content in enumerate(bodies):
             writer.write({"__key__": str(number), "bin": content})
     data = fl.Dataset(f"s3://data/written-{size}/", storage_options=proxy.options)
     assert not proxy.take_shard_reads()
-    assert [sample["bin"] for sample in data] == contents
+    assert [sample["bin"] for sample in data] == bodies
 
 
 def test_an_exception_publishes_no_partial_shard(tmp_path):
@@ -127,8 +130,8 @@ def test_a_failed_upload_leaves_nothing_and_can_be_tried_again(s3, proxy):
         ({"__key__": "README", "md": ""}, "read back"),
         ({"__key__": "../b", "cls": 1}, "relative path"),
         ({"__key__": "b", "cls": 1, "CLS": 2}, "two members"),
-        ({"__key__": "b", "cls": 1, "pkl": object()}, "Pass bytes"),
-        ({"__key__": "b", "jpg": np.zeros((4, 4))}, "uint8"),
+        ({"__key__": "b", "cls": 1, "bin": object()}, "Pass bytes"),
+        ({"__key__": "b", "jpg": np.full((4, 4), 255.0)}, "uint8"),
     ],
 )
 def test_a_refused_sample_leaves_no_trace(tmp_path, sample, message):
@@ -141,8 +144,121 @@ def test_a_refused_sample_leaves_no_trace(tmp_path, sample, message):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "message"), [("a.tar", "%06d"), ("%d-%d.tar", "%06d"), ("%d.tar.gz", "uncompressed")]
+    ("pattern", "message"), [("a.tar", "%06d"), ("%d-%d.tar", "%06d"), ("%d.tar.xz", "read back")]
 )
 def test_a_wrong_pattern_is_explained(tmp_path, pattern, message):
     with pytest.raises(fl.ArgumentError, match=message):
         fl.ShardWriter(tmp_path / pattern)
+
+
+def write(pattern, samples, writer=fl.ShardWriter, **options):
+    with writer(str(pattern), **options) as shards:
+        for sample in samples:
+            shards.write(sample)
+    return shards
+
+
+RICH = {
+    "__key__": "a",
+    "_note": "left out",
+    "cls2": 7,
+    "jsn": [1],
+    "mp": {"a": [1, "b"]},
+    "pyd": {1, 2},
+    "pth": torch.arange(3),
+    "npz": {"x": np.arange(3)},
+    "ten": [np.eye(3, dtype="f4"), np.arange(70, dtype="i2")],
+    "text.gz": "packed",
+    "npy.gz": np.arange(2),
+    "png": np.full((2, 2, 3), 0.2),
+    "ppm": np.full((2, 2, 3), 9, np.uint8),
+    "tiff": picture(3, 3),
+}
+
+
+def test_webdataset_decodes_what_each_encoder_wrote(tmp_path):
+    shards = write(tmp_path / "%d.tar", [RICH]).shards
+    (theirs,) = webdataset.WebDataset(shards, shardshuffle=False).decode("rgb8")
+    assert "_note" not in theirs
+    other = write(tmp_path / "cbor-%d.tar", [{"__key__": "a", "cbor": {"a": 1.5}}]).shards
+    assert cbor2.loads(fl.Dataset(other)[0]["cbor"]) == {"a": 1.5}
+    expected = RICH | {"png": np.full((2, 2, 3), 51), "pth": [0, 1, 2], "tiff": np.asarray(RICH["tiff"])}
+    decoded = theirs | {"pth": theirs["pth"].tolist(), "npz": dict(theirs["npz"])}
+    for name in expected.keys() - {"_note"}:
+        np.testing.assert_equal(decoded[name], expected[name], err_msg=name)
+
+
+@pytest.mark.parametrize("ending", ["tar", "tar.gz", "tar.zst"])
+def test_the_same_input_gives_the_same_bytes_at_any_time_and_place(tmp_path, ending):
+    code = "import time, test_writer as t; time.time = lambda: 2e9; t.write(sys.argv[1], [t.RICH])"
+    finish(python(code, tmp_path / f"other-%d.{ending}"))
+    write(tmp_path / f"%d.{ending}", [RICH])
+    assert (tmp_path / f"0.{ending}").read_bytes() == (tmp_path / f"other-0.{ending}").read_bytes()
+    assert fl.Dataset(tmp_path / f"0.{ending}", [fl.Text("text.gz")])[0] == ("packed",)
+
+
+@pytest.mark.parametrize("ending", ["tar", "tgz"])
+def test_gnu_tar_and_webdataset_read_ours_and_the_reverse(tmp_path, ending):
+    samples = [{**one, "__key__": f"{'长' * 40}/{one['__key__']}"} for one in numbered(5)]
+    (shard,) = write(tmp_path / f"ours-%d.{ending}", samples).shards
+    assert [one["jpg"] for one in webdataset.WebDataset(shard, shardshuffle=False)] == [
+        one["jpg"] for one in samples
+    ]
+    (tmp_path / "out").mkdir()
+    for arguments in (["xf", shard], ["caf", tmp_path / f"gnu.{ending}", "."]):
+        assert (
+            subprocess.run(["tar", *arguments], cwd=tmp_path / "out", capture_output=True, check=True).stderr
+            == b""
+        )
+    assert sorted(contents(fl.Dataset(tmp_path / f"gnu.{ending}")), key=lambda one: one["__key__"]) == samples
+    write(tmp_path / f"theirs-%d.{ending}", samples, webdataset.ShardWriter, maxcount=2)
+    assert contents(fl.Dataset(tmp_path / "theirs-*")) == samples
+
+
+def test_webdatasets_arguments(tmp_path, capsys):
+    seen, owner = [], {"user": "u", "group": "g", "mode": 0o444, "mtime": 5.5}
+    options = {
+        "compress": True,
+        "keep_meta": True,
+        "encoder": {"rev": lambda list: bytes(list[::-1])},
+        **owner,
+    }
+    with fl.ShardWriter(f"{tmp_path}/%d.tar", 2, 3e9, seen.append, 4, 1, **options) as writer:
+        for key in "abc":
+            writer.write({"__key__": key, "_m": "x", "rev": [1, 2]})
+        assert (writer.total, writer.count, writer.size, writer.fname) == (3, 1, 3, f"{tmp_path}/5.tar")
+        writer.next_stream()
+        writer.write({"__key__": "d", "cls": 1})
+    assert seen == writer.shards == [f"{tmp_path}/{number}.tar" for number in (4, 5, 6)]
+    assert capsys.readouterr().out.count(".tar\n") == 3
+    with tarfile.open(seen[1], "r:gz") as tar:
+        assert [(m.name, m.uname, m.gname, m.mode, m.mtime) for m in tar] == [
+            (n, "u", "g", 0o444, 5) for n in ("c._m", "c.rev")
+        ]
+        assert tar.extractfile("c.rev").read() == b"\2\1"
+    with pytest.raises(fl.ArgumentTypeError, match="Pass bytes"):
+        write(tmp_path / "%d.tar", [{"__key__": "a", "json": {}}], encoder=False)
+
+
+def test_an_opener_gets_whole_shards(tmp_path):
+    writer = write(
+        "x://%d.tar", numbered(3), maxcount=2, opener=lambda name: (tmp_path / name[4:]).open("wb")
+    )
+    assert writer.shards == ["x://0.tar", "x://1.tar"]
+    assert contents(fl.Dataset(tmp_path)) == numbered(3)
+
+
+def test_a_killed_writer_leaves_no_half_shard(tmp_path):
+    code = """
+        import os
+        writer = fl.ShardWriter(sys.argv[1] + "/%d.tar", maxcount=3)
+        for number in range(5):
+            writer.write({"__key__": str(number), "bin": bytes(2 << 20)})
+        os.kill(os.getpid(), 9)
+    """
+    finish(python(code, tmp_path), -9)
+    assert sorted(name for name in os.listdir(tmp_path) if not name.startswith(".")) == [
+        "0.tar",
+        "0.tar.flidx",
+    ]
+    assert len(fl.Dataset(tmp_path)) == 3

@@ -1,4 +1,4 @@
-"""Feeds training jobs from tar shards on disk or S3: fast, and in one exact order."""
+"""Feeds training jobs from tar shards, zips, folders and label lists: fast, and in one exact order."""
 
 from feedline import transforms
 from feedline._dataset import Dataset, Shard, mix
@@ -18,7 +18,7 @@ from feedline._errors import (
     StorageError,
     UnavailableError,
 )
-from feedline._fields import Bytes, Field, Image, Int, Key, Valid
+from feedline._fields import Array, Bytes, Field, Float, Image, Int, Json, Key, Pickle, Text, Valid
 from feedline._loader import Loader, Skipped
 from feedline._native import VERSION as _VERSION
 from feedline._writer import ShardWriter
@@ -29,6 +29,7 @@ __all__ = [
     "AccessError",
     "ArgumentError",
     "ArgumentTypeError",
+    "Array",
     "Bytes",
     "ClosedError",
     "DataError",
@@ -36,19 +37,23 @@ __all__ = [
     "Dataset",
     "Error",
     "Field",
+    "Float",
     "Image",
     "Int",
     "InternalError",
+    "Json",
     "Key",
     "Loader",
     "MissingFieldError",
     "NotFoundError",
     "OutOfRangeError",
+    "Pickle",
     "Shard",
     "ShardWriter",
     "Skipped",
     "StateError",
     "StorageError",
+    "Text",
     "UnavailableError",
     "Valid",
     "mix",

@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from feedline._errors import ArgumentError, ArgumentTypeError
 
 PathLike = str | os.PathLike[str]
@@ -48,6 +50,15 @@ def choice(name: str, value: Any, *choices: str) -> str:
     return value
 
 
+def dtype(value: Any, *choices: str) -> str:
+    """Takes NumPy's and torch's types, and their names."""
+    try:
+        name = np.dtype(value).name
+    except TypeError:
+        name = str(value).removeprefix("torch.")
+    return choice("dtype", name, *choices)
+
+
 def text(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise ArgumentTypeError(f"{name} must be a string, not {value!r}")
@@ -60,6 +71,25 @@ def text(name: str, value: Any) -> str:
 
 def path(name: str, value: Any) -> str:
     return text(name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+def paths(name: str, values: Any) -> list[str]:
+    """One path counts as a list of one."""
+    if isinstance(values, set | frozenset):
+        raise ArgumentTypeError(f"a set has another order in each process. Pass sorted({name})")
+    several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
+    return [path(name, one) for one in (values if several else [values])]
+
+
+def labels(name: str, values: Any) -> list[str] | None:
+    """Names or numbers, as text."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if values is None:
+        return None
+    if isinstance(values, str | bytes | set | frozenset | Mapping) or not isinstance(values, Iterable):
+        raise ArgumentTypeError(f"{name} must be a list of names or numbers, not a {type(values).__name__}")
+    plain = (one.tolist() if hasattr(one, "tolist") else one for one in values)
+    return [str(one + 0) if isinstance(one, int | float) else text(f"each of {name}", one) for one in plain]
 
 
 def storage_json(options: Mapping[str, Any] | None) -> str:

@@ -9,8 +9,9 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from feedline import _arguments, _native
+from feedline import _arguments, _held, _native
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, DataWarning, OutOfRangeError
+from feedline._fields import Key
 from feedline._schema import Fields, Schema, blame, columns_of, row_of
 
 _MOST_WARNINGS = 5
@@ -18,26 +19,47 @@ _MOST_WARNINGS = 5
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Shard:
-    """What a shard holds."""
+    """What one source holds."""
 
     url: str
+    #: "tar", "zip", "folder", "list", "files", "idx", "cifar", "arrays" or "sequence".
+    kind: str
     samples: int
     #: Files that belong to no sample, such as a README or `.DS_Store`.
     ignored: int
+    #: The first few of them.
+    ignored_names: list[str]
     warnings: list[str]
 
 
-class Dataset:
-    """WebDataset tar shards, read in place. They are indexed on first open, and the index is kept.
+class _Png(bytes):
+    """Shows itself in a notebook."""
 
-    `source` is a path or an s3:// URL (of a shard or a folder), a brace pattern, a glob, or a list of
-    them. A dict of `fields` gives dicts and a tuple gives tuples. With none, a sample is `__key__`,
-    `__url__` and the bytes of each member.
+    def _repr_png_(self) -> bytes:
+        return bytes(self)
+
+
+def _options(classes: Any, **texts: str | None) -> str:
+    given = {name: _arguments.text(name, text) for name, text in texts.items() if text is not None}
+    return json.dumps({"classes": _arguments.labels("classes", classes), **given})
+
+
+class Dataset:
+    """Samples, read in place: tar shards, zips, class folders, label lists, IDX or CIFAR files.
+
+    Args:
+        source: A path or URL, a brace pattern, a glob, or a list of them. Its kind is recognised.
+        fields: A dict of them gives dicts, and a tuple gives tuples. With none, a sample is `__key__`,
+            `__url__` and the bytes of each member.
+        classes: The names of the classes, in the order of their numbers. By default those found, sorted.
+        label: The column of a label list that holds the label, if its heading does not tell.
+        encoding: Of a label list or of a zip's names, if it is not detected rightly.
     """
 
     _engine: _native.Dataset
     #: One for each dataset of a mix.
     _schemas: tuple[Schema, ...]
+    _classes: list[str] | None = None
 
     def __init__(
         self,
@@ -46,25 +68,87 @@ class Dataset:
         *,
         storage_options: Mapping[str, Any] | None = None,
         cache: None = None,
+        classes: Iterable[str] | None = None,
+        label: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         if cache is not None:
             raise ArgumentError(
                 "cache= must be None: data is not cached. FEEDLINE_CACHE sets where indexes are kept"
             )
-        if isinstance(source, set | frozenset):
-            raise ArgumentTypeError("a set of sources has another order in each process. Pass sorted(source)")
-        several = isinstance(source, Iterable) and not isinstance(source, str | bytes)
-        given: Any = source if several else [source]
-        sources = [_arguments.path("source", one) for one in given]
         self._schemas = (Schema.of(fields),)
         self._engine = _native.Dataset.open(
-            sources, self._schemas[0].to_json(), _arguments.storage_json(storage_options)
+            _arguments.paths("source", source),
+            self._schemas[0].to_json(),
+            _options(classes, label=label, encoding=encoding),
+            _arguments.storage_json(storage_options),
         )
+        self._warn()
+
+    @staticmethod
+    def from_files(
+        paths: Iterable[_arguments.PathLike],
+        labels: Iterable[Any] | None = None,
+        fields: Fields = None,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+        classes: Iterable[str] | None = None,
+    ) -> "Dataset":
+        """One sample for each path or URL, in that order. A label, a number or a class's name, is `cls`."""
+        schema = Schema.of(fields)
+        engine = _native.Dataset.from_files(
+            _arguments.paths("paths", paths),
+            _arguments.labels("labels", labels),
+            schema.to_json(),
+            _options(classes),
+            _arguments.storage_json(storage_options),
+        )
+        made = Dataset._of(engine, [schema])
+        made._warn()
+        return made
+
+    @staticmethod
+    def from_arrays(
+        columns: Mapping[str, Any] | Sequence[Any],
+        fields: Fields = None,
+        *,
+        classes: Iterable[str] | None = None,
+    ) -> "Dataset":
+        """Arrays or lists, each with a row for every sample.
+
+        The keys of a dict are the members' names; a tuple's arrays go to the fields in turn. With no
+        `fields`, the rows come back as they are. An array is copied unless it is read-only, as a
+        memory-mapped one is.
+        """
+        held, own = _held.of_arrays(columns, Schema.of(fields).fields)
+        if fields is None:
+            fields = dict(zip(columns, own, strict=True)) if isinstance(columns, Mapping) else own
+        return Dataset._holding(held, Schema.of(fields), classes)
+
+    @staticmethod
+    def from_sequence(obj: Any, fields: Fields = None, *, classes: Iterable[str] | None = None) -> "Dataset":
+        """Any object with `__len__` and `__getitem__`. It is called on the thread that asks for a batch.
+
+        With `fields`, an item is a dict of members or a tuple with a value for each field, and it is
+        decoded and transformed natively. With none, items are batched as they are.
+        """
+        schema = Schema.of(fields)
+        items = _held.Items(obj, schema.fields)
+        return Dataset._holding(
+            items, schema if fields else Schema((Key(),), None, ((items.item, False),)), classes
+        )
+
+    @staticmethod
+    def _holding(held: Any, schema: Schema, classes: Iterable[str] | None) -> "Dataset":
+        engine = _native.Dataset.from_held(held, schema.to_json(), _options(classes))
+        return Dataset._of(engine, [dataclasses.replace(schema, held=held)])
+
+    def _warn(self) -> None:
         found = self._engine.warnings()
         if len(found) > _MOST_WARNINGS:
             found[_MOST_WARNINGS:] = [f"{len(found) - _MOST_WARNINGS} more warnings are in data.shards"]
         for warning in found:
-            warnings.warn(warning, DataWarning, stacklevel=2)
+            warnings.warn(warning, DataWarning, stacklevel=3)
 
     @staticmethod
     def _of(engine: _native.Dataset, schemas: Iterable[Schema]) -> "Dataset":
@@ -87,7 +171,7 @@ class Dataset:
         batch = self._engine.get(at % len(self))
         values = row_of(columns_of(batch), 0)
         try:
-            return self._schemas[batch.sources()[0]].sample(values)
+            return self._schemas[batch.sources()[0]].sample(values, batch.seeds()[0])
         except Exception as error:
             raise DataError(f"{self._engine.describe(batch, 0)}: {blame(error)}") from error
 
@@ -103,7 +187,27 @@ class Dataset:
         return {**vars(self), "_engine": self._engine.to_recipe()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _engine=_native.Dataset.from_recipe(state["_engine"]))
+        held = [schema.held for schema in state["_schemas"]]
+        vars(self).update(state, _engine=_native.Dataset.from_recipe(state["_engine"], held))
+
+    @property
+    def classes(self) -> list[str]:
+        """The name of each class, by its number. Labels that are only numbers stand for themselves."""
+        if self._classes is None:
+            self._classes = self._engine.classes()
+        return list(self._classes)
+
+    def preview(
+        self, url: _arguments.PathLike | None = None, *, count: int = 36, seed: int = 0, size: int = 160
+    ) -> bytes:
+        """A PNG of `count` samples over their labels, which is also written to `url` if that is given.
+
+        It shows the first image field, transformed but with its normalisation undone, in tiles of `size`
+        pixels. Functions given to `map` are not applied.
+        """
+        target = None if url is None else _arguments.path("url", url)
+        numbers = _arguments.whole("count", count), _arguments.whole("seed", seed)
+        return _Png(self._engine.preview(target, *numbers, _arguments.whole("size", size, bits=32)))
 
     @property
     def shards(self) -> list[Shard]:
@@ -151,12 +255,17 @@ class Dataset:
                 raise OutOfRangeError(f"select: index {index} is outside a dataset of {size} samples")
         return self._of(self._engine.select((chosen.astype(np.int64) % max(size, 1)).tolist()), self._schemas)
 
-    def map(self, fn: Callable[[Any], Any]) -> "Dataset":
-        """Applies `fn` to each decoded sample. It runs in Python, on the thread that asks for the batch."""
+    def map(self, fn: Callable[..., Any], *, rng: bool = False) -> "Dataset":
+        """Applies `fn` to each decoded sample. It runs in Python, on the thread that asks for the batch.
+
+        With `rng=True` it is `fn(sample, rng)`, with a NumPy generator that the seed, the epoch and the
+        sample alone decide.
+        """
         if not callable(fn):
             raise ArgumentTypeError(f"map takes a function of one sample, not {fn!r}")
         return self._of(
-            self._engine, (dataclasses.replace(one, maps=(*one.maps, fn)) for one in self._schemas)
+            self._engine,
+            (dataclasses.replace(one, maps=(*one.maps, (fn, bool(rng)))) for one in self._schemas),
         )
 
 

@@ -1,19 +1,31 @@
 """What to take from each sample. A `member` is a name such as "jpg", with ";" between alternatives."""
 
+import gzip
+import importlib
+import io
 import json
+import pickle
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
 from feedline import _arguments, _native
 from feedline._description import Description
-from feedline._errors import ArgumentTypeError
-from feedline.transforms import Transform
+from feedline._errors import ArgumentError, ArgumentTypeError
+from feedline.transforms import Transform, _specs
+
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_FLOATS = ["float16", "float32", "float64"]
 
 
 class BaseField(Description):
-    _decode: Callable[[bytes], Any] | None = None
+    _decode: Callable[..., Any] | None = None
+    #: Whether `_decode` takes a random generator too.
+    _rng = False
+
+    @property
+    def _member(self) -> str | None:
+        """What it reads, if anything."""
+        return next(iter(self._spec.values()))["member"] or "image" if isinstance(self._spec, dict) else None
 
     def _describe(self, spec: Any) -> None:
         _native.check_field(json.dumps(spec))
@@ -23,8 +35,9 @@ class BaseField(Description):
 class Image(BaseField):
     """A decoded picture: uint8, or float32 once `ToTensor` or `Normalize` is among the transforms.
 
-    With no `member` it is the sample's one image. `mode` is "RGB", "RGBA" or "L", and `layout` is
-    "CHW" or "HWC". `exif=True` turns the picture upright before the transforms.
+    With no `member` it is the sample's one image. `mode` is "RGB", "RGBA" or "L"; or, to keep the stored
+    numbers of a mask or a depth map, "P" (uint8), "I;16" (uint16), "I" (int32) or "F" (float32). `layout`
+    is "CHW" or "HWC". `exif=True` turns the picture upright before the transforms.
     """
 
     def __init__(
@@ -36,15 +49,9 @@ class Image(BaseField):
         layout: str = "CHW",
         exif: bool = False,
     ) -> None:
-        steps: list[Any] = list(transforms) if isinstance(transforms, Iterable) else [transforms]
-        for step in steps:
-            if not isinstance(step, Transform):
-                raise ArgumentTypeError(
-                    f"Image: {step!r} is not from feedline.transforms. Use those, or run it with data.map(fn)"
-                )
         pipeline = {
-            "transforms": [step._spec for step in steps],
-            "mode": _arguments.choice("mode", mode, "RGB", "RGBA", "L"),
+            "transforms": _specs("Image", transforms),
+            "mode": _arguments.choice("mode", mode, "RGB", "RGBA", "L", "P", "I;16", "I", "F"),
             "layout": _arguments.choice("layout", layout, "CHW", "HWC"),
             "exif": bool(exif),
         }
@@ -56,16 +63,61 @@ class Int(BaseField):
     """A whole number that is written as text, such as a class label."""
 
     def __init__(self, member: str = "cls", dtype: Any = "int64") -> None:
-        try:
-            name = np.dtype(dtype).name
-        except TypeError:
-            name = str(dtype).removeprefix("torch.")
-        kinds = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-        spec = {
-            "member": _arguments.text("member", member),
-            "dtype": _arguments.choice("dtype", name, *kinds),
+        kind = _arguments.dtype(dtype, *_INTEGERS)
+        self._describe({"Int": {"member": _arguments.text("member", member), "dtype": kind}})
+
+
+class Float(BaseField):
+    """A number that is written as text, such as a score."""
+
+    def __init__(self, member: str, dtype: Any = "float32") -> None:
+        kind = _arguments.dtype(dtype, *_FLOATS)
+        self._describe({"Float": {"member": _arguments.text("member", member), "dtype": kind}})
+
+
+class Text(BaseField):
+    """A string, from UTF-8 unless `encoding` names another. A batch holds a list of them."""
+
+    def __init__(self, member: str = "txt", encoding: str | None = None) -> None:
+        name = None if encoding is None else _arguments.text("encoding", encoding)
+        self._describe({"Text": {"member": _arguments.text("member", member), "encoding": name}})
+
+
+class Json(BaseField):
+    """What `json.loads` would give. A batch holds a list of them."""
+
+    def __init__(self, member: str = "json") -> None:
+        self._describe({"Json": {"member": _arguments.text("member", member)}})
+
+
+class Array(BaseField):
+    """An npy file, or numbers in text with commas, semicolons or spaces between.
+
+    `dtype` is by default the npy file's own, and float32 for text. For arrays that differ in their first
+    axis, give a `length`: shorter ones are filled with `pad`, and longer ones are an error unless
+    `truncate` is set.
+    """
+
+    def __init__(
+        self,
+        member: str = "npy",
+        dtype: Any = None,
+        *,
+        length: int | None = None,
+        pad: float = 0,
+        truncate: bool = False,
+    ) -> None:
+        if truncate and length is None:
+            raise ArgumentError("Array: truncate=True needs a length")
+        # NaN and the infinities are common paddings.
+        padding = float(pad) if isinstance(pad, float) else _arguments.numbers("pad", pad, 1)[0]
+        options = {
+            "dtype": None if dtype is None else _arguments.dtype(dtype, "bool", *_INTEGERS, *_FLOATS),
+            "length": None if length is None else _arguments.whole("length", length, 1, 32),
+            "pad": repr(padding),
+            "truncate": bool(truncate),
         }
-        self._describe({"Int": spec})
+        self._describe({"Array": {"member": _arguments.text("member", member), "options": options}})
 
 
 class Bytes(BaseField):
@@ -76,13 +128,31 @@ class Bytes(BaseField):
 
 
 class Field(BaseField):
-    """`decode(bytes)` of the member. A batch stacks numbers and arrays, and lists the rest."""
+    """`decode(bytes)` of the member. A batch stacks numbers and arrays, and lists the rest.
 
-    def __init__(self, member: str, decode: Callable[[bytes], Any] | None = None) -> None:
+    With `rng=True` it is `decode(bytes, rng)`, with a NumPy generator that the seed, the epoch and the
+    sample alone decide.
+    """
+
+    def __init__(self, member: str, decode: Callable[..., Any] | None = None, *, rng: bool = False) -> None:
         if not (decode is None or callable(decode)):
             raise ArgumentTypeError(f"Field: decode must be a function of bytes, not {decode!r}")
         self._spec = Bytes(member)._spec
-        self._decode = decode
+        self._decode, self._rng = decode, bool(rng)
+
+
+class Pickle(Field):
+    """A pickle, or what `torch.save` wrote. Loading one runs any code in it, so trust the data first."""
+
+    def __init__(self, member: str) -> None:
+        super().__init__(member, _unpickle)
+
+
+def _unpickle(content: bytes) -> Any:
+    content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    if content.startswith(b"PK"):
+        return importlib.import_module("torch").load(io.BytesIO(content), "cpu", weights_only=False)
+    return pickle.loads(content)
 
 
 class Key(BaseField):

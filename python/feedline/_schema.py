@@ -28,13 +28,16 @@ def row_of(columns: list[Any], row: int) -> list[Any]:
     return [value.item() if isinstance(value, np.int64 | np.bool_) else value for value in values]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Schema:
     #: Empty for raw samples.
     fields: tuple[BaseField, ...]
     #: None for tuples and raw samples.
     names: tuple[str, ...] | None
-    maps: tuple[Callable[[Any], Any], ...] = ()
+    #: Each function, and whether it takes a random generator too.
+    maps: tuple[tuple[Callable[..., Any], bool], ...] = ()
+    #: The samples, if Python holds them.
+    held: Any = None
 
     @staticmethod
     def of(fields: Fields) -> "Schema":
@@ -70,17 +73,25 @@ class Schema:
             return values[0]
         return tuple(values) if self.names is None else dict(zip(self.names, values, strict=True))
 
-    def decode(self, values: list[Any]) -> list[Any]:
-        pairs = zip(self.fields, values, strict=False)
-        return [value if field._decode is None else field._decode(value) for field, value in pairs] or values
+    def decode(self, values: list[Any], seed: int) -> list[Any]:
+        decoded = list(values)
+        for at, field in enumerate(self.fields):
+            if field._decode is not None:
+                decoded[at] = field._decode(values[at], *_generator(field._rng, seed, 0, at))
+        return decoded
 
-    def sample(self, values: list[Any]) -> Any:
-        sample = self.pack(self.decode(values))
-        for function in self.maps:
-            sample = function(sample)
+    def sample(self, values: list[Any], seed: int) -> Any:
+        sample = self.pack(self.decode(values, seed))
+        for at, (function, rng) in enumerate(self.maps):
+            sample = function(sample, *_generator(rng, seed, 1, at))
             if sample is None:
                 raise ValueError("it returned None, and map cannot drop samples: use data.select for that")
         return sample
+
+
+def _generator(wanted: bool, seed: int, *function: int) -> list[np.random.Generator]:
+    """Each function gets its own, so that one's draws do not move another's."""
+    return [np.random.Generator(np.random.PCG64([*function, seed]))] if wanted else []
 
 
 def blame(error: Exception) -> str:

@@ -39,17 +39,19 @@ class Stage:
     def _rows(self, source: _native.Pass, batch: _native.Batch, columns: list[Any]) -> list[Any]:
         """Each row after the user's functions. One that they fail on is replaced in `columns` too."""
         rows: list[Any] = []
-        sources = batch.sources()
+        sources, seeds = batch.sources(), batch.seeds()
         while (row := len(rows)) < len(sources):
             schema = self._schemas[sources[row]]
             try:
-                rows.append((schema.sample if self._maps else schema.decode)(row_of(columns, row)))
+                rows.append(
+                    (schema.sample if self._maps else schema.decode)(row_of(columns, row), seeds[row])
+                )
             except Exception as error:
                 try:
                     stand_in = source.stand_in(batch, row, blame(error))
                 except DataError as refusal:
                     raise refusal from error
-                sources[row] = stand_in.sources()[0]
+                sources[row], seeds[row] = stand_in.sources()[0], stand_in.seeds()[0]
                 for column, (value,) in zip(columns, columns_of(stand_in), strict=True):
                     if isinstance(column, np.ndarray) and column.shape[1:] != value.shape:
                         raise ArgumentError(

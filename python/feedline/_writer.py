@@ -1,29 +1,41 @@
 """Writing samples into numbered tar shards."""
 
-import io
 import json
 import os
+import shutil
+import tarfile
+import tempfile
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import TracebackType
-from typing import Any
+from typing import IO, Any
 
-import numpy as np
-
-from feedline import _arguments, _native
+from feedline import _arguments, _encoders, _native
 from feedline._errors import ArgumentError, ArgumentTypeError, ClosedError, DataWarning
 
-_IMAGE_FORMATS = {"jpg": "JPEG", "jpeg": "JPEG", "png": "PNG", "webp": "WEBP"}
-_IMAGE_QUALITY = 95
+_Sample = Mapping[str, Any]
 
 
 class ShardWriter:
     """Writes WebDataset shards to a folder or a bucket. Each appears whole or not at all, with its index.
 
-    `pattern` has one `%d` or `%06d` for the shard's number. A new shard begins before one would pass
-    `maxcount` samples or `maxsize` bytes. Use it in a `with` block: a normal exit publishes the last
-    shard, and an exception discards that unfinished shard.
+    Use it in a `with` block: a normal exit publishes the last shard, and an exception discards that
+    unfinished shard. The arguments are WebDataset's.
+
+    Args:
+        pattern: A path or URL with one `%d` or `%06d` for the shard's number.
+        maxcount, maxsize: A new shard begins before one would pass this many samples, or bytes.
+        post: Called with each shard's path or URL once it is published.
+        verbose: Print each shard's name then.
+        opener: Opens a shard's name for writing, in feedline's place. It gets each finished shard, but no
+            index, and whether half a shard can be seen is then up to it.
+        compress: True or "gz" for gzip. By default a pattern that ends in `gz` or `zst` decides.
+        encoder: True to encode values by their names' endings, False to take only bytes and text, a dict
+            of further encoders by ending, or a function from a sample to a sample.
+        keep_meta: Write members whose names start with one underscore too.
+        user, group, mode, mtime: What the tar headers say. The defaults make the bytes repeatable.
+        format: Any of `tarfile`'s. The headers are GNU's either way, which all tar readers know.
     """
 
     _engine: _native.ShardWriter | None = None
@@ -33,51 +45,139 @@ class ShardWriter:
         pattern: _arguments.PathLike,
         maxcount: int = 100_000,
         maxsize: float = 3e9,
-        *,
+        post: Callable[[str], object] | None = None,
         start_shard: int = 0,
+        verbose: int = 0,
+        opener: Callable[[str], IO[bytes]] | None = None,
+        *,
+        compress: bool | str | None = None,
+        encoder: bool | _encoders.Encoders | Callable[[Any], _Sample] | None = True,
+        keep_meta: bool = False,
+        user: str = "",
+        group: str = "",
+        mode: int = 0o644,
+        mtime: float | None = None,
+        format: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
+        for name, function in [("post", post), ("opener", opener)]:
+            if not (function is None or callable(function)):
+                raise ArgumentTypeError(f"{name} must be a function of a shard's name, not {function!r}")
+        if not (isinstance(encoder, bool | Mapping | None) or callable(encoder)):
+            raise ArgumentTypeError(f"encoder must be True, False, a dict or a function, not {encoder!r}")
+        if compress not in (None, True, False, "gz"):
+            raise ArgumentError(
+                f'compress={compress!r} could not be read back. Use "gz", or end the name in .zst'
+            )
+        if format not in (None, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT, tarfile.USTAR_FORMAT):
+            raise ArgumentError(f"format must be one of tarfile's, not {format!r}")
+        self._pattern = target = _arguments.path("pattern", pattern)
+        self._first = _arguments.whole("start_shard", start_shard, bits=63)
+        self._post, self._verbose, self._opener, self._keep_meta = post, verbose, opener, keep_meta
+        self._prepare = encoder if callable(encoder) else None
+        extra = encoder if isinstance(encoder, Mapping) else {}
+        self._encoders = {**_encoders.ENCODERS, **extra} if encoder else {}
         self._shards: list[str] = []
         self._turn, self._pid = threading.RLock(), os.getpid()
+        #: Samples written in all; and those of the shard being filled, with their members' bytes.
+        self.total = self.count = self.size = 0
+        if opener is not None:
+            self._staging = tempfile.TemporaryDirectory()
+            target = os.path.join(self._staging.name, "%d." + self._name(self._first).rpartition(".")[2][-4:])
+        options = {
+            "max_count": _arguments.whole("maxcount", maxcount, 1),
+            "max_size": _arguments.whole("maxsize", int(_arguments.numbers("maxsize", maxsize, 1)[0]), 1),
+            "start_shard": self._first,
+            "compress": None if compress is None else bool(compress),
+            "owner": {
+                "user": _arguments.text("user", user),
+                "group": _arguments.text("group", group),
+                "mode": _arguments.whole("mode", mode, bits=12),
+                "mtime": _arguments.whole(
+                    "mtime", int(_arguments.numbers("mtime", mtime or 0, 1)[0]), bits=63
+                ),
+            },
+        }
         self._engine = _native.ShardWriter(
-            _arguments.path("pattern", pattern),
-            _arguments.whole("maxcount", maxcount, 1),
-            _arguments.whole("maxsize", int(_arguments.numbers("maxsize", maxsize, 1)[0]), 1),
-            _arguments.whole("start_shard", start_shard, bits=63),
-            _arguments.storage_json(storage_options),
+            target, json.dumps(options), _arguments.storage_json(storage_options)
         )
 
-    def write(self, sample: Mapping[str, Any]) -> None:
+    def _name(self, number: int) -> str:
+        try:
+            return self._pattern % number
+        except (TypeError, ValueError):
+            problem = "the pattern needs one place for the shard's number. Write it like train-%06d.tar"
+            raise ArgumentError(f"{self._pattern}: {problem}") from None
+
+    def write(self, sample: _Sample) -> None:
         """Adds a sample: its `__key__`, and a value for each member.
 
-        Bytes and text are written as they are. Other values are encoded by the member's last extension:
-        `json`, `npy`, or (with Pillow) `jpg`, `png` and `webp`; a number is written as text.
+        Bytes and text are written as they are. Other values are encoded by the member's ending.
         """
+        sample = sample if self._prepare is None else self._prepare(sample)
         if not isinstance(sample, Mapping) or "__key__" not in sample:
             raise ArgumentError('a sample is a dict with a "__key__", such as {"__key__": "0001", "cls": 3}')
-        key = _arguments.text("__key__", sample["__key__"])
-        names = [name for name in sample if not _arguments.text("a member's name", name).startswith("__")]
-        members = [(name, _encode(key, name, sample[name])) for name in names]
+        key, meta = _arguments.text("__key__", sample["__key__"]), "__" if self._keep_meta else "_"
+        names = [name for name in sample if not _arguments.text("a member's name", name).startswith(meta)]
+        members = [(name, _encoders.encode(key, name, sample[name], self._encoders)) for name in names]
         with self._turn:
-            if self._engine is None or self._pid != os.getpid():
-                raise ClosedError("this writer is closed, or belongs to another process. Make a new one")
-            self._engine.write(key, members)
+            engine = self._open()
+            engine.write(key, members)
+            self.total, self.count = self.total + 1, engine.unpublished()
+            self.size = sum((len(content) for _, content in members), self.size if self.count > 1 else 0)
+            self._hand_over(engine)
+
+    def _open(self) -> _native.ShardWriter:
+        if self._engine is None or self._pid != os.getpid():
+            raise ClosedError("this writer is closed, or belongs to another process. Make a new one")
+        return self._engine
+
+    def _hand_over(self, engine: _native.ShardWriter) -> None:
+        for name in engine.shards(len(self._shards)):
+            if self._opener is not None:
+                staged, name = name, self._name(self._first + len(self._shards))
+                with open(staged, "rb") as source, self._opener(name) as target:
+                    shutil.copyfileobj(source, target, 1 << 20)
+                os.remove(staged)
+            self._shards.append(name)
+            if self._verbose:
+                print(f"# wrote {name}")
+            if self._post is not None:
+                self._post(name)
 
     @property
     def shards(self) -> list[str]:
         """The paths or URLs of the shards that have been published."""
         with self._turn:
-            return self._shards if self._engine is None else self._engine.shards()
+            return list(self._shards)
+
+    @property
+    def fname(self) -> str:
+        """The shard that is being filled, or that the next sample would begin."""
+        with self._turn:
+            return self._name(self._first + len(self._shards)) if self._opener else self._open().next_shard()
+
+    def next_stream(self) -> None:
+        """Publishes the shard that is being filled. The next sample begins another."""
+        with self._turn:
+            engine = self._open()
+            engine.close()
+            self.count = self.size = 0
+            self._hand_over(engine)
+
+    finish = next_stream
 
     def close(self) -> None:
         """Publishes the last shard. If that fails, nothing is lost and it can be tried again."""
         with self._turn:
             if self._engine is not None and self._pid == os.getpid():
-                self._engine.close()
+                self.next_stream()
             self._discard()
 
     def _discard(self) -> None:
-        self._shards, self._engine = self.shards, None
+        self._engine = None
+        if self._opener is not None and self._pid == os.getpid():
+            self._staging.cleanup()
 
     def __enter__(self) -> "ShardWriter":
         return self
@@ -94,42 +194,3 @@ class ShardWriter:
         if self._engine is not None and self._pid == os.getpid() and (lost := self._engine.unpublished()):
             message = f"a ShardWriter was never closed, so its last {lost} samples were not written"
             warnings.warn(f"{message}. Use a with block", DataWarning, stacklevel=1)
-
-
-def _encode(key: str, name: str, value: Any) -> bytes:
-    extension = name.rpartition(".")[2].lower()
-    out = io.BytesIO()
-    try:
-        if isinstance(value, bytes | bytearray | memoryview):
-            return bytes(value)
-        if isinstance(value, str):
-            return value.encode()
-        if extension in ("json", "jsn"):
-            return json.dumps(value, ensure_ascii=False, default=lambda array: array.tolist()).encode()
-        if extension == "npy":
-            np.save(out, value, allow_pickle=False)
-        elif extension in _IMAGE_FORMATS:
-            _picture(value).save(out, _IMAGE_FORMATS[extension], quality=_IMAGE_QUALITY)
-        elif (number := np.asarray(value)).ndim == 0 and number.dtype.kind in "biuf":
-            return str(int(number) if number.dtype.kind == "b" else number.item()).encode()
-        else:
-            raise TypeError("there is no rule for it")
-    except (TypeError, ValueError, AttributeError, OSError, ImportError) as error:
-        raise ArgumentTypeError(
-            f"sample {key!r}: a {type(value).__name__} cannot be written as {name!r} ({error}). "
-            "Pass bytes instead"
-        ) from error
-    return out.getvalue()
-
-
-def _picture(value: Any) -> Any:
-    import PIL.Image
-
-    if isinstance(value, PIL.Image.Image):
-        return value
-    pixels = np.asarray(value)
-    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise TypeError(
-            f"an image is uint8 of shape (height, width[, channels]), not {pixels.dtype} of {pixels.shape}"
-        )
-    return PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)

@@ -6,20 +6,30 @@ picture and never a layout, so they may come in any order.
 
 import enum
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from feedline import _arguments, _native
 from feedline._description import Description
-from feedline._errors import ArgumentError
+from feedline._errors import ArgumentError, ArgumentTypeError
 
 __all__ = [
     "CenterCrop",
+    "ColorJitter",
+    "Grayscale",
     "InterpolationMode",
     "Normalize",
+    "Pad",
+    "RandomApply",
+    "RandomCrop",
+    "RandomErasing",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomVerticalFlip",
     "Resize",
+    "ToDtype",
     "ToTensor",
     "Transform",
 ]
@@ -38,6 +48,7 @@ class InterpolationMode(enum.Enum):
 
 
 _Size = int | Sequence[int]
+_Fill = float | Sequence[float]
 _Interpolation = enum.Enum | str | int
 _PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
 
@@ -60,8 +71,41 @@ def _filter(interpolation: _Interpolation, antialias: bool | None) -> dict[str, 
     name = interpolation.value if isinstance(interpolation, enum.Enum) else interpolation
     if isinstance(name, int) and 0 <= name < len(_PILLOW_FILTERS):
         name = _PILLOW_FILTERS[name]
-    name = _arguments.choice("interpolation", str(name).lower().removesuffix("-exact"), *_PILLOW_FILTERS)
-    return {"interpolation": name, "antialias": antialias is None or bool(antialias)}
+    exact = str(name).lower() == "nearest-exact"
+    name = _arguments.choice("interpolation", "nearest" if exact else str(name).lower(), *_PILLOW_FILTERS)
+    # Without antialiasing, "nearest" is OpenCV's, which rounds down.
+    return {"interpolation": name, "antialias": antialias is None or bool(antialias) or exact}
+
+
+def _chance(p: float) -> float:
+    return _arguments.numbers("p", p, 1)[0]
+
+
+def _padding(padding: _Size | None, fill: _Fill | None, mode: str) -> dict[str, Any]:
+    given: Any = 0 if padding is None else padding
+    sides = [
+        _arguments.whole("padding", side, 0, 31)
+        for side in (given if isinstance(given, Sequence) else [given])
+    ]
+    if len(sides) not in (1, 2, 4):
+        raise ArgumentError(
+            f"padding must be a number, (across, down) or (left, top, right, bottom), not {padding!r}"
+        )
+    return {
+        "sides": (sides * 4)[:4],
+        "fill": _arguments.numbers("fill", 0 if fill is None else fill),
+        "mode": _arguments.choice("padding_mode", mode, "constant", "edge", "reflect", "symmetric"),
+    }
+
+
+def _around(name: str, value: _Fill, middle: float, least: float = -math.inf) -> list[float]:
+    """A `(min, max)`, or that far to either side of `middle`."""
+    bounds = _arguments.numbers(name, value)
+    if len(bounds) == 1 and bounds[0] >= 0:
+        return [max(middle - bounds[0], least), middle + bounds[0]]
+    if len(bounds) != 2:
+        raise ArgumentError(f"{name} must be a number from 0 up, or a (min, max), not {value!r}")
+    return bounds
 
 
 class Transform(Description):
@@ -70,6 +114,16 @@ class Transform(Description):
     def _describe(self, spec: Any) -> None:
         _native.check_transform(json.dumps(spec))
         self._spec = spec
+
+
+def _specs(owner: str, transforms: Any) -> list[Any]:
+    steps = list(transforms) if isinstance(transforms, Iterable) else [transforms]
+    for step in steps:
+        if not isinstance(step, Transform):
+            raise ArgumentTypeError(
+                f"{owner}: {step!r} is not from feedline.transforms. Use those, or run it with data.map(fn)"
+            )
+    return [step._spec for step in steps]
 
 
 class Resize(Transform):
@@ -124,7 +178,130 @@ class RandomHorizontalFlip(Transform):
     """Mirrors the picture with probability `p`."""
 
     def __init__(self, p: float = 0.5) -> None:
-        self._describe({"RandomHorizontalFlip": {"p": _arguments.numbers("p", p, 1)[0]}})
+        self._describe({"RandomHorizontalFlip": {"p": _chance(p)}})
+
+
+class RandomVerticalFlip(Transform):
+    """Turns the picture upside down with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self._describe({"RandomVerticalFlip": {"p": _chance(p)}})
+
+
+class Pad(Transform):
+    """Adds a border: one width, `(across, down)`, or `(left, top, right, bottom)`.
+
+    `padding_mode` is "constant" (which shows `fill`), "edge", "reflect" or "symmetric".
+    """
+
+    def __init__(self, padding: _Size, fill: _Fill = 0, padding_mode: str = "constant") -> None:
+        self._describe({"Pad": _padding(padding, fill, padding_mode)})
+
+
+class RandomCrop(Transform):
+    """Pads as `Pad` does, and crops at a random place."""
+
+    def __init__(
+        self,
+        size: _Size,
+        padding: _Size | None = None,
+        pad_if_needed: bool = False,
+        fill: _Fill = 0,
+        padding_mode: str = "constant",
+    ) -> None:
+        crop = {"size": _height_and_width(size), "pad_if_needed": bool(pad_if_needed)}
+        self._describe({"RandomCrop": {**crop, "padding": _padding(padding, fill, padding_mode)}})
+
+
+class RandomRotation(Transform):
+    """Turns counter-clockwise by an angle within `degrees`, about `center` (x, y) or the middle."""
+
+    def __init__(
+        self,
+        degrees: _Fill,
+        interpolation: _Interpolation = InterpolationMode.NEAREST,
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: _Fill | None = 0,
+    ) -> None:
+        rotation = {
+            "degrees": _around("degrees", degrees, 0),
+            "interpolation": _filter(interpolation, True)["interpolation"],
+            "expand": bool(expand),
+            "center": None if center is None else _arguments.numbers("center", center, 2),
+            "fill": _arguments.numbers("fill", 0 if fill is None else fill),
+        }
+        self._describe({"RandomRotation": rotation})
+
+
+class ColorJitter(Transform):
+    """Changes each by a random amount, in a random order. A number is the most; a pair is a range."""
+
+    def __init__(
+        self,
+        brightness: _Fill | None = 0,
+        contrast: _Fill | None = 0,
+        saturation: _Fill | None = 0,
+        hue: _Fill | None = 0,
+    ) -> None:
+        ranges = {}
+        for name, value in {
+            "brightness": brightness,
+            "contrast": contrast,
+            "saturation": saturation,
+            "hue": hue,
+        }.items():
+            same, least = (0, -math.inf) if name == "hue" else (1, 0)
+            bounds = _around(name, 0 if value is None else value, same, least)
+            ranges[name] = None if bounds == [same, same] else bounds
+        self._describe({"ColorJitter": ranges})
+
+
+class Grayscale(Transform):
+    """Leaves one grey channel, or three alike."""
+
+    def __init__(self, num_output_channels: int = 1) -> None:
+        channels = _arguments.whole("num_output_channels", num_output_channels, bits=8)
+        self._describe({"Grayscale": {"channels": channels}})
+
+
+class RandomErasing(Transform):
+    """With probability `p`, fills a random rectangle with `value`, or with normal noise for "random".
+
+    The value is on the scale that the transforms before this one leave.
+    """
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        scale: Sequence[float] = (0.02, 0.33),
+        ratio: Sequence[float] = (0.3, 3.3),
+        value: _Fill | str = 0,
+        inplace: bool = False,
+    ) -> None:
+        noise = isinstance(value, str) and _arguments.choice("a value that is a string", value, "random")
+        erasing = {
+            "p": _chance(p),
+            "scale": _arguments.numbers("scale", scale, 2),
+            "ratio": _arguments.numbers("ratio", ratio, 2),
+            "value": None if noise else _arguments.numbers("value", value),
+        }
+        self._describe({"RandomErasing": erasing})
+
+
+class RandomApply(Transform):
+    """With probability `p`, applies all of `transforms`."""
+
+    def __init__(self, transforms: Iterable[Transform], p: float = 0.5) -> None:
+        self._describe({"RandomApply": {"transforms": _specs("RandomApply", transforms), "p": _chance(p)}})
+
+
+class ToDtype(Transform):
+    """Sets the output's type, such as "float16". Levels stay in 0..255, or with `scale` go to 0..1."""
+
+    def __init__(self, dtype: Any, scale: bool = False) -> None:
+        kind = _arguments.dtype(dtype, "float16", "float32", "uint8", "uint16", "int32", "int64")
+        self._describe({"ToDtype": {"dtype": kind, "scale": bool(scale)}})
 
 
 class ToTensor(Transform):

@@ -1,57 +1,67 @@
 //! The data commands. They are a library so that the Python package can ship them too.
 
+mod arguments;
+mod data;
+mod inspect;
+
 use std::ffi::OsString;
 use std::io::Write;
 
-use clap::{Parser, Subcommand};
-use feedline::{Cancel, Error, ErrorKind, OpenOptions};
+use clap::Parser;
+use feedline::{Cancel, ErrorKind, Result};
+use serde::Serialize;
+
+use crate::arguments::{Arguments, Command};
 
 const DATA_FAULT: u8 = 1;
 const WRONG_CALL: u8 = 2;
 
-/// Feeds training jobs from tar shards on disk or S3.
-#[derive(Parser)]
-#[command(name = "feedline", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
+/// What a command has to say.
+struct Report {
+    text: String,
+    json: serde_json::Value,
+    warnings: Vec<String>,
+    /// The command did its work, and found the data at fault.
+    failed: bool,
 }
 
-#[derive(Subcommand)]
-enum Command {
-    /// Train a small net on MNIST digits, from shards made on the spot (Python package only)
-    #[command(disable_help_flag = true)]
-    Demo {
-        #[arg(allow_hyphen_values = true, hide = true)]
-        rest: Vec<OsString>,
-    },
-    /// Scan shards and put an index beside each, so that no reader has to scan them
-    Index {
-        /// Paths or s3:// URLs: shards, folders, brace patterns or globs
-        #[arg(required = true)]
-        sources: Vec<String>,
-        /// Print the result as JSON
-        #[arg(long)]
-        json: bool,
-    },
+impl Report {
+    fn new(text: String, facts: &impl Serialize, warnings: &[String]) -> Self {
+        let json = serde_json::to_value(facts).expect("reports are plain data");
+        Self { text, json, warnings: warnings.to_vec(), failed: false }
+    }
+}
+
+/// `1 sample`, `2,048 samples`.
+fn counted(count: u64, thing: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if thing.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {thing}{ending}", indicatif::HumanCount(count))
 }
 
 /// Runs the command in `arguments`, which leave out the program's name, and gives the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, cancel: &Cancel) -> u8 {
-    let outcome = match Arguments::try_parse_from(std::iter::once("feedline".into()).chain(arguments)) {
-        Ok(Arguments { command: Command::Index { sources, json } }) => index(&sources, json, cancel),
-        Ok(Arguments { command: Command::Demo { .. } }) => Err(ErrorKind::Argument
-            .error("the demo trains with PyTorch. Install the Python package, and run its `feedline demo`")),
-        Err(usage) => {
-            let _ = usage.print();
-            return if usage.use_stderr() { WRONG_CALL } else { 0 };
+    let Arguments { command, json } =
+        match Arguments::try_parse_from(std::iter::once("feedline".into()).chain(arguments)) {
+            Ok(arguments) => arguments,
+            Err(usage) => {
+                let _ = usage.print();
+                return if usage.use_stderr() { WRONG_CALL } else { 0 };
+            }
+        };
+    match dispatch(command, cancel) {
+        Ok(report) => {
+            report.warnings.iter().for_each(|warning| eprintln!("feedline: warning: {warning}"));
+            let text = if json { report.json.to_string() } else { report.text };
+            match writeln!(std::io::stdout(), "{text}") {
+                Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => DATA_FAULT,
+                _ if report.failed => DATA_FAULT,
+                _ => 0,
+            }
         }
-    };
-    match outcome {
-        Ok(text) => match writeln!(std::io::stdout(), "{text}") {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => DATA_FAULT,
-            _ => 0,
-        },
         Err(error) => {
             eprintln!("feedline: {error}");
             if error.kind() == ErrorKind::Argument { WRONG_CALL } else { DATA_FAULT }
@@ -59,18 +69,14 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, cancel: &Cancel) -> u8
     }
 }
 
-fn index(sources: &[String], json: bool, cancel: &Cancel) -> Result<String, Error> {
-    let mut options = OpenOptions::default();
-    (options.progress, options.cancel) = (true, cancel.clone());
-    let shards = feedline::write_indexes(sources, &options)?;
-    shards
-        .iter()
-        .flat_map(|shard| &shard.warnings)
-        .for_each(|warning| eprintln!("feedline: warning: {warning}"));
-    let samples: u64 = shards.iter().map(|shard| shard.samples).sum();
-    let ignored: u64 = shards.iter().map(|shard| shard.ignored).sum();
-    Ok(match json {
-        true => serde_json::json!({ "samples": samples, "ignored": ignored, "shards": shards }).to_string(),
-        false => format!("{samples} samples in {} shards; {ignored} other files ignored", shards.len()),
-    })
+fn dispatch(command: Command, cancel: &Cancel) -> Result<Report> {
+    match command {
+        Command::Demo { .. } => Err(ErrorKind::Argument
+            .error("the demo trains with PyTorch. Install the Python package, and run its `feedline demo`")),
+        Command::Pack(arguments) => data::pack(&arguments, cancel),
+        Command::Index { sources, ranks } => data::index(&sources, &ranks, cancel),
+        Command::Inspect { sources } => inspect::run(&sources, cancel),
+        Command::Verify { sources, threads } => data::verify(&sources, threads, cancel),
+        Command::Preview(arguments) => data::preview(&arguments, cancel),
+    }
 }

@@ -62,7 +62,9 @@ fn main() -> Outcome {
     println!("ms a photo: feedline decode + resize + normalise | zune-jpeg decode alone");
     for _ in 0..5 {
         let ours = time(&mut |file, rng| {
-            pipeline.run(file, rng.bits(), u64::MAX, &mut scratch)?.write(bytemuck::cast_slice_mut(&mut out));
+            pipeline
+                .run(feedline_image::Input::File(file), rng.bits(), u64::MAX, &mut scratch)?
+                .write(bytemuck::cast_slice_mut(&mut out));
             Ok(())
         })?;
         let theirs = time(&mut |file, rng| zune_rows(file, rng, &mut rows))?;

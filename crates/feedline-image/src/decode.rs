@@ -7,11 +7,31 @@ use image::{ColorType, ImageDecoder, ImageFormat, ImageReader, Limits};
 
 use crate::geometry::{Canvas, Rect, Size};
 use crate::space::Space;
-use crate::{ImageError, Mode, jpeg};
+use crate::{ImageError, Mode, jpeg, values};
+
+/// An image as it comes. Pixels go row by row, and there is at least one.
+#[derive(Clone, Copy)]
+pub enum Input<'a> {
+    File(&'a [u8]),
+    /// One to four channels, side by side or, if `planar`, one after the other.
+    Levels {
+        levels: &'a [u8],
+        width: usize,
+        height: usize,
+        planar: bool,
+    },
+    /// One channel, for a mode that keeps values.
+    Values {
+        values: &'a [f64],
+        width: usize,
+        height: usize,
+    },
+}
 
 /// An image whose header has been read.
 pub(crate) struct Encoded<'a> {
     body: Body<'a>,
+    file: &'a [u8],
     stored: Size,
     turn: Turn,
 }
@@ -20,11 +40,39 @@ pub(crate) struct Encoded<'a> {
 enum Body<'a> {
     Jpeg(jpeg::Header<'a>),
     Other(&'static str, Box<dyn ImageDecoder + 'a>),
+    Levels {
+        levels: &'a [u8],
+        planar: bool,
+    },
+    Values(&'a [f64]),
+    /// A TIFF that only `values` can read.
+    Unread,
 }
 
 impl<'a> Encoded<'a> {
-    pub fn open(bytes: &'a [u8], exif: bool, max_pixels: u64) -> Result<Self, ImageError> {
+    pub fn open(input: Input<'a>, mode: Mode, exif: bool, max_pixels: u64) -> Result<Self, ImageError> {
+        let (body, width, height) = match input {
+            Input::File(bytes) => return Self::open_file(bytes, mode, exif, max_pixels),
+            Input::Levels { levels, width, height, planar } => {
+                (Body::Levels { levels, planar }, width, height)
+            }
+            Input::Values { values, width, height } => (Body::Values(values), width, height),
+        };
+        Ok(Self {
+            body,
+            file: &[],
+            stored: Size { width, height }.within(max_pixels)?,
+            turn: Turn::default(),
+        })
+    }
+
+    fn open_file(bytes: &'a [u8], mode: Mode, exif: bool, max_pixels: u64) -> Result<Self, ImageError> {
         let (body, stored, orientation) = match image::guess_format(bytes) {
+            Ok(ImageFormat::Tiff) if mode.keeps_values() || values::tiff_palette_mark(bytes).is_some() => {
+                let opened = open_other(bytes, Some(ImageFormat::Tiff), max_pixels).ok().filter(|_| exif);
+                let orientation = opened.and_then(|(_, mut decoder)| decoder.orientation().ok());
+                (Body::Unread, values::tiff_size(bytes)?, orientation)
+            }
             Ok(ImageFormat::Jpeg) => {
                 let header = jpeg::Header::read(bytes)?;
                 let (size, orientation) =
@@ -43,7 +91,7 @@ impl<'a> Encoded<'a> {
             }
         };
         let turn = Turn::from_exif(orientation.map_or(1, Orientation::to_exif));
-        Ok(Self { body, stored: stored.within(max_pixels)?, turn })
+        Ok(Self { body, file: bytes, stored: stored.within(max_pixels)?, turn })
     }
 
     /// The size once it is turned upright.
@@ -52,7 +100,7 @@ impl<'a> Encoded<'a> {
     }
 }
 
-fn open_other(
+pub(crate) fn open_other(
     bytes: &[u8],
     format: Option<ImageFormat>,
     max_pixels: u64,
@@ -63,6 +111,7 @@ fn open_other(
         Some(format @ ImageFormat::Gif) => ("GIF", format),
         Some(format @ ImageFormat::Bmp) => ("BMP", format),
         Some(format @ ImageFormat::Tiff) => ("TIFF", format),
+        Some(format @ ImageFormat::Pnm) => ("PPM", format),
         _ if bytes.is_empty() => return Err(ImageError::Empty),
         _ => return Err(ImageError::Unknown(bytes[..bytes.len().min(16)].escape_ascii().to_string())),
     };
@@ -78,6 +127,7 @@ pub(crate) struct Decoder {
     baseline: jpeg::Baseline,
     /// What a library decoder gave, in its own sample format.
     native: Space,
+    values: Vec<f64>,
     unturned: Canvas,
 }
 
@@ -90,43 +140,99 @@ impl Decoder {
         mode: Mode,
         out: &mut Canvas,
     ) -> Result<(), ImageError> {
-        let Encoded { body, stored, turn } = encoded;
+        let Encoded { body, file, stored, turn } = encoded;
         let region = turn.stored_rect(region, stored);
-        let canvas = if turn == Turn::default() { &mut *out } else { &mut self.unturned };
-        match body {
-            Body::Jpeg(header) if header.is_baseline() => {
-                self.baseline.decode(&header, region, mode, canvas)?
+        let Self { baseline, native, values, unturned } = self;
+        let canvas = if turn == Turn::default() { &mut *out } else { &mut *unturned };
+        let (pixels, channels, sample): (&[u8], _, _) = match body {
+            Body::Values(values) => return keep(|at| values[at], stored, region, mode, out),
+            _ if mode.keeps_values() && values::read(file, stored, values)? => {
+                keep(|at| values[at], stored, region, mode, canvas)?;
+                (&[], 0, 0)
+            }
+            Body::Unread => {
+                let pixels = native.take(3 * stored.area());
+                values::tiff_colours(file, stored, values, pixels)?;
+                (pixels, 3, 1)
+            }
+            Body::Levels { levels, planar: true } if levels.len() > stored.area() && !mode.keeps_values() => {
+                let (channels, area) = (levels.len() / stored.area(), stored.area());
+                let pixels = native.take(levels.len());
+                for (channel, plane) in levels.chunks_exact(area).enumerate() {
+                    pixels[channel..]
+                        .iter_mut()
+                        .step_by(channels)
+                        .zip(plane)
+                        .for_each(|(to, from)| *to = *from);
+                }
+                (pixels, channels, 1)
+            }
+            Body::Levels { levels, .. } => (levels, levels.len() / stored.area(), 1),
+            Body::Jpeg(header)
+                if header.is_baseline()
+                    && (!mode.keeps_values() || (mode == Mode::P && header.is_grey())) =>
+            {
+                baseline.decode(&header, region, mode, canvas)?;
+                (&[], 0, 0)
             }
             Body::Jpeg(header) => {
-                let channels = jpeg::decode_general(&header, &mut self.native)?;
-                convert(self.native.bytes(), stored.width, channels, 1, region, mode, canvas);
+                let channels = jpeg::decode_general(&header, native)?;
+                (native.bytes(), channels, 1)
             }
             Body::Other(name, decoder) => {
                 let colour = decoder.color_type();
                 if matches!(colour, ColorType::Rgb32F | ColorType::Rgba32F) {
                     return Err(ImageError::damaged(name, "its samples are floating-point"));
                 }
-                let native = self.native.take(decoder.total_bytes() as usize);
+                let pixels = native.take(decoder.total_bytes() as usize);
                 // Some decoders draw onto what is there, which must not be the last picture.
-                native.fill(0);
-                decoder.read_image_boxed(native).map_err(|error| ImageError::damaged(name, error))?;
+                pixels.fill(0);
+                decoder.read_image_boxed(pixels).map_err(|error| ImageError::damaged(name, error))?;
                 let channels = usize::from(colour.channel_count());
-                convert(
-                    native,
-                    stored.width,
-                    channels,
-                    usize::from(colour.bytes_per_pixel()) / channels,
-                    region,
-                    mode,
-                    canvas,
-                );
+                (pixels, channels, usize::from(colour.bytes_per_pixel()) / channels)
             }
+        };
+        match (channels, sample) {
+            // The canvas has been filled already.
+            (0, _) => {}
+            _ if !mode.keeps_values() => {
+                convert(pixels, stored.width, channels, sample, region, mode, canvas)
+            }
+            (1, 1) => keep(|at| pixels[at].into(), stored, region, mode, canvas)?,
+            (1, _) => {
+                let words = pixels.as_chunks().0;
+                keep(|at| u16::from_ne_bytes(words[at]).into(), stored, region, mode, canvas)?;
+            }
+            _ => return Err(ImageError::NotOneChannel),
         }
         if turn != Turn::default() {
-            turn.apply(&self.unturned, out);
+            turn.apply(unturned, out);
         }
         Ok(())
     }
+}
+
+/// Copies `region` of the numbers that `value` gives by position, unless one would change.
+fn keep(
+    value: impl Fn(usize) -> f64,
+    size: Size,
+    region: Rect,
+    mode: Mode,
+    out: &mut Canvas,
+) -> Result<(), ImageError> {
+    let depth = mode.depth(true);
+    for (y, row) in
+        (region.y..).zip(out.reshape(region.size, depth).chunks_exact_mut(region.size.width * depth))
+    {
+        for (at, pixel) in (y * size.width + region.x..).zip(row.chunks_exact_mut(depth)) {
+            match value(at) {
+                value if !mode.holds(value) => return Err(ImageError::DoesNotFit(value)),
+                value if depth == 1 => pixel[0] = value as u8,
+                value => pixel.copy_from_slice(&(value as f32).to_ne_bytes()),
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Pillow's grey.
@@ -161,7 +267,12 @@ fn convert(
         (region.y..).zip(out.reshape(region.size, depth).chunks_exact_mut(region.size.width * depth))
     {
         let source = pixels[(y * width + region.x) * step..].chunks_exact(step);
-        if depth == 1 {
+        if (step, depth) == (1, 1) {
+            row.copy_from_slice(&pixels[y * width + region.x..][..region.size.width]);
+        } else if (channels, step, depth) == (3, 3, 4) {
+            let source = pixels[(y * width + region.x) * 3..].as_chunks().0;
+            row.as_chunks_mut().0.iter_mut().zip(source).for_each(|(out, &[r, g, b])| *out = [r, g, b, 255]);
+        } else if depth == 1 {
             row.iter_mut().zip(source).for_each(|(level, pixel)| *level = luma(rgba(pixel)));
         } else {
             row.as_chunks_mut().0.iter_mut().zip(source).for_each(|(out, pixel)| *out = rgba(pixel));

@@ -3,7 +3,7 @@
 pub enum ImageError {
     #[error("the file is empty")]
     Empty,
-    #[error("it is not a JPEG, PNG, WebP, GIF, BMP or TIFF image (it starts with \"{0}\")")]
+    #[error("it is not a JPEG, PNG, WebP, GIF, BMP, TIFF or PPM image (it starts with \"{0}\")")]
     Unknown(String),
     #[error("the JPEG ends early, at byte {0}")]
     JpegCut(usize),
@@ -13,6 +13,15 @@ pub enum ImageError {
         "it needs {width}x{height} pixels, over the limit of {limit} (set FEEDLINE_MAX_PIXELS to raise it)"
     )]
     TooLarge { width: usize, height: usize, limit: u64 },
+    #[error(
+        "it is {}x{}, smaller than RandomCrop's {}x{} (give that pad_if_needed=True, or resize first)",
+        has[0], has[1], needs[0], needs[1]
+    )]
+    TooSmall { has: [usize; 2], needs: [usize; 2] },
+    #[error("it has several channels, and this mode keeps the values of one (use mode=\"RGB\" or \"L\")")]
+    NotOneChannel,
+    #[error("it holds the value {0}, which this mode cannot keep (use mode=\"I;16\", \"I\" or \"F\")")]
+    DoesNotFit(f64),
 }
 
 impl ImageError {

@@ -40,7 +40,7 @@ impl Rect {
     }
 }
 
-/// Reusable pixels of one byte (grey) or four (RGB and alpha or filler; these resize fastest).
+/// Reusable pixels of one byte (grey) or four (RGB and alpha or filler, which resize fastest, or one `f32`).
 #[derive(Default)]
 pub(crate) struct Canvas {
     space: Space,

@@ -1,51 +1,15 @@
 //! The whole path, from bytes to a picture that is ready to write.
 
 use fast_image_resize::Resizer;
-use feedline_order::Rng;
 use serde::{Deserialize, Serialize};
 
 use crate::decode::{Decoder, Encoded};
-use crate::geometry::{Canvas, Rect};
-use crate::output::Writer;
+use crate::geometry::Canvas;
 use crate::plan::{Action, Plan};
-use crate::{ImageError, Transform};
+use crate::tone::{self, Tone};
+use crate::{ImageError, Input, Layout, Mode, Picture, Sample, Transform};
 
-/// The channels of the output, as Pillow's `convert` gives them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-#[non_exhaustive]
-pub enum Mode {
-    #[default]
-    Rgb,
-    Rgba,
-    /// Grey.
-    L,
-}
-
-impl Mode {
-    pub fn channels(self) -> usize {
-        match self {
-            Self::L => 1,
-            Self::Rgb => 3,
-            Self::Rgba => 4,
-        }
-    }
-
-    /// Bytes for each pixel of the canvas that a picture, `grey` or not, is decoded into.
-    pub(crate) fn depth(self, grey: bool) -> usize {
-        if self == Self::L || (self == Self::Rgb && grey) { 1 } else { 4 }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Layout {
-    #[default]
-    Chw,
-    Hwc,
-}
-
-/// What to make of an encoded image.
+/// What to make of an image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Pipeline {
@@ -73,39 +37,78 @@ impl Pipeline {
     }
 
     /// Says what is wrong with the arguments, if anything is. The other methods rely on it.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
-        let channels = self.mode.channels();
-        for transform in &self.transforms {
+        for (at, transform) in self.transforms.iter().enumerate() {
             transform.check()?;
-            if let Transform::Normalize { mean, std } = transform
-                && let Some(count) =
-                    [mean.len(), std.len()].into_iter().find(|&count| count != 1 && count != channels)
-            {
-                return Err(format!(
-                    "Normalize has values for {count} channels, but the image's mode has {channels}. \
-                     Give one value, or one for each channel"
-                ));
-            }
+            // Normalisation is put off to the end, and so meets the channels that are left then.
+            let met = if tone::is_tonal(transform) { self.transforms.len() } else { at };
+            transform.check_against(self.mode, self.channels_after(met))?;
+            self.check_scale(transform, &self.transforms[..at])?;
         }
         Ok(())
     }
 
-    /// Whether the output is float32 rather than uint8.
-    pub fn is_float(&self) -> bool {
-        self.transforms.iter().any(|step| matches!(step, Transform::ToTensor | Transform::Normalize { .. }))
+    fn check_scale(&self, transform: &Transform, before: &[Transform]) -> Result<(), String> {
+        let unscaled = Tone::of(before, self.mode, 0) == Tone::SAME && !self.mode.keeps_values();
+        match transform {
+            Transform::Normalize { mean, std }
+                if unscaled
+                    && before.iter().any(tone::is_tonal)
+                    && mean.iter().chain(std).all(|&one| one <= 1.0) =>
+            {
+                Err("Normalize has values for the 0..1 scale, but the ToDtype before it keeps 0..255. \
+                     Give that scale=True, or put it after Normalize"
+                    .into())
+            }
+            Transform::ToDtype { dtype, .. } if !dtype.is_float() => {
+                let holds = |sample: Sample| sample as u8;
+                if tone::sample(before, self.mode).is_float() || holds(*dtype) < holds(self.mode.sample()) {
+                    return Err("ToDtype: that type would lose values. Choose a wider one, or a float".into());
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// Decodes and transforms `bytes`. The random choices depend on `seed` alone.
+    /// The channels that the first `count` transforms leave.
+    pub(crate) fn channels_after(&self, count: usize) -> usize {
+        let grey = self.transforms[..count].iter().rev().find_map(|transform| match transform {
+            Transform::Grayscale { channels } => Some(usize::from(*channels)),
+            _ => None,
+        });
+        grey.unwrap_or(self.mode.channels())
+    }
+
+    pub fn channels(&self) -> usize {
+        self.channels_after(self.transforms.len())
+    }
+
+    /// The type of the output.
+    pub fn sample(&self) -> Sample {
+        tone::sample(&self.transforms, self.mode)
+    }
+
+    /// For `channel`, the function from an output value back to the level that it stands for.
+    #[doc(hidden)]
+    pub fn undo(&self, channel: usize) -> impl Fn(f64) -> f64 + use<> {
+        let tone = Tone::of(&self.transforms, self.mode, channel);
+        move |value| tone.to(Tone::SAME, value)
+    }
+
+    /// Decodes and transforms `input`. The random choices depend on `seed` alone.
+    #[doc(hidden)]
     pub fn run<'a>(
         &'a self,
-        bytes: &[u8],
+        input: Input,
         seed: u64,
         max_pixels: u64,
         scratch: &'a mut Scratch,
     ) -> Result<Picture<'a>, ImageError> {
         let Scratch { decoder, plan, resizer, current, spare } = scratch;
-        let encoded = Encoded::open(bytes, self.exif, max_pixels)?;
-        plan.make(&self.transforms, encoded.size(), &mut Rng::new(seed));
+        let encoded = Encoded::open(input, self.mode, self.exif, max_pixels)?;
+        plan.make(self, encoded.size(), seed)?;
         for stage in &plan.stages {
             stage.output().within(max_pixels)?;
         }
@@ -117,83 +120,15 @@ impl Pipeline {
                 rect = stage.reads();
             }
             match stage.action {
-                Some(Action::Scale(scale)) => {
-                    scale.apply(resizer, current, rect, self.mode == Mode::Rgba, spare)
-                }
-                Some(Action::Pad(place)) => pad(current, rect, place, spare),
+                Some(Action::Scale(scale)) => scale.apply(resizer, current, rect, self.mode, spare),
+                Some(Action::Pad(pad)) => pad.apply(current, rect, spare),
+                Some(Action::Rotate(rotation)) => rotation.apply(current, rect, self.mode, spare),
+                Some(Action::Retouch(retouch)) => retouch.apply(current, rect, spare),
                 None => continue,
             }
             std::mem::swap(current, spare);
             rect = current.size.whole();
         }
-        let writer = Writer {
-            canvas: current,
-            rect,
-            flip: plan.flip,
-            channels: self.mode.channels(),
-            layout: self.layout,
-        };
-        Ok(Picture { pipeline: self, writer })
-    }
-
-    /// Every `Normalize` folded into one `level * gain + bias` for `channel`, if there is any.
-    fn normalisation(&self, channel: usize) -> Option<(f32, f32)> {
-        let mut folded = None;
-        for transform in &self.transforms {
-            if let Transform::Normalize { mean, std } = transform {
-                let (gain, bias) = folded.unwrap_or((1.0 / 255.0, 0.0));
-                let (mean, std) = (mean[channel % mean.len()], std[channel % std.len()]);
-                folded = Some((gain / std, (bias - mean) / std));
-            }
-        }
-        folded.map(|(gain, bias)| (gain as f32, bias as f32))
-    }
-}
-
-fn pad(source: &Canvas, rect: Rect, place: Rect, out: &mut Canvas) {
-    let bytes = out.reshape(place.size, source.depth);
-    bytes.fill(0);
-    for y in 0..rect.size.height {
-        let row = source.row(rect, y);
-        bytes[((place.y + y) * place.size.width + place.x) * source.depth..][..row.len()]
-            .copy_from_slice(row);
-    }
-}
-
-/// A transformed picture, one pass away from its place in a batch.
-pub struct Picture<'a> {
-    pipeline: &'a Pipeline,
-    writer: Writer<'a>,
-}
-
-impl Picture<'_> {
-    /// Width and height.
-    pub fn size(&self) -> (usize, usize) {
-        (self.writer.rect.size.width, self.writer.rect.size.height)
-    }
-
-    /// The output's three axes, in the pipeline's layout.
-    pub fn shape(&self) -> [usize; 3] {
-        let (width, height) = self.size();
-        match self.writer.layout {
-            Layout::Chw => [self.writer.channels, height, width],
-            Layout::Hwc => [height, width, self.writer.channels],
-        }
-    }
-
-    /// Fills `out`, which has exactly the output's size and, for float32, its alignment.
-    pub fn write(&self, out: &mut [u8]) {
-        if !self.pipeline.is_float() {
-            return self.writer.write(out, |_| |level| level);
-        }
-        let out = bytemuck::cast_slice_mut(out);
-        match [0, 1, 2, 3].map(|channel| self.pipeline.normalisation(channel)) {
-            [Some(r), Some(g), Some(b), Some(a)] => self.writer.write(out, |channel| {
-                let (gain, bias) = [r, g, b, a][channel];
-                move |level| f32::from(level) * gain + bias
-            }),
-            // A true division gives torchvision's very bits.
-            _ => self.writer.write(out, |_| |level| f32::from(level) / 255.0),
-        }
+        Ok(Picture { pipeline: self, plan, canvas: current, rect, channels: self.channels() })
     }
 }

@@ -1,10 +1,14 @@
 //! Folds a list of transforms, for one picture, into as few passes over pixels as possible.
 
-use feedline_order::Rng;
+use feedline_order::{Rng, hash};
 
 use crate::geometry::{Rect, Size};
+use crate::pad::Pad;
 use crate::resize::Scale;
-use crate::{Interpolation, ResizeTo, Transform};
+use crate::retouch::Retouch;
+use crate::rotate::Rotation;
+use crate::tone::{Tone, is_tonal};
+use crate::{ImageError, Interpolation, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Transform, draws};
 
 /// Takes `crop` from the picture so far, and then does at most one thing to it.
 #[derive(Clone, Copy, Debug)]
@@ -16,16 +20,18 @@ pub(crate) struct Stage {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action {
     Scale(Scale),
-    /// Puts the crop at `x`, `y` on a black picture of `size`.
-    Pad(Rect),
+    Pad(Pad),
+    Rotate(Rotation),
+    Retouch(Retouch),
 }
 
 impl Stage {
     pub fn output(&self) -> Size {
         match self.action {
-            None => self.crop.size,
+            None | Some(Action::Retouch(_)) => self.crop.size,
             Some(Action::Scale(scale)) => scale.window.size,
-            Some(Action::Pad(place)) => place.size,
+            Some(Action::Pad(pad)) => pad.size,
+            Some(Action::Rotate(rotation)) => rotation.size,
         }
     }
 
@@ -33,38 +39,99 @@ impl Stage {
     pub fn reads(&self) -> Rect {
         match self.action {
             Some(Action::Scale(scale)) => self.crop.sub(scale.reads()),
-            None | Some(Action::Pad(_)) => self.crop,
+            _ => self.crop,
         }
     }
 }
 
-/// The usual recipes fold into one stage. A flip is put off to the very end, where it is free.
+/// An erasure that is written over the output, since its values need not be levels.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Patch {
+    pub area: Rect,
+    pub value: [f64; 4],
+    /// A seed for normal noise, which takes the place of `value`.
+    pub noise: Option<u64>,
+    /// How many of the pipeline's transforms come before it, and so set its scale.
+    pub after: usize,
+}
+
+/// The usual recipes fold into one stage. Flips are put off to the very end, where they are free.
 #[derive(Default)]
 pub(crate) struct Plan {
     pub stages: Vec<Stage>,
-    pub flip: bool,
+    pub flip_x: bool,
+    pub flip_y: bool,
+    pub patches: Vec<Patch>,
+    mode: Mode,
+}
+
+/// Choices that move pixels have a stream of their own, so that a mask with no colour changes draws the same.
+struct Streams {
+    shape: Rng,
+    colour: Rng,
 }
 
 impl Plan {
-    pub fn make(&mut self, transforms: &[Transform], source: Size, rng: &mut Rng) {
+    pub fn make(&mut self, pipeline: &Pipeline, source: Size, seed: u64) -> Result<(), ImageError> {
         self.stages.clear();
+        self.patches.clear();
         self.stages.push(Stage { crop: source.whole(), action: None });
-        self.flip = false;
-        for transform in transforms {
-            let now = self.size();
-            match *transform {
-                Transform::Resize { to, interpolation, antialias } => {
-                    self.resize(resized(now, to), interpolation, antialias);
-                }
-                Transform::CenterCrop { size } => self.center_crop(size_of(size)),
-                Transform::RandomResizedCrop { size, scale, ratio, interpolation, antialias } => {
-                    self.crop(random_crop(now, scale, ratio, rng));
-                    self.resize(size_of(size), interpolation, antialias);
-                }
-                Transform::RandomHorizontalFlip { p } => self.flip ^= rng.between(0.0, 1.0) < p,
-                Transform::ToTensor | Transform::Normalize { .. } => {}
+        (self.flip_x, self.flip_y, self.mode) = (false, false, pipeline.mode);
+        let mut streams = Streams { shape: Rng::new(seed), colour: Rng::new(hash(&[seed, 1])) };
+        let mut steps = pipeline.transforms.iter().enumerate();
+        steps.try_for_each(|(at, transform)| self.add(transform, pipeline, at, &mut streams))
+    }
+
+    /// `transform` is the pipeline's number `at`, or lies within that.
+    fn add(
+        &mut self,
+        transform: &Transform,
+        pipeline: &Pipeline,
+        at: usize,
+        streams: &mut Streams,
+    ) -> Result<(), ImageError> {
+        let (now, Streams { shape, colour }) = (self.size(), &mut *streams);
+        let happens = |p: f64, rng: &mut Rng| rng.between(0.0, 1.0) < p;
+        match *transform {
+            Transform::Resize { to, interpolation, antialias } => {
+                self.resize(resized(now, to), interpolation, antialias);
             }
+            Transform::CenterCrop { size } => self.center_crop(size_of(size)),
+            Transform::RandomResizedCrop { size, scale, ratio, interpolation, antialias } => {
+                self.crop(draws::resized_crop(now, scale, ratio, shape));
+                self.resize(size_of(size), interpolation, antialias);
+            }
+            Transform::RandomCrop { size, ref padding, pad_if_needed } => {
+                self.random_crop(size_of(size), padding, pad_if_needed, shape)?;
+            }
+            Transform::Pad(ref padding) => self.pad_as(padding.sides.map(|side| side as usize), padding),
+            Transform::RandomHorizontalFlip { p } => self.flip_x ^= happens(p, shape),
+            Transform::RandomVerticalFlip { p } => self.flip_y ^= happens(p, shape),
+            Transform::RandomRotation { degrees, interpolation, expand, center, ref fill } => {
+                let (angle, fill) = (shape.between(degrees[0], degrees[1]), self.pixel(fill));
+                let rotation = Rotation::new(now, angle, center, expand, self.filter(interpolation), fill);
+                self.settle_flips();
+                self.act(Action::Rotate(rotation));
+            }
+            Transform::ColorJitter { brightness, contrast, saturation, hue } => {
+                self.jitter([brightness, contrast, saturation, hue], colour);
+            }
+            Transform::Grayscale { .. } => self.retouch(Retouch::Grey),
+            Transform::RandomErasing { p, scale, ratio, ref value } => {
+                if let Some(area) =
+                    happens(p, colour).then(|| draws::erasure(now, scale, ratio, colour)).flatten()
+                {
+                    self.erase(area, value.as_deref(), pipeline, at, colour);
+                }
+            }
+            Transform::RandomApply { ref transforms, p } => {
+                if happens(p, if transform.moves_pixels() { shape } else { colour }) {
+                    transforms.iter().try_for_each(|inner| self.add(inner, pipeline, at, streams))?;
+                }
+            }
+            Transform::ToTensor | Transform::ToDtype { .. } | Transform::Normalize { .. } => {}
         }
+        Ok(())
     }
 
     fn size(&self) -> Size {
@@ -83,23 +150,84 @@ impl Plan {
         self.last()
     }
 
-    fn crop(&mut self, mut rect: Rect) {
-        if self.flip {
-            rect.x = self.size().width - rect.size.width - rect.x;
-        }
-        if let Some(Action::Scale(scale)) = &mut self.last().action {
-            scale.window = scale.window.sub(rect);
-        } else {
-            let stage = self.idle_stage();
-            stage.crop = stage.crop.sub(rect);
+    fn act(&mut self, action: Action) {
+        self.idle_stage().action = Some(action);
+    }
+
+    fn retouch(&mut self, retouch: Retouch) {
+        self.act(Action::Retouch(retouch));
+    }
+
+    /// Does the flips that were put off, before a step that does not commute with them.
+    fn settle_flips(&mut self) {
+        let (x, y) = (std::mem::take(&mut self.flip_x), std::mem::take(&mut self.flip_y));
+        if x || y {
+            self.retouch(Retouch::Mirror { x, y });
         }
     }
 
-    fn resize(&mut self, to: Size, interpolation: Interpolation, antialias: bool) {
-        let from = self.size();
-        if to != from {
-            let scale = Scale { from, to, window: to.whole(), interpolation, antialias };
-            self.idle_stage().action = Some(Action::Scale(scale));
+    /// Palette indices are never blended.
+    fn filter(&self, wanted: Interpolation) -> Interpolation {
+        if self.mode == Mode::P { Interpolation::Nearest } else { wanted }
+    }
+
+    /// `fill` as the canvas holds it. The canvas is given room for it, if it is coloured.
+    fn pixel(&mut self, fill: &[f64]) -> [u8; 4] {
+        if self.mode.is_wide() {
+            return (fill[0] as f32).to_ne_bytes();
+        }
+        if fill.iter().any(|&level| level != fill[0]) {
+            self.retouch(Retouch::Widen);
+        }
+        std::array::from_fn(|channel| fill[channel % fill.len()].round() as u8)
+    }
+
+    fn crop(&mut self, mut rect: Rect) {
+        let now = self.size();
+        if self.flip_x {
+            rect.x = now.width - rect.size.width - rect.x;
+        }
+        if self.flip_y {
+            rect.y = now.height - rect.size.height - rect.y;
+        }
+        match &mut self.last().action {
+            Some(Action::Scale(scale)) => scale.window = scale.window.sub(rect),
+            Some(Action::Pad(pad)) => {
+                (pad.x, pad.y, pad.size) = (pad.x - rect.x as isize, pad.y - rect.y as isize, rect.size);
+            }
+            _ => {
+                let stage = self.idle_stage();
+                stage.crop = stage.crop.sub(rect);
+            }
+        }
+    }
+
+    fn resize(&mut self, to: Size, wanted: Interpolation, antialias: bool) {
+        let (from, interpolation) = (self.size(), self.filter(wanted));
+        if to == from {
+            return;
+        }
+        if interpolation == Interpolation::Nearest {
+            self.settle_flips();
+        }
+        // A mask keeps to the pixels' centres, as its picture does.
+        let antialias = antialias || interpolation != wanted;
+        self.act(Action::Scale(Scale { from, to, window: to.whole(), interpolation, antialias }));
+    }
+
+    fn pad(&mut self, sides @ [left, top, right, bottom]: [usize; 4], fill: [u8; 4], mode: PaddingMode) {
+        let now = self.size();
+        let size = Size { width: now.width + left + right, height: now.height + top + bottom };
+        let (x, y) = (if self.flip_x { right } else { left }, if self.flip_y { bottom } else { top });
+        if sides != [0; 4] {
+            self.act(Action::Pad(Pad { x: x as isize, y: y as isize, size, fill, mode }));
+        }
+    }
+
+    fn pad_as(&mut self, sides: [usize; 4], padding: &Padding) {
+        if sides != [0; 4] {
+            let fill = self.pixel(&padding.fill);
+            self.pad(sides, fill, padding.mode);
         }
     }
 
@@ -113,11 +241,65 @@ impl Plan {
             y: offset(now.height - kept.height),
             size: kept,
         });
-        if kept != size {
-            let x = (size.width - kept.width + usize::from(self.flip)) / 2;
-            self.idle_stage().action =
-                Some(Action::Pad(Rect { x, y: (size.height - kept.height) / 2, size }));
+        let (across, down) = (size.width - kept.width, size.height - kept.height);
+        self.pad([across / 2, down / 2, across.div_ceil(2), down.div_ceil(2)], [0; 4], PaddingMode::Constant);
+    }
+
+    fn random_crop(
+        &mut self,
+        size: Size,
+        padding: &Padding,
+        grow: bool,
+        rng: &mut Rng,
+    ) -> Result<(), ImageError> {
+        self.pad_as(padding.sides.map(|side| side as usize), padding);
+        let now = self.size();
+        let (across, down) = (size.width.saturating_sub(now.width), size.height.saturating_sub(now.height));
+        if !grow && across + down > 0 {
+            return Err(ImageError::TooSmall {
+                has: [now.width, now.height],
+                needs: [size.width, size.height],
+            });
         }
+        self.pad_as([across, down, across, down], padding);
+        self.crop(draws::place(size, self.size(), rng));
+        Ok(())
+    }
+
+    /// Brightness, contrast, saturation and hue, in a random order.
+    fn jitter(&mut self, ranges: [Option<[f64; 2]>; 4], rng: &mut Rng) {
+        let mut order = [0, 1, 2, 3];
+        for last in (1..order.len()).rev() {
+            order.swap(last, rng.below(last as u64 + 1) as usize);
+        }
+        for which in order {
+            let Some(factor) = ranges[which].map(|[low, high]| rng.between(low, high)) else { continue };
+            self.retouch(match which {
+                0 => Retouch::Brightness(factor as f32),
+                1 => Retouch::Contrast(factor as f32),
+                2 => Retouch::Saturation(factor as f32),
+                _ => Retouch::Hue((factor * 255.0) as i32 as u8),
+            });
+        }
+    }
+
+    /// `value` is on the scale that the picture has at transform `at`. `None` is noise.
+    fn erase(&mut self, area: Rect, value: Option<&[f64]>, pipeline: &Pipeline, at: usize, rng: &mut Rng) {
+        let (before, rest) = pipeline.transforms.split_at(at);
+        let noise = value.is_none().then(|| rng.bits());
+        let value: [f64; 4] =
+            std::array::from_fn(|channel| value.map_or(0.0, |all| all[channel % all.len()]));
+        if before.iter().any(is_tonal) && rest.iter().all(|step| is_tonal(step) || step.only_erases()) {
+            return self.patches.push(Patch { area, value, noise, after: at });
+        }
+        let level = |channel: usize| Tone::of(before, self.mode, channel).to(Tone::SAME, value[channel]);
+        let channels = pipeline.channels_after(at);
+        let fill = self.pixel(&[0, 1, 2, 3].map(level)[..channels]);
+        if noise.is_some() && channels > 1 {
+            self.retouch(Retouch::Widen);
+        }
+        self.settle_flips();
+        self.retouch(Retouch::Paint { area, fill, noise });
     }
 }
 
@@ -139,29 +321,4 @@ fn resized(now: Size, to: ResizeTo) -> Size {
     } else {
         Size { width: long, height: short }
     }
-}
-
-/// torchvision's distribution: ten tries at a random area and aspect ratio, then the centre.
-///
-/// `libm` gives the same bits on every platform, which the system's `exp` and `log` do not.
-fn random_crop(now: Size, scale: [f64; 2], ratio: [f64; 2], rng: &mut Rng) -> Rect {
-    let round = |length: f64| length.round_ties_even() as usize;
-    let (width, height) = (now.width as f64, now.height as f64);
-    for _ in 0..10 {
-        let area = width * height * rng.between(scale[0], scale[1]);
-        let aspect = libm::exp(rng.between(libm::log(ratio[0]), libm::log(ratio[1])));
-        let size = Size { width: round((area * aspect).sqrt()), height: round((area / aspect).sqrt()) };
-        if (1..=now.width).contains(&size.width) && (1..=now.height).contains(&size.height) {
-            let y = rng.below((now.height - size.height + 1) as u64) as usize;
-            let x = rng.below((now.width - size.width + 1) as u64) as usize;
-            return Rect { x, y, size };
-        }
-    }
-    let mut size = now;
-    if width / height < ratio[0] {
-        size.height = round(width / ratio[0]).clamp(1, now.height);
-    } else if width / height > ratio[1] {
-        size.width = round(height * ratio[1]).clamp(1, now.width);
-    }
-    Rect { x: (now.width - size.width) / 2, y: (now.height - size.height) / 2, size }
 }

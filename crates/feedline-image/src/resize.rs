@@ -1,11 +1,11 @@
 //! Resampling, of only the part of the result that is kept.
 
 use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
-use fast_image_resize::pixels::{U8, U8x4};
-use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::pixels::{F32, U8, U8x4};
+use fast_image_resize::{Filter, FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 
-use crate::Interpolation;
 use crate::geometry::{Canvas, Rect, Size};
+use crate::{Interpolation, Mode};
 
 /// Resizes `from` one size `to` another, and keeps `window` of the result.
 #[derive(Clone, Copy, Debug)]
@@ -14,13 +14,18 @@ pub(crate) struct Scale {
     pub to: Size,
     pub window: Rect,
     pub interpolation: Interpolation,
+    /// With it the filters are Pillow's, and without it OpenCV's.
     pub antialias: bool,
 }
 
 impl Scale {
     /// The filter, and how many pixels it reaches to each side.
     fn filter(&self) -> (Option<FilterType>, f64) {
+        let custom =
+            |name, weight, reach| (Filter::new(name, weight, reach).ok().map(FilterType::Custom), reach);
         match self.interpolation {
+            Interpolation::Bicubic if !self.antialias => custom("cubic", sharp_cubic, 2.0),
+            Interpolation::Lanczos if !self.antialias => custom("Lanczos4", lanczos4, 4.0),
             Interpolation::Nearest => (None, 0.5),
             Interpolation::Box => (Some(FilterType::Box), 0.5),
             Interpolation::Bilinear => (Some(FilterType::Bilinear), 1.0),
@@ -54,13 +59,14 @@ impl Scale {
     }
 
     /// `held` is where the pixels of [`Self::reads`] lie in `source`.
-    pub fn apply(&self, resizer: &mut Resizer, source: &Canvas, held: Rect, alpha: bool, out: &mut Canvas) {
+    pub fn apply(&self, resizer: &mut Resizer, source: &Canvas, held: Rect, mode: Mode, out: &mut Canvas) {
         if self.interpolation == Interpolation::Nearest {
             return self.pick_nearest(source, held, out);
         }
         match source.depth {
-            1 => self.convolve::<U8>(resizer, source, held, alpha, out),
-            _ => self.convolve::<U8x4>(resizer, source, held, alpha, out),
+            1 => self.convolve::<U8>(resizer, source, held, false, out),
+            _ if mode.is_wide() => self.convolve::<F32>(resizer, source, held, false, out),
+            _ => self.convolve::<U8x4>(resizer, source, held, mode == Mode::Rgba, out),
         }
     }
 
@@ -99,20 +105,44 @@ impl Scale {
         resizer.resize_typed(&part, &mut result, &options).expect("the window lies inside the source");
     }
 
-    /// Whole-number arithmetic, so that a window picks the very pixels that the whole result would.
+    /// The source's row or column for each of the result's, from `start` on.
+    ///
+    /// The sums are Pillow's and OpenCV's own, rounding and all, so that a mask comes out as it does there.
+    fn nearest(&self, start: usize, from: usize, to: usize) -> impl Iterator<Item = usize> + Clone {
+        let (step, inverse, antialias) =
+            (from as f64 / to as f64, 1.0 / (to as f64 / from as f64), self.antialias);
+        let mut middle = (0..start).fold(step / 2.0, |middle, _| middle + step);
+        (start..).map(move |at| {
+            let place = if antialias { middle } else { at as f64 * inverse };
+            middle += step;
+            (place as usize).min(from - 1)
+        })
+    }
+
     fn pick_nearest(&self, source: &Canvas, held: Rect, out: &mut Canvas) {
         let (reads, depth) = (self.reads(), source.depth);
-        let nearest = |at: usize, from: usize, to: usize| {
-            ((2 * at + 1) as u128 * from as u128 / (2 * to) as u128) as usize
-        };
+        let columns = self.nearest(self.window.x, self.from.width, self.to.width);
         let rows = out.reshape(self.window.size, depth).chunks_exact_mut(self.window.size.width * depth);
-        for (y, row) in (self.window.y..).zip(rows) {
-            let from = source.row(held, nearest(y, self.from.height, self.to.height) - reads.y);
-            for (x, pixel) in (self.window.x..).zip(row.chunks_exact_mut(depth)) {
-                pixel.copy_from_slice(
-                    &from[(nearest(x, self.from.width, self.to.width) - reads.x) * depth..][..depth],
-                );
+        for (y, row) in self.nearest(self.window.y, self.from.height, self.to.height).zip(rows) {
+            let from = source.row(held, y - reads.y);
+            for (x, pixel) in columns.clone().zip(row.chunks_exact_mut(depth)) {
+                pixel.copy_from_slice(&from[(x - reads.x) * depth..][..depth]);
             }
         }
     }
+}
+
+/// Keys' cubic with a slope of -0.75, where Pillow's has -0.5.
+fn sharp_cubic(x: f64) -> f64 {
+    match x.abs() {
+        x @ ..1.0 => (1.25 * x - 2.25) * x * x + 1.0,
+        x @ ..2.0 => -0.75 * (x - 1.0) * (x - 2.0) * (x - 2.0),
+        _ => 0.0,
+    }
+}
+
+fn lanczos4(x: f64) -> f64 {
+    let sinc = |x: f64| if x == 0.0 { 1.0 } else { libm::sin(x) / x };
+    let angle = x * std::f64::consts::PI;
+    if x.abs() < 4.0 { sinc(angle) * sinc(angle / 4.0) } else { 0.0 }
 }

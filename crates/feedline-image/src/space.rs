@@ -11,7 +11,8 @@ const KEPT_BYTES: usize = 64 << 20;
 /// Bytes that are reused from picture to picture.
 #[derive(Default)]
 pub(crate) struct Space {
-    small: Vec<u8>,
+    /// Words, so that the bytes can hold `f32` too.
+    small: Vec<u32>,
     large: Option<MmapMut>,
 }
 
@@ -31,13 +32,13 @@ impl Space {
         }
         match &mut self.large {
             Some(map) => &mut map[..len],
-            None => grown(&mut self.small, len),
+            None => &mut bytemuck::cast_slice_mut(grown(&mut self.small, len.div_ceil(4)))[..len],
         }
     }
 
     /// What [`Self::take`] gave last, and perhaps more.
     pub fn bytes(&self) -> &[u8] {
-        self.large.as_deref().unwrap_or(&self.small)
+        self.large.as_deref().unwrap_or(bytemuck::cast_slice(&self.small))
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Sample;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -31,6 +33,37 @@ pub enum ResizeTo {
     },
 }
 
+/// What a border shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum PaddingMode {
+    /// The fill.
+    #[default]
+    Constant,
+    Edge,
+    /// The picture, mirrored about its last pixel.
+    Reflect,
+    /// The picture, mirrored about its edge.
+    Symmetric,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Padding {
+    /// Left, top, right and bottom.
+    pub sides: [u32; 4],
+    /// One level in all, or one for each channel.
+    pub fill: Vec<f64>,
+    pub mode: PaddingMode,
+}
+
+impl Padding {
+    /// A black border.
+    pub fn all(pixels: u32) -> Self {
+        Self { sides: [pixels; 4], fill: vec![0.0], mode: PaddingMode::Constant }
+    }
+}
+
 /// A step from the decoded picture towards the batch. Sizes are `[height, width]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -54,8 +87,51 @@ pub enum Transform {
     RandomHorizontalFlip {
         p: f64,
     },
+    RandomVerticalFlip {
+        p: f64,
+    },
+    RandomCrop {
+        size: [u32; 2],
+        padding: Padding,
+        pad_if_needed: bool,
+    },
+    Pad(Padding),
+    /// Counter-clockwise, about `center` (`[x, y]`) or the middle.
+    RandomRotation {
+        degrees: [f64; 2],
+        interpolation: Interpolation,
+        expand: bool,
+        center: Option<[f64; 2]>,
+        fill: Vec<f64>,
+    },
+    /// Each is the range of a factor, but for `hue`, which is that of a share of a turn.
+    ColorJitter {
+        brightness: Option<[f64; 2]>,
+        contrast: Option<[f64; 2]>,
+        saturation: Option<[f64; 2]>,
+        hue: Option<[f64; 2]>,
+    },
+    Grayscale {
+        channels: u8,
+    },
+    /// `value` is on the scale that the transforms before it leave. With none, the rectangle gets noise.
+    RandomErasing {
+        p: f64,
+        scale: [f64; 2],
+        ratio: [f64; 2],
+        value: Option<Vec<f64>>,
+    },
+    RandomApply {
+        transforms: Vec<Transform>,
+        p: f64,
+    },
     /// Gives float32 in 0..1.
     ToTensor,
+    /// Sets the output's type. Levels stay in 0..255 unless `scale` is set.
+    ToDtype {
+        dtype: Sample,
+        scale: bool,
+    },
     /// Takes its values on the 0..1 scale, one in all or one for each channel, and gives float32.
     Normalize {
         mean: Vec<f64>,
@@ -81,40 +157,20 @@ impl Transform {
         }
     }
 
-    /// Says what is wrong with the arguments, if anything is.
-    pub fn check(&self) -> Result<(), String> {
-        let require = |sound: bool, problem: String| if sound { Ok(()) } else { Err(problem) };
-        let sized = |name: &str, size: [u32; 2]| {
-            require(!size.contains(&0), format!("{name}: size must be at least 1, not {size:?}"))
-        };
+    pub(crate) fn moves_pixels(&self) -> bool {
         match self {
-            Self::Resize { to: ResizeTo::Exact { height, width }, .. } => sized("Resize", [*height, *width]),
-            Self::Resize { to: ResizeTo::Shorter { shorter, max_size }, .. } => {
-                sized("Resize", [*shorter; 2])?;
-                let roomy = max_size.is_none_or(|longer| longer > *shorter);
-                require(roomy, format!("Resize: max_size must be greater than size ({shorter})"))
-            }
-            Self::CenterCrop { size } => sized("CenterCrop", *size),
-            Self::RandomResizedCrop { size, scale, ratio, .. } => {
-                sized("RandomResizedCrop", *size)?;
-                let range =
-                    |[low, high]: [f64; 2]| low >= 0.0 && low <= high && high > 0.0 && high.is_finite();
-                require(
-                    range(*scale) && range(*ratio) && ratio[0] > 0.0,
-                    format!(
-                        "RandomResizedCrop: scale and ratio must each be a positive (min, max), \
-                         not {scale:?} and {ratio:?}"
-                    ),
-                )
-            }
-            Self::RandomHorizontalFlip { p } => {
-                require((0.0..=1.0).contains(p), format!("RandomHorizontalFlip: p must be in 0..1, not {p}"))
-            }
-            Self::ToTensor => Ok(()),
-            Self::Normalize { mean, std } => require(
-                !mean.is_empty() && !std.is_empty() && !std.contains(&0.0),
-                format!("Normalize: needs a mean, and a std with no zero, not {mean:?} and {std:?}"),
+            Self::RandomApply { transforms, .. } => transforms.iter().any(Self::moves_pixels),
+            _ => !matches!(
+                self,
+                Self::ColorJitter { .. } | Self::Grayscale { .. } | Self::RandomErasing { .. }
             ),
+        }
+    }
+
+    pub(crate) fn only_erases(&self) -> bool {
+        match self {
+            Self::RandomApply { transforms, .. } => transforms.iter().all(Self::only_erases),
+            _ => matches!(self, Self::RandomErasing { .. }),
         }
     }
 }

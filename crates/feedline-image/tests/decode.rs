@@ -44,7 +44,7 @@ fn run(
 ) -> Result<Decoded, ImageError> {
     let mut pipeline = Pipeline::new(transforms.to_vec());
     (pipeline.layout, pipeline.mode) = (Layout::Hwc, mode);
-    let picture = pipeline.run(file, seed, 1 << 20, scratch)?;
+    let picture = pipeline.run(feedline_image::Input::File(file), seed, 1 << 20, scratch)?;
     let mut out = vec![0; picture.shape().iter().product()];
     picture.write(&mut out);
     Ok((out, picture.size().0, picture.size().1))

@@ -1,9 +1,9 @@
 //! Batches as Python objects, with no copy of their arrays.
 
-use feedline::{Array, Column, RawSample};
+use feedline::{Array, Column, Json, RawSample};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyInt, PyList, PyString, PyTuple};
 
 /// The base of a NumPy array. Its buffer goes back to the pool when the last view of it is gone.
 #[pyclass(frozen, module = "feedline._native")]
@@ -40,6 +40,10 @@ impl Batch {
         self.0.sources()
     }
 
+    fn seeds(&self) -> Vec<u64> {
+        self.0.seeds()
+    }
+
     fn padding(&self) -> usize {
         self.0.padding()
     }
@@ -60,6 +64,8 @@ fn convert(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
         Column::Keys(keys) => {
             keys.iter().map(|key| text(py, key)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
         }
+        Column::Text(texts) => texts.into_bound_py_any(py),
+        Column::Json(values) => json(py, Json::List(values)),
         Column::Raw(samples) => samples
             .into_iter()
             .map(|sample| raw(py, sample))
@@ -87,4 +93,23 @@ fn raw(py: Python<'_>, sample: RawSample) -> PyResult<Bound<'_, PyDict>> {
         dict.set_item(name, PyBytes::new(py, &content))?;
     }
     Ok(dict)
+}
+
+fn json(py: Python<'_>, value: Json) -> PyResult<Bound<'_, PyAny>> {
+    match value {
+        Json::Bool(truth) => truth.into_bound_py_any(py),
+        Json::Int(number) => number.into_bound_py_any(py),
+        Json::BigInt(digits) => py.get_type::<PyInt>().call1((digits,)),
+        Json::Float(number) => number.into_bound_py_any(py),
+        Json::Text(text) => text.into_bound_py_any(py),
+        Json::List(items) => {
+            items.into_iter().map(|item| json(py, item)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
+        Json::Object(pairs) => {
+            let dict = PyDict::new(py);
+            pairs.into_iter().try_for_each(|(key, value)| dict.set_item(key, json(py, value)?))?;
+            Ok(dict.into_any())
+        }
+        _ => Ok(py.None().into_bound(py)),
+    }
 }

@@ -3,11 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use feedline::{Cancel, Error, ErrorKind, Result};
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-fn exception(error: Error) -> PyErr {
+pub fn exception(error: Error) -> PyErr {
     let class = match error.kind() {
         ErrorKind::Argument => "ArgumentError",
         ErrorKind::OutOfRange => "OutOfRangeError",
@@ -22,9 +23,18 @@ fn exception(error: Error) -> PyErr {
         _ => "InternalError",
     };
     Python::attach(|py| {
+        let cause = error.reason::<PyErr>().map(|cause| cause.clone_ref(py));
+        // An interrupt or an exit within the user's code is no fault of the data.
+        if let Some(cause) = cause.as_ref().filter(|cause| !cause.is_instance_of::<PyException>(py)) {
+            return cause.clone_ref(py);
+        }
         let made =
             py.import("feedline._errors").and_then(|errors| errors.call_method1(class, (error.to_string(),)));
-        made.map_or_else(|failure| failure, PyErr::from_value)
+        let raised = made.map_or_else(|failure| failure, PyErr::from_value);
+        if cause.is_some() {
+            raised.set_cause(py, cause);
+        }
+        raised
     })
 }
 

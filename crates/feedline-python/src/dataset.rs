@@ -1,32 +1,60 @@
-use feedline::{Cancel, OpenOptions, SplitBy};
+use feedline::tools::{Preview, PreviewOptions};
+use feedline::{Cancel, OpenOptions, Result, SplitBy};
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
 use crate::boundary::{attached, detached, from_json, to_json};
+use crate::held;
 
 #[pyclass(frozen, module = "feedline._native")]
 pub struct Dataset(pub feedline::Dataset);
 
-fn open_options(cancel: &Cancel) -> OpenOptions {
-    let mut options = OpenOptions::default();
+fn open_options(options: &str, storage: &str, cancel: &Cancel) -> Result<OpenOptions> {
+    let mut options: OpenOptions = from_json("options", options)?;
+    options.storage = from_json("storage_options", storage)?;
     (options.progress, options.cancel) = (true, cancel.clone());
-    options
+    Ok(options)
 }
 
 #[pymethods]
 impl Dataset {
     #[staticmethod]
-    fn open(py: Python, sources: Vec<String>, fields: &str, storage: &str) -> PyResult<Self> {
+    fn open(py: Python, sources: Vec<String>, fields: &str, options: &str, storage: &str) -> PyResult<Self> {
         detached(py, |cancel| {
-            let mut options = open_options(cancel);
-            options.storage = from_json("storage_options", storage)?;
+            let options = open_options(options, storage, cancel)?;
             feedline::Dataset::open(&sources, from_json("fields", fields)?, &options).map(Self)
         })
     }
 
     #[staticmethod]
-    fn from_recipe(py: Python, recipe: &str) -> PyResult<Self> {
-        detached(py, |cancel| feedline::Dataset::from_recipe(recipe, &open_options(cancel)).map(Self))
+    fn from_files(
+        py: Python,
+        paths: Vec<String>,
+        labels: Option<Vec<String>>,
+        fields: &str,
+        options: &str,
+        storage: &str,
+    ) -> PyResult<Self> {
+        detached(py, |cancel| {
+            let options = open_options(options, storage, cancel)?;
+            feedline::Dataset::from_files(&paths, labels, from_json("fields", fields)?, &options).map(Self)
+        })
+    }
+
+    #[staticmethod]
+    fn from_held(py: Python, held: &Bound<PyAny>, fields: &str, options: &str) -> PyResult<Self> {
+        let held = held::held(held)?;
+        detached(py, |cancel| {
+            let options = open_options(options, "{}", cancel)?;
+            feedline::Dataset::from_held(held, from_json("fields", fields)?, &options).map(Self)
+        })
+    }
+
+    #[staticmethod]
+    fn from_recipe(py: Python, recipe: &str, held: Vec<Option<Bound<PyAny>>>) -> PyResult<Self> {
+        let held =
+            held.iter().map(|one| one.as_ref().map(held::held).transpose()).collect::<PyResult<_>>()?;
+        detached(py, |cancel| feedline::Dataset::from_recipe(recipe, held, cancel).map(Self))
     }
 
     #[staticmethod]
@@ -53,6 +81,17 @@ impl Dataset {
 
     fn member_names(&self) -> Vec<&str> {
         self.0.member_names()
+    }
+
+    fn classes(&self, py: Python) -> PyResult<Vec<String>> {
+        detached(py, |cancel| self.0.classes(cancel))
+    }
+
+    fn preview(&self, py: Python, url: Option<&str>, count: u64, seed: u64, tile: u32) -> PyResult<Vec<u8>> {
+        detached(py, |cancel| {
+            let preview = Preview::of(&self.0, &PreviewOptions { count, seed, tile }, cancel)?;
+            url.map_or(Ok(()), |url| preview.save(url, &self.0, cancel)).map(|()| preview.png)
+        })
     }
 
     fn get(&self, py: Python, index: u64) -> PyResult<Batch> {

@@ -5,6 +5,7 @@
 mod batch;
 mod boundary;
 mod dataset;
+mod held;
 mod loader;
 mod writer;
 

@@ -10,10 +10,9 @@ pub struct ShardWriter(feedline::ShardWriter);
 #[pymethods]
 impl ShardWriter {
     #[new]
-    fn new(pattern: &str, maxcount: u64, maxsize: u64, start_shard: u64, storage: &str) -> PyResult<Self> {
+    fn new(pattern: &str, options: &str, storage: &str) -> PyResult<Self> {
         attached(|| {
-            let mut options = WriterOptions::default();
-            (options.max_count, options.max_size, options.start_shard) = (maxcount, maxsize, start_shard);
+            let mut options: WriterOptions = from_json("ShardWriter", options)?;
             options.storage = from_json("storage_options", storage)?;
             feedline::ShardWriter::new(pattern, options).map(Self)
         })
@@ -28,8 +27,13 @@ impl ShardWriter {
         detached(py, |cancel| self.0.close(cancel))
     }
 
-    fn shards(&self) -> Vec<String> {
-        self.0.shards().to_vec()
+    /// Those from the `start`th on.
+    fn shards(&self, start: usize) -> Vec<String> {
+        self.0.shards().iter().skip(start).cloned().collect()
+    }
+
+    fn next_shard(&self) -> PyResult<String> {
+        attached(|| self.0.next_shard())
     }
 
     fn unpublished(&self) -> usize {

@@ -4,7 +4,7 @@ use crate::{ErrorKind, Limit, Result, printable};
 
 const MAX_DEPTH: usize = 32;
 
-pub(crate) fn expand(source: &str) -> Result<Vec<String>> {
+pub fn expand(source: &str) -> Result<Vec<String>> {
     let limit = Limit::SHARDS.get()?;
     let mut names = Vec::new();
     for part in source.split("::") {

@@ -1,5 +1,6 @@
 //! All-or-nothing writes.
 
+use std::collections::HashSet;
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -7,6 +8,13 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 use crate::{Cancel, Error, Location, Object, Result, Store, local};
+
+const SUFFIX: &str = ".partial";
+
+/// Tells one target's drafts from another's.
+fn prefix(target: &Location) -> String {
+    format!(".feedline-{:016x}-", xxhash_rust::xxh3::xxh3_64(target.url().as_bytes()))
+}
 
 /// A temporary file that becomes its target whole, or is removed when dropped.
 pub struct Draft {
@@ -28,7 +36,8 @@ impl Draft {
     /// A local target's folder is made if need be. A remote one is drafted in the system's temporary folder.
     pub fn new(target: Location) -> Result<Self> {
         let mut builder = tempfile::Builder::new();
-        builder.prefix(".feedline-").suffix(".partial");
+        let prefix = prefix(&target);
+        builder.prefix(&prefix).suffix(SUFFIX);
         let file = match &target {
             Location::Local(path) => {
                 let folder = path.parent().unwrap_or(Path::new("/"));
@@ -40,6 +49,23 @@ impl Draft {
         };
         let file = file.map_err(|error| Error::io(&target, &error))?;
         Ok(Self { file, target, pid: std::process::id() })
+    }
+
+    /// Removes the drafts of `targets` that killed processes left. Nobody else may be writing those targets.
+    pub fn sweep(targets: &[Location]) {
+        let folder = |target: &Location| match target.folder() {
+            Location::Local(folder) => folder,
+            _ => std::env::temp_dir(),
+        };
+        let prefixes: HashSet<_> = targets.iter().map(prefix).collect();
+        let folders: HashSet<_> = targets.iter().map(folder).collect();
+        for entry in folders.iter().flat_map(|folder| folder.read_dir()).flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let start = name.strip_suffix(SUFFIX).and_then(|name| name.get(..=name.rfind('-')?));
+            if start.is_some_and(|start| prefixes.contains(start)) {
+                let _ = std::fs::remove_file(entry.path());
+            }
+        }
     }
 
     pub fn file(&self) -> &File {

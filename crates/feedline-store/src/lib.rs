@@ -10,21 +10,26 @@ mod limits;
 mod local;
 mod location;
 mod options;
+mod parallel;
 mod process;
 mod resolve;
 mod s3;
 mod store;
+mod walk;
 
+pub use braces::expand as expand_braces;
 pub use cancel::Cancel;
 pub use draft::Draft;
 pub use error::{Error, ErrorKind, Result, printable};
 pub use limits::Limit;
-pub use local::OpenFiles;
+pub use local::{LocalFile, OpenFiles};
 pub use location::{Location, Object};
 pub use options::StorageOptions;
-pub use process::{PerProcess, block_on, spawn};
-pub use resolve::Wanted;
+pub use parallel::{IO_THREADS, in_parallel, map_in_parallel};
+pub use process::{PerProcess, block_on, spawn, spawn_blocking};
+pub use resolve::Named;
 pub use store::Store;
+pub use walk::{Entry, Listing, Stamp};
 
 /// Locks `mutex`. A panic is reported where it happens, so it need not fail every later lock too.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

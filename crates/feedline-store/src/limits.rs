@@ -15,6 +15,10 @@ impl Limit {
     /// A member's long name and extended headers together.
     pub const HEADER_BYTES: Self = Self { variable: "FEEDLINE_MAX_HEADER_BYTES", default: 1 << 20 };
     pub const SHARDS: Self = Self { variable: "FEEDLINE_MAX_SHARDS", default: 1 << 20 };
+    /// Files in one folder tree, zip or label list.
+    pub const FILES: Self = Self { variable: "FEEDLINE_MAX_FILES", default: 1 << 27 };
+    /// What a compressed member, label list or IDX file may take in memory.
+    pub const INFLATED_BYTES: Self = Self { variable: "FEEDLINE_MAX_INFLATED_BYTES", default: 1 << 30 };
 
     pub fn get(self) -> Result<u64> {
         match std::env::var(self.variable) {

@@ -5,71 +5,100 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, PoisonError, RwLock};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Error, ErrorKind, Location, Object, Result, lock};
+use crate::{Error, ErrorKind, Location, Object, Result};
+
+fn version(metadata: &Metadata) -> String {
+    format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec())
+}
 
 pub(crate) fn describe(location: &Location, metadata: io::Result<Metadata>) -> Result<Object> {
     let metadata = metadata.map_err(|error| Error::io(location, &error))?;
     if !metadata.is_file() {
         return Err(ErrorKind::Argument
-            .at(location, "it is not a regular file. Shards are read by position: save it to one"));
+            .at(location, "it is not a regular file. Data is read by position: save it to one"));
     }
-    let version = format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec());
-    Ok(Object { location: location.clone(), size: metadata.len(), version })
+    Ok(Object { location: location.clone(), size: metadata.len(), version: version(&metadata) })
 }
 
-fn check_unchanged(object: &Object, file: &File) -> Result<()> {
-    if describe(&object.location, file.metadata())? != *object {
-        return Err(Error::changed(&object.location));
+/// An open file that is known to be one version of an object.
+pub struct LocalFile {
+    file: File,
+    location: Location,
+    stamp: (u64, i64, i64),
+}
+
+fn stamp(metadata: &Metadata) -> (u64, i64, i64) {
+    (metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+}
+
+impl LocalFile {
+    pub fn open(object: &Object) -> Result<Self> {
+        let (location, failed) = (object.location.clone(), |error| Error::io(&object.location, &error));
+        // Without this flag, a pipe that has taken the file's place would block the call.
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        let opened = rustix::fs::open(location.path(), flags, Mode::empty());
+        let file = File::from(opened.map_err(io::Error::from).map_err(failed)?);
+        let metadata = file.metadata().map_err(failed)?;
+        if metadata.len() != object.size || version(&metadata) != object.version {
+            return Err(Error::changed(location));
+        }
+        Ok(Self { file, location, stamp: stamp(&metadata) })
     }
-    Ok(())
+
+    /// Fills `out` from `offset` on. Only a later [`Self::check`] shows that the bytes are this version's.
+    pub fn read_unchecked(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.file
+            .read_exact_at(out, offset)
+            .or_else(|error| self.check().and(Err(Error::io(&self.location, &error))))
+    }
+
+    /// Fails if the file has been written to since it was opened.
+    pub fn check(&self) -> Result<()> {
+        let now = self.file.metadata().map_err(|error| Error::io(&self.location, &error))?;
+        if stamp(&now) == self.stamp { Ok(()) } else { Err(Error::changed(&self.location)) }
+    }
+
+    pub fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.read_unchecked(offset, out).and_then(|()| self.check())
+    }
+
+    /// Asks the system to bring `range` into the page cache.
+    pub fn read_ahead(&self, range: Range<u64>) {
+        #[cfg(target_os = "linux")]
+        if let Some(len) = std::num::NonZeroU64::new(range.end - range.start) {
+            let _ = rustix::fs::fadvise(&self.file, range.start, Some(len), rustix::fs::Advice::WillNeed);
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = range;
+    }
 }
 
 /// Files kept open between reads, since opening is slow on network file systems.
 #[derive(Default)]
 pub struct OpenFiles {
-    files: Mutex<HashMap<PathBuf, Arc<File>>>,
+    files: RwLock<HashMap<Vec<u8>, Arc<LocalFile>>>,
 }
 
 impl OpenFiles {
-    fn get(&self, object: &Object, path: &Path) -> Result<Arc<File>> {
-        if let Some(file) = lock(&self.files).get(path) {
+    /// `object` is local.
+    pub fn get(&self, object: &Object) -> Result<Arc<LocalFile>> {
+        let path = object.location.path();
+        if let Some(file) = self.files.read().unwrap_or_else(PoisonError::into_inner).get(path) {
             return Ok(file.clone());
         }
-        let file = Arc::new(File::open(path).map_err(|error| Error::io(&object.location, &error))?);
-        check_unchanged(object, &file)?;
+        let file = Arc::new(LocalFile::open(object)?);
         // Leaves most of the process's descriptors to others.
         let room = getrlimit(Resource::Nofile).current.map_or(1024, |most| (most / 8).min(1024));
-        let mut files = lock(&self.files);
+        let mut files = self.files.write().unwrap_or_else(PoisonError::into_inner);
         if let Some(evicted) = files.keys().next().filter(|_| files.len() as u64 >= room).cloned() {
             files.remove(&evicted);
         }
         files.insert(path.to_owned(), file.clone());
         Ok(file)
-    }
-
-    pub(crate) fn read(&self, object: &Object, path: &Path, offset: u64, out: &mut [u8]) -> Result<()> {
-        let file = self.get(object, path)?;
-        let read = file.read_exact_at(out, offset);
-        // Asked after the read, so that it also sees a write made during it.
-        check_unchanged(object, &file)?;
-        read.map_err(|error| Error::io(&object.location, &error))
-    }
-
-    /// Asks the system to bring `range` into the page cache. A fault is left for the read to report.
-    pub fn read_ahead(&self, object: &Object, range: Range<u64>) {
-        #[cfg(target_os = "linux")]
-        if let Location::Local(path) = &object.location
-            && let Ok(file) = self.get(object, path)
-            && let Some(len) = std::num::NonZeroU64::new(range.end - range.start)
-        {
-            let _ = rustix::fs::fadvise(&*file, range.start, Some(len), rustix::fs::Advice::WillNeed);
-        }
-        #[cfg(not(target_os = "linux"))]
-        let _ = (object, range);
     }
 }

@@ -1,5 +1,6 @@
 //! Naming a file or an object.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -56,6 +57,57 @@ impl Location {
         other
     }
 
+    /// `path` within this folder. A URL stands for itself, as does an absolute path if this is local.
+    pub fn join(&self, path: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(path);
+        if let Some(other) = text.contains("://").then(|| Self::parse(&text).ok()).flatten() {
+            return other;
+        }
+        match self {
+            Self::Local(folder) => Self::Local(folder.join(OsStr::from_bytes(path))),
+            Self::S3 { bucket, key } => {
+                let mut parts: Vec<_> = key.split_terminator('/').collect();
+                for part in text.trim_start_matches('/').split('/') {
+                    if part == ".." {
+                        parts.truncate(parts.len().saturating_sub(1))
+                    } else {
+                        parts.push(part)
+                    }
+                }
+                Self::S3 { bucket: bucket.clone(), key: parts.join("/") }
+            }
+        }
+    }
+
+    /// The path, or the key within its bucket.
+    pub fn path(&self) -> &[u8] {
+        match self {
+            Self::Local(path) => path.as_os_str().as_bytes(),
+            Self::S3 { key, .. } => key.as_bytes(),
+        }
+    }
+
+    /// What the first `len` bytes of [`Self::path`] name.
+    pub fn truncated(&self, len: usize) -> Self {
+        match self {
+            Self::Local(_) => Self::Local(OsStr::from_bytes(&self.path()[..len]).into()),
+            Self::S3 { bucket, key } => Self::S3 { bucket: bucket.clone(), key: key[..len].into() },
+        }
+    }
+
+    /// What follows the last slash.
+    pub fn name(&self) -> &[u8] {
+        self.path().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    pub fn folder(&self) -> Self {
+        self.truncated(self.path().len() - self.name().len())
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Local(_))
+    }
+
     /// The path or URL, which [`Self::parse`] reads back. `Display` escapes it for people.
     pub fn url(&self) -> String {
         match self {
@@ -75,7 +127,7 @@ impl fmt::Display for Location {
 }
 
 /// One version of a file or an object. Reads fail if it has been replaced.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {
     pub location: Location,
     pub size: u64,
@@ -85,6 +137,6 @@ pub struct Object {
 
 impl Object {
     pub fn is_local(&self) -> bool {
-        matches!(self.location, Location::Local(_))
+        self.location.is_local()
     }
 }

@@ -75,6 +75,7 @@ fn runtime() -> Result<&'static Runtime> {
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(8).min(8));
         let built = Builder::new_multi_thread()
             .worker_threads(threads)
+            .max_blocking_threads(crate::IO_THREADS)
             .thread_name("feedline-io")
             .enable_all()
             .build();
@@ -85,6 +86,12 @@ fn runtime() -> Result<&'static Runtime> {
 /// Starts `task` on this process's I/O threads.
 pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Result<()> {
     runtime()?.spawn(task);
+    Ok(())
+}
+
+/// Starts `work`, which may block, on a thread that is kept for that.
+pub fn spawn_blocking(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    runtime()?.spawn_blocking(work);
     Ok(())
 }
 

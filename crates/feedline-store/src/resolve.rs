@@ -1,12 +1,16 @@
 //! From what the user wrote to the list of files that it means.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::io::ErrorKind::{InvalidFilename, InvalidInput, NotADirectory, NotFound};
 use std::path::Path;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glob::{MatchOptions, Pattern};
 
-use crate::{Cancel, Error, ErrorKind, Location, Object, Result, Store, block_on, braces, printable};
+use crate::{
+    Cancel, Error, ErrorKind, Location, Object, Result, Store, block_on, braces, local, map_in_parallel,
+    printable,
+};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 /// As in a shell: `*` stops at a slash, and passes over hidden files such as `._train.tar`.
@@ -16,24 +20,24 @@ const MATCHING: MatchOptions =
 const LIST_FROM: usize = 16;
 const CONCURRENT_STATS: usize = 32;
 
-/// Which files of a folder or a glob are meant.
-pub struct Wanted {
-    /// A folder gives the files with these endings. So does a glob, if it matches any.
-    pub endings: &'static [&'static str],
-    /// Files with this ending never count.
-    pub never: &'static str,
+/// What one name stands for.
+pub enum Named {
+    File(Object),
+    /// A folder, or nothing at all: in a bucket, only a listing tells which.
+    Folder(Location),
+    /// A glob's files, sorted. There is at least one.
+    Matches(Vec<Object>),
 }
 
 impl Store {
-    /// The files that `sources` name, in the order given. Each folder's and glob's files are sorted.
-    pub fn resolve(&self, sources: &[String], wanted: &Wanted, cancel: &Cancel) -> Result<Vec<Object>> {
-        let mut objects = Vec::new();
+    /// What `sources` name once their braces are expanded, in the order given.
+    pub fn resolve(&self, sources: &[String], cancel: &Cancel) -> Result<Vec<Named>> {
         let mut names = Vec::new();
         for source in sources {
             if source.starts_with("pipe:") {
                 return Err(ErrorKind::Argument.at(
                     printable(source),
-                    "a pipe cannot be read by position. Name the shards by path or s3:// URL",
+                    "a pipe cannot be read by position. Name the shards by path or URL",
                 ));
             }
             // A path that exists means itself, whatever signs it holds.
@@ -44,108 +48,95 @@ impl Store {
             });
         }
         let locations = names.iter().map(|name| Location::parse(name)).collect::<Result<Vec<_>>>()?;
-        let known = self.stat_remote(&locations, cancel)?;
-        for (name, location) in names.iter().zip(&locations) {
+        // A range that runs far past the last shard need not be asked for to its end.
+        let known = self.stat_remote(&locations, 1000, cancel)?;
+        let named = |(name, location): (&String, Location)| {
             cancel.check()?;
-            match location {
-                Location::Local(path) if path.is_dir() => {
-                    objects.extend(self.folder(location, wanted, cancel)?)
-                }
-                Location::Local(path) if path.exists() || !name.contains(WILDCARDS) => {
-                    objects.push(self.stat(location, cancel)?)
-                }
-                Location::S3 { .. } if known.contains_key(location) => objects.push(known[location].clone()),
-                Location::S3 { key, .. } if !key.contains(WILDCARDS) => {
-                    objects.extend(self.folder(location, wanted, cancel)?)
-                }
-                _ => objects.extend(self.glob(name, location, wanted, cancel)?),
-            }
-        }
-        Ok(objects)
+            Ok(match &location {
+                Location::Local(path) if path.is_dir() => Named::Folder(location),
+                Location::Local(path) if path.exists() => Named::File(self.stat(&location, cancel)?),
+                _ if known.contains_key(&location) => Named::File(known[&location].clone()),
+                _ if name.contains(WILDCARDS) => Named::Matches(self.glob(name, &location, cancel)?),
+                _ => Named::Folder(location),
+            })
+        };
+        names.iter().zip(locations).map(named).collect()
     }
 
-    /// Like [`Self::resolve`], for locations that are known to be files.
-    pub fn stat_all(&self, locations: &[Location], cancel: &Cancel) -> Result<Vec<Object>> {
-        let known = self.stat_remote(locations, cancel)?;
-        locations
-            .iter()
-            .map(|location| known.get(location).cloned().map_or_else(|| self.stat(location, cancel), Ok))
-            .collect()
+    /// The file at each of `locations`, if there is one.
+    pub fn find_all(&self, locations: &[Location], cancel: &Cancel) -> Result<Vec<Option<Object>>> {
+        let known = self.stat_remote(locations, usize::MAX, cancel)?;
+        map_in_parallel(locations, cancel, |location| match location {
+            Location::Local(path) => match path.metadata() {
+                Ok(metadata) if metadata.is_dir() => Ok(None),
+                Err(error)
+                    if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename | InvalidInput) =>
+                {
+                    Ok(None)
+                }
+                metadata => local::describe(location, metadata).map(Some),
+            },
+            _ => Ok(known.get(location).cloned()),
+        })
     }
 
-    /// Those of `locations` that are objects in a bucket.
-    fn stat_remote(&self, locations: &[Location], cancel: &Cancel) -> Result<HashMap<Location, Object>> {
-        let remote = locations.iter().filter_map(|location| match location {
-            Location::S3 { bucket, key } if !key.is_empty() && !key.ends_with('/') && !key.contains('*') => {
-                Some((location, bucket, key))
+    /// Those of `locations` that are objects in a bucket. It gives up once `most_missing` have not been.
+    fn stat_remote(
+        &self,
+        locations: &[Location],
+        most_missing: usize,
+        cancel: &Cancel,
+    ) -> Result<HashMap<Location, Object>> {
+        let mut folders: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for location in locations {
+            if let Location::S3 { bucket, key } = location
+                && !(key.is_empty() || key.ends_with('/'))
+            {
+                folders.entry((bucket, folder_of(key))).or_default().push((location, bucket, key));
             }
-            _ => None,
-        });
-        let mut folders: HashMap<_, Vec<_>> = HashMap::new();
-        for (location, bucket, key) in remote.clone() {
-            folders.entry((bucket, folder_of(key))).or_default().push((key, location));
         }
-        let mut known = HashMap::new();
-        for ((bucket, _), keys) in folders.iter().filter(|(_, keys)| keys.len() >= LIST_FROM) {
-            let prefix = keys.iter().fold(keys[0].0.as_str(), |prefix, (key, _)| common_prefix(prefix, key));
-            let pages = 1 + keys.len() / 250;
-            match block_on(cancel, self.bucket(bucket, keys[0].1)?.list(prefix, false, pages)) {
-                Ok(listed) => {
-                    known.extend(listed.into_iter().map(|object| (object.location.clone(), object)))
+        if folders.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let listings = stream::iter(folders.into_values()).map(|mut wanted| async move {
+            let (place, bucket, first) = wanted[0];
+            if wanted.len() < LIST_FROM {
+                return Ok((Vec::new(), wanted));
+            }
+            let prefix = wanted.iter().fold(first.as_str(), |prefix, (.., key)| common_prefix(prefix, key));
+            match self.bucket(bucket, place)?.list(prefix, false, 1 + wanted.len() / 50).await {
+                Ok(pages) => {
+                    wanted.retain(|_| !pages.complete);
+                    Ok((pages.objects, wanted))
                 }
-                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+                Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
                 // Keys may allow reading but not listing.
-                Err(_) => cancel.check()?,
+                Err(_) => Ok((Vec::new(), wanted)),
             }
-        }
-        let unknown: Vec<_> = remote.filter(|(location, ..)| !known.contains_key(*location)).collect();
-        if !unknown.is_empty() {
-            let stats = stream::iter(unknown).map(|(location, bucket, key)| async move {
-                match self.bucket(bucket, location)?.stat(key).await {
-                    Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-                    found => found.map(Some),
-                }
-            });
-            // A range that runs far past the last shard need not be asked for to its end.
-            let mut missing = 0;
-            let stats = stats.buffered(CONCURRENT_STATS).try_take_while(|found| {
-                missing += usize::from(found.is_none());
-                std::future::ready(Ok(missing <= 1000))
-            });
-            let found: Vec<_> = block_on(cancel, stats.try_collect())?;
-            known.extend(found.into_iter().flatten().map(|object| (object.location.clone(), object)));
-        }
+        });
+        let listings: Vec<_> = block_on(cancel, listings.buffered(CONCURRENT_STATS).try_collect())?;
+        let (listed, unsure): (Vec<_>, Vec<_>) = listings.into_iter().unzip();
+        let by_location = |object: Object| (object.location.clone(), object);
+        let mut known: HashMap<_, _> = listed.into_iter().flatten().map(by_location).collect();
+
+        let unknown = unsure.into_iter().flatten().filter(|(location, ..)| !known.contains_key(*location));
+        let stats = stream::iter(unknown).map(|(location, bucket, key)| async move {
+            match self.bucket(bucket, location)?.stat(key).await {
+                Err(error) if error.kind() == ErrorKind::NotFound || key.contains('*') => Ok(None),
+                found => found.map(Some),
+            }
+        });
+        let mut missing = 0;
+        let stats = stats.buffered(CONCURRENT_STATS).try_take_while(|found| {
+            missing += usize::from(found.is_none());
+            std::future::ready(Ok(missing <= most_missing))
+        });
+        let found: Vec<_> = block_on(cancel, stats.try_collect())?;
+        known.extend(found.into_iter().flatten().map(by_location));
         Ok(known)
     }
 
-    fn folder(&self, location: &Location, wanted: &Wanted, cancel: &Cancel) -> Result<Vec<Object>> {
-        let shard = |url: &str| wanted.has_ending(url) && !url[folder_of(url).len()..].starts_with('.');
-        let mut found = Vec::new();
-        match location {
-            Location::Local(path) => {
-                for entry in path.read_dir().map_err(|error| Error::io(location, &error))? {
-                    let file = Location::Local(entry.map_err(|error| Error::io(location, &error))?.path());
-                    if shard(&file.url()) {
-                        found.push(self.stat(&file, cancel)?);
-                    }
-                }
-            }
-            Location::S3 { bucket, key } => {
-                let prefix =
-                    if key.is_empty() || key.ends_with('/') { key.clone() } else { format!("{key}/") };
-                if prefix != *key && wanted.has_ending(key) {
-                    return Ok(vec![self.stat(location, cancel)?]);
-                }
-                found = block_on(cancel, self.bucket(bucket, location)?.list(&prefix, false, usize::MAX))?;
-                found.retain(|object| shard(&object.location.url()));
-            }
-        }
-        let remedy = "Check the name; to look in subfolders too, add /**/*.tar";
-        sorted(found)
-            .ok_or_else(|| ErrorKind::NotFound.at(location, format!("no tar shard is there. {remedy}")))
-    }
-
-    fn glob(&self, name: &str, location: &Location, wanted: &Wanted, cancel: &Cancel) -> Result<Vec<Object>> {
+    fn glob(&self, name: &str, location: &Location, cancel: &Cancel) -> Result<Vec<Object>> {
         let invalid = |error: glob::PatternError| {
             ErrorKind::Argument.at(location, format!("the pattern is not valid: {}", error.msg))
         };
@@ -169,32 +160,21 @@ impl Store {
                 let pattern = Pattern::new(key).map_err(invalid)?;
                 let (prefix, rest) = key.split_at(key.find(WILDCARDS).unwrap_or(key.len()));
                 let deep = rest.contains('/') || rest.contains("**");
-                found = block_on(cancel, self.bucket(bucket, location)?.list(prefix, deep, usize::MAX))?;
+                found =
+                    block_on(cancel, self.bucket(bucket, location)?.list(prefix, deep, usize::MAX))?.objects;
                 found.retain(|object| match &object.location {
                     Location::S3 { key, .. } => pattern.matches_with(key, MATCHING),
                     Location::Local(_) => false,
                 });
             }
         }
-        found.retain(|object| !object.location.url().ends_with(wanted.never));
-        if found.iter().any(|object| wanted.has_ending(&object.location.url())) {
-            found.retain(|object| wanted.has_ending(&object.location.url()));
+        // By the bytes of the whole name, as a bucket lists them, so that a local copy has the same order.
+        found.sort_by(|a, b| a.location.path().cmp(b.location.path()));
+        match found.is_empty() {
+            true => Err(ErrorKind::NotFound.at(location, "no file matches. Check the pattern")),
+            false => Ok(found),
         }
-        sorted(found).ok_or_else(|| ErrorKind::NotFound.at(location, "no file matches. Check the pattern"))
     }
-}
-
-impl Wanted {
-    fn has_ending(&self, name: &str) -> bool {
-        let name = name.to_ascii_lowercase();
-        self.endings.iter().any(|ending| name.ends_with(ending))
-    }
-}
-
-/// By the bytes of the whole name, as a bucket lists them, so that a local copy has the same order.
-fn sorted(mut objects: Vec<Object>) -> Option<Vec<Object>> {
-    objects.sort_by_cached_key(|object| object.location.url());
-    Some(objects).filter(|objects| !objects.is_empty())
 }
 
 fn folder_of(key: &str) -> &str {

@@ -3,46 +3,49 @@
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use feedline_image::Picture;
 use feedline_order::Draw;
 use feedline_store::{ErrorKind, Result};
 
 use crate::batch::Origin;
 use crate::buffer::{Buffer, Pool};
-use crate::{Array, Batch, Column, DType, Field, RawSample, Skipped, lock};
+use crate::{Array, Batch, Column, DType, Field, Json, RawSample, Skipped, lock};
 
 /// One field of one sample.
 pub(crate) enum Value {
     /// It has been written into the batch already.
-    Image,
-    Int(i128),
+    Written,
+    /// As many of these bytes as the field's type has.
+    Number([u8; 8]),
     Bytes(Vec<u8>),
-    Raw(RawSample),
+    Text(String),
+    Json(Json),
+    Raw(Box<RawSample>),
 }
 
 pub(crate) struct FilledRow {
     pub values: Vec<Value>,
     pub origin: Origin,
-    pub skipped: Option<(Draw, Skipped)>,
+    pub skipped: Option<Box<(Draw, Skipped)>>,
 }
 
-/// One field's images. The first to be decoded sets the shape.
-struct Images {
+/// One field's images or arrays. The first to be decoded sets the shape.
+struct Stack {
     buffer: Buffer,
     start: NonNull<u8>,
     row_bytes: usize,
-    shape: [usize; 3],
-    /// For the error when another size turns up.
+    shape: Vec<usize>,
+    dtype: DType,
+    /// For the error when another shape turns up.
     first: String,
 }
 
 // SAFETY: `start` points into `buffer`, which this owns. `Slot::write` is the only use of it.
-unsafe impl Send for Images {}
+unsafe impl Send for Stack {}
 // SAFETY: as above; `Slot::write` gives each thread a row of its own.
-unsafe impl Sync for Images {}
+unsafe impl Sync for Stack {}
 
 pub(crate) struct Assembly {
-    images: Vec<OnceLock<Result<Images>>>,
+    stacks: Vec<OnceLock<Result<Stack>>>,
     rows: Vec<Mutex<Option<Result<FilledRow>>>>,
     pool: Arc<Pool>,
 }
@@ -54,45 +57,55 @@ pub(crate) struct Slot<'a> {
 }
 
 impl Slot<'_> {
+    /// Has `fill` write this row of column `at`. `described` names the value and its shape, for a message.
     pub fn write(
         &mut self,
-        field: usize,
-        picture: &Picture,
+        at: usize,
+        is_image: bool,
+        shape: &[usize],
         dtype: DType,
-        name: &dyn Fn() -> String,
+        described: &dyn Fn() -> String,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let described = || format!("{} is {}x{}", name(), picture.size().0, picture.size().1);
-        let images = self.assembly.images[field].get_or_init(|| {
-            let row_bytes = picture.shape().iter().product::<usize>() * dtype.size();
+        let stack = self.assembly.stacks[at].get_or_init(|| {
+            let row_bytes = shape.iter().fold(dtype.size(), |bytes, &axis| bytes.saturating_mul(axis));
             let mut buffer = self.assembly.pool.lend(row_bytes.saturating_mul(self.assembly.rows.len()))?;
             let start = NonNull::from(&mut *buffer).cast();
-            Ok(Images { buffer, start, row_bytes, shape: picture.shape(), first: described() })
+            Ok(Stack { buffer, start, row_bytes, shape: shape.into(), dtype, first: described() })
         });
-        let images = images.as_ref().map_err(Clone::clone)?;
-        if images.shape != picture.shape() {
+        let stack = stack.as_ref().map_err(Clone::clone)?;
+        if (&stack.shape[..], stack.dtype) != (shape, dtype) {
+            let (rule, remedy) = match is_image {
+                true => (
+                    "images of a batch must have one size",
+                    "Add Resize((height, width)), CenterCrop or RandomResizedCrop to the transforms",
+                ),
+                false => (
+                    "arrays of a batch must have one shape and type",
+                    "Give Array a length= to pad to, or a dtype",
+                ),
+            };
             return Err(ErrorKind::Argument.error(format!(
-                "the images of a batch must have one size, but {} and {}. \
-                 Add Resize((height, width)), CenterCrop or RandomResizedCrop to the transforms",
-                images.first,
+                "the {rule}, but {} and {}. {remedy}",
+                stack.first,
                 described()
             )));
         }
         // SAFETY: the buffer has `row_bytes` for each row, and its memory does not move with it. A slot
         // exists only while its row's lock is held, so no other thread refers to these bytes.
-        picture.write(unsafe {
+        fill(unsafe {
             std::slice::from_raw_parts_mut(
-                images.start.as_ptr().add(self.row * images.row_bytes),
-                images.row_bytes,
+                stack.start.as_ptr().add(self.row * stack.row_bytes),
+                stack.row_bytes,
             )
-        });
-        Ok(())
+        })
     }
 }
 
 impl Assembly {
     pub fn new(fields: usize, rows: usize, pool: Arc<Pool>) -> Self {
         Self {
-            images: (0..fields).map(|_| OnceLock::new()).collect(),
+            stacks: (0..fields).map(|_| OnceLock::new()).collect(),
             rows: (0..rows).map(|_| Mutex::new(None)).collect(),
             pool,
         }
@@ -109,51 +122,38 @@ impl Assembly {
         let mut rows = outcomes.collect::<Result<Vec<_>>>()?;
         let count = rows.len();
         let mut columns = Vec::with_capacity(fields.len());
-        for (at, (field, images)) in fields.iter().zip(self.images).enumerate() {
-            let values = rows.iter_mut().map(|row| std::mem::replace(&mut row.values[at], Value::Image));
+        for (at, (field, stack)) in fields.iter().zip(self.stacks).enumerate() {
+            let values = rows.iter_mut().map(|row| std::mem::replace(&mut row.values[at], Value::Written));
             let bytes = |value| if let Value::Bytes(bytes) = value { Some(bytes) } else { None };
+            let text = |value| if let Value::Text(text) = value { Some(text) } else { None };
+            let json = |value| if let Value::Json(json) = value { Some(json) } else { None };
+            let raw = |value| if let Value::Raw(raw) = value { Some(*raw) } else { None };
             columns.push(match field {
-                Field::Image { pipeline, .. } => {
-                    let Images { buffer, shape, .. } =
-                        images.into_inner().expect("a row has been written")?;
-                    Column::Array(Array {
-                        buffer,
-                        dtype: image_dtype(pipeline),
-                        shape: [&[count], &shape[..]].concat(),
-                    })
+                Field::Image { .. } | Field::Array { .. } => {
+                    let Stack { buffer, shape, dtype, .. } =
+                        stack.into_inner().expect("a row has been written")?;
+                    Column::Array(Array { buffer, dtype, shape: [&[count], &shape[..]].concat() })
                 }
-                Field::Int { dtype, .. } => integers(*dtype, count, values)?,
-                Field::Valid => integers(DType::Bool, count, values)?,
+                Field::Int { dtype, .. } | Field::Float { dtype, .. } => numbers(*dtype, count, values)?,
+                Field::Valid => numbers(DType::Bool, count, values)?,
                 Field::Bytes { .. } => Column::Bytes(values.filter_map(bytes).collect()),
                 Field::Key => Column::Keys(values.filter_map(bytes).collect()),
-                Field::Raw => Column::Raw(
-                    values
-                        .filter_map(|value| if let Value::Raw(raw) = value { Some(raw) } else { None })
-                        .collect(),
-                ),
+                Field::Text { .. } => Column::Text(values.filter_map(text).collect()),
+                Field::Json { .. } => Column::Json(values.filter_map(json).collect()),
+                Field::Raw => Column::Raw(values.filter_map(raw).collect()),
             });
         }
         let origins = rows.iter().map(|row| row.origin).collect();
-        Ok(Batch {
-            columns,
-            epoch,
-            step,
-            origins,
-            skipped: rows.into_iter().filter_map(|row| row.skipped).collect(),
-        })
+        let skipped = rows.into_iter().filter_map(|row| Some(*row.skipped?)).collect();
+        Ok(Batch { columns, epoch, step, origins, skipped })
     }
 }
 
-pub(crate) fn image_dtype(pipeline: &feedline_image::Pipeline) -> DType {
-    if pipeline.is_float() { DType::Float32 } else { DType::UInt8 }
-}
-
-fn integers(dtype: DType, count: usize, values: impl Iterator<Item = Value>) -> Result<Column> {
-    const { assert!(cfg!(target_endian = "little"), "numbers are narrowed by keeping their first bytes") };
+fn numbers(dtype: DType, count: usize, values: impl Iterator<Item = Value>) -> Result<Column> {
     let mut buffer = Buffer::new(count * dtype.size())?;
     for (out, value) in buffer.chunks_exact_mut(dtype.size()).zip(values) {
-        if let Value::Int(number) = value {
-            out.copy_from_slice(&number.to_le_bytes()[..dtype.size()]);
+        if let Value::Number(bytes) = value {
+            out.copy_from_slice(&bytes[..dtype.size()]);
         }
     }
     Ok(Column::Array(Array { buffer, dtype, shape: vec![count] }))

@@ -1,73 +1,12 @@
 //! What a loader hands out.
 
 use std::any::TypeId;
-use std::ops::RangeInclusive;
 
 use feedline_order::Draw;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::buffer::Buffer;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum DType {
-    Bool,
-    Int8,
-    Int16,
-    Int32,
-    Int64,
-    UInt8,
-    UInt16,
-    UInt32,
-    UInt64,
-    Float32,
-}
-
-impl DType {
-    /// NumPy's name for it.
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-
-    /// Bytes in one value.
-    pub fn size(self) -> usize {
-        self.traits().1
-    }
-
-    /// NumPy's letter for its kind.
-    #[doc(hidden)]
-    pub fn kind(self) -> char {
-        self.traits().0
-    }
-
-    fn traits(self) -> (char, usize, TypeId) {
-        fn of<T: 'static>(kind: char) -> (char, usize, TypeId) {
-            (kind, size_of::<T>(), TypeId::of::<T>())
-        }
-        match self {
-            Self::Bool => of::<u8>('b'),
-            Self::Int8 => of::<i8>('i'),
-            Self::Int16 => of::<i16>('i'),
-            Self::Int32 => of::<i32>('i'),
-            Self::Int64 => of::<i64>('i'),
-            Self::UInt8 => of::<u8>('u'),
-            Self::UInt16 => of::<u16>('u'),
-            Self::UInt32 => of::<u32>('u'),
-            Self::UInt64 => of::<u64>('u'),
-            Self::Float32 => of::<f32>('f'),
-        }
-    }
-
-    pub(crate) fn int_range(self) -> Option<RangeInclusive<i128>> {
-        let span = 1i128 << (8 * self.size());
-        match self.kind() {
-            'i' => Some(-span / 2..=span / 2 - 1),
-            'u' => Some(0..=span - 1),
-            _ => None,
-        }
-    }
-}
+use crate::{DType, Json};
 
 /// Contiguous values, 64-byte aligned. The first axis is the batch's rows.
 pub struct Array {
@@ -111,6 +50,8 @@ pub enum Column {
     Array(Array),
     Bytes(Vec<Vec<u8>>),
     Keys(Vec<Vec<u8>>),
+    Text(Vec<String>),
+    Json(Vec<Json>),
     Raw(Vec<RawSample>),
 }
 
@@ -118,7 +59,7 @@ impl Column {
     /// The values of an array of `T`. Booleans are `u8`.
     pub fn values<T: bytemuck::Pod>(&self) -> Option<&[T]> {
         match self {
-            Self::Array(array) if array.dtype.traits().2 == TypeId::of::<T>() => {
+            Self::Array(array) if array.dtype.type_id() == TypeId::of::<T>() => {
                 Some(bytemuck::cast_slice(array.bytes()))
             }
             _ => None,
@@ -165,6 +106,11 @@ impl Batch {
     /// For each row, which dataset of a mix it came from.
     pub fn sources(&self) -> Vec<usize> {
         self.origins.iter().map(|origin| origin.draw.source).collect()
+    }
+
+    /// For each row, the seed of its random choices.
+    pub fn seeds(&self) -> Vec<u64> {
+        self.origins.iter().map(|origin| origin.draw.seed).collect()
     }
 
     /// Rows that are padding.

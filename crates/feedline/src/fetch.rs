@@ -3,21 +3,24 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use feedline_store::{Cancel, ErrorKind, OpenFiles, Result};
+use feedline_store::{Cancel, ErrorKind, LocalFile, Object, OpenFiles, Result};
 use tokio::sync::Semaphore;
 
 use crate::buffer::Buffer;
 use crate::dataset::Part;
-use crate::index::Record;
 use crate::loader::Counters;
+use crate::record::Record;
 use crate::shards::Shards;
 use crate::spill::{Held, Holder};
+use crate::supply::Reply;
 
 /// Bytes between two wanted members are fetched with them, up to this many, to save a request.
 const BRIDGED_GAP: u64 = 256 << 10;
 const CHUNK_BYTES: u64 = 8 << 20;
+/// A larger member is read only when its turn comes.
+const LARGEST_FETCH: u64 = 1 << 30;
 
-/// A range of a remote shard that has been asked for.
+/// A range of a remote shard, or a remote file, that has been asked for.
 pub(crate) struct Chunk {
     shard: usize,
     range: Range<u64>,
@@ -33,16 +36,32 @@ impl Chunk {
 }
 
 /// The chunks for some samples, in order. Local shards have none: the page cache holds their bytes.
-pub(crate) struct Fetched(Vec<Chunk>);
+#[derive(Default)]
+pub(crate) struct Fetched {
+    chunks: Vec<Chunk>,
+    /// For a sample of a sequence.
+    item: Option<Reply>,
+    /// While this lives, its local files are worth bringing into the page cache.
+    wanted: Arc<()>,
+}
 
 impl Fetched {
+    pub fn of_item(item: Reply) -> Self {
+        Self { item: Some(item), ..Self::default() }
+    }
+
+    pub fn item(&self) -> Option<&Reply> {
+        self.item.as_ref()
+    }
+
     pub fn chunk(&self, shard: usize, span: &Range<u64>) -> Option<&Chunk> {
-        let after = self.0.partition_point(|chunk| (chunk.shard, chunk.range.start) <= (shard, span.start));
-        self.0[..after].last().filter(|chunk| chunk.shard == shard && chunk.range.end >= span.end)
+        let after =
+            self.chunks.partition_point(|chunk| (chunk.shard, chunk.range.start) <= (shard, span.start));
+        self.chunks[..after].last().filter(|chunk| chunk.shard == shard && chunk.range.end >= span.end)
     }
 
     pub fn has_arrived(&self) -> bool {
-        self.0.iter().all(|chunk| matches!(chunk.outcome.get(), Some(Ok(_))))
+        self.chunks.iter().all(|chunk| matches!(chunk.outcome.get(), Some(Ok(_))))
     }
 }
 
@@ -73,49 +92,69 @@ impl Fetcher {
         samples: impl Iterator<Item = u64>,
         files: &OpenFiles,
     ) -> Result<Fetched> {
-        let (mut record, mut spans) = (Record::default(), Vec::new());
+        let (mut record, mut spans, mut fetched) = (Record::default(), Vec::new(), Fetched::default());
         for sample in samples {
-            let shard = part.locate(sample, &mut record);
-            let names = &part.shards.list[shard].index.summary.names;
+            let number = part.locate(sample, &mut record);
+            let shard = &part.shards.list[number];
             // A field that cannot be served is reported when its sample is decoded.
             let members =
-                part.fields.iter().flat_map(|field| field.select(&record, names).unwrap_or_default());
-            spans.extend(members.map(|member| (shard, member.span())));
+                part.fields.iter().flat_map(|field| field.select(&record, shard).unwrap_or_default());
+            let members = members.filter(|member| member.size <= LARGEST_FETCH);
+            spans.extend(members.filter_map(|member| {
+                Some((number, member.span()?, shard.file(&record, member).map(Box::new)))
+            }));
         }
-        spans.sort_by_key(|(shard, span)| (*shard, span.start));
-        spans.dedup_by(|(shard, span), (last_shard, last)| {
+        spans.sort_by_key(|(shard, span, _)| (*shard, span.start));
+        spans.dedup_by(|(shard, span, file), (last_shard, last, _)| {
             let near = span.start <= last.end + BRIDGED_GAP && span.end - last.start <= CHUNK_BYTES;
-            let joins = shard == last_shard && (near || span.end <= last.end);
+            let joins = shard == last_shard && ((near && file.is_none()) || span.end <= last.end);
             if joins {
                 last.end = last.end.max(span.end);
             }
             joins
         });
 
-        let mut chunks = Vec::new();
-        for (shard, range) in spans {
-            let object = &part.shards.list[shard].data;
-            if object.is_local() {
-                files.read_ahead(object, range);
-                continue;
-            }
+        let mut local = Vec::new();
+        for (shard, range, file) in spans {
+            let (object, offset) = match (file, part.shards.list[shard].data()) {
+                (Some(file), _) if file.is_local() => {
+                    local.push(file);
+                    continue;
+                }
+                (Some(file), _) => (*file, 0),
+                (None, Some(data)) if !data.is_local() => (data.clone(), range.start),
+                (None, data) => {
+                    // A fault is left for the read to report.
+                    data.and_then(|data| files.get(data).ok()).inspect(|file| file.read_ahead(range));
+                    continue;
+                }
+            };
             let chunk = Chunk { shard, range: range.clone(), outcome: Arc::default() };
             let (fetcher, shards, promise) =
                 (self.clone(), part.shards.clone(), Promise(chunk.outcome.clone()));
             feedline_store::spawn(async move {
-                let outcome = fetcher.cancel.guard(fetcher.fetch(&shards, shard, range)).await;
+                let fetch = fetcher.fetch(&shards, &object, offset, range.end - range.start);
+                let outcome = fetcher.cancel.guard(fetch).await;
                 promise.0.get_or_init(|| outcome);
             })?;
-            chunks.push(chunk);
+            fetched.chunks.push(chunk);
         }
-        Ok(Fetched(chunks))
+        if !local.is_empty() {
+            // Opening may be slow, on a network file system above all, and must not hold the planner up.
+            let wanted = Arc::downgrade(&fetched.wanted);
+            feedline_store::spawn_blocking(move || {
+                for file in local.iter().take_while(|_| wanted.strong_count() > 0) {
+                    let _ = LocalFile::open(file).inspect(|open| open.read_ahead(0..file.size));
+                }
+            })?;
+        }
+        Ok(fetched)
     }
 
-    async fn fetch(&self, shards: &Shards, shard: usize, range: Range<u64>) -> Result<Held> {
+    async fn fetch(&self, shards: &Shards, object: &Object, offset: u64, len: u64) -> Result<Held> {
         let _turn = self.requests.acquire().await;
-        let len = range.end - range.start;
         let mut bytes = Buffer::new(len as usize)?;
-        shards.store.fetch(&shards.list[shard].data, range.start, &mut bytes).await?;
+        shards.store.fetch(object, offset, &mut bytes).await?;
         let held = self.holder.hold(bytes)?;
         self.counters.add(|stats| {
             stats.reads += 1;

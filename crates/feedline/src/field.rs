@@ -5,9 +5,14 @@ use feedline_store::{ErrorKind, Result, printable};
 use serde::{Deserialize, Serialize};
 
 use crate::DType;
-use crate::index::{Member, Record};
+use crate::content::Number;
+use crate::names::{BARE, is_image_member};
+use crate::record::{LABEL, Member, Record};
+use crate::shard::{Body, Shard};
+use crate::source::encoding;
 
-const IMAGE_ENDINGS: [&str; 10] = ["jpg", "jpeg", "jpe", "jfif", "png", "webp", "gif", "bmp", "tif", "tiff"];
+/// Endings that mean the same.
+const SPELLINGS: [&[&str]; 2] = [&["jpg", "jpeg", "jpe", "jfif"], &["tif", "tiff"]];
 
 /// One column of a batch. A `member` is a name such as `jpg`, with `;` between alternatives.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +28,23 @@ pub enum Field {
         member: String,
         dtype: DType,
     },
+    Float {
+        member: String,
+        dtype: DType,
+    },
+    /// In UTF-8, unless another encoding is named.
+    Text {
+        member: String,
+        encoding: Option<String>,
+    },
+    Json {
+        member: String,
+    },
+    /// An npy file, or numbers that are written as text.
+    Array {
+        member: String,
+        options: ArrayOptions,
+    },
     Bytes {
         member: String,
     },
@@ -31,6 +53,32 @@ pub enum Field {
     Valid,
     /// Every member, undecoded.
     Raw,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ArrayOptions {
+    /// By default an npy file's own type, and float32 for text.
+    pub dtype: Option<DType>,
+    /// Fills the first axis up to this with `pad`.
+    pub length: Option<u64>,
+    #[serde(with = "as_text")]
+    pub pad: f64,
+    /// Cuts a longer array to `length`, rather than refusing it.
+    pub truncate: bool,
+}
+
+/// JSON has no NaN, which is a common padding.
+mod as_text {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(value: &f64, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(value)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+        String::deserialize(from)?.parse().map_err(de::Error::custom)
+    }
 }
 
 impl Field {
@@ -52,10 +100,26 @@ impl Field {
             Self::Int { dtype, .. } if dtype.int_range().is_none() => {
                 return Err(wrong(format!("Int: dtype must be an integer type, not {}", dtype.name())));
             }
+            Self::Float { dtype, .. } if dtype.kind() != 'f' => {
+                return Err(wrong(format!(
+                    "Float: dtype must be a floating-point type, not {}",
+                    dtype.name()
+                )));
+            }
+            Self::Text { encoding: Some(name), .. } => _ = encoding::by_name(name)?,
+            Self::Array { options: ArrayOptions { dtype: Some(dtype), pad, .. }, .. } => {
+                let fits = Number::Float(*pad).write(&mut [0; 8][..dtype.size()], *dtype);
+                fits.map_err(|_| wrong(format!("Array: pad={pad} is no value of {}", dtype.name())))?;
+            }
             _ => {}
         }
-        if let Self::Image { member: Some(member), .. } | Self::Int { member, .. } | Self::Bytes { member } =
-            &mut self
+        if let Self::Image { member: Some(member), .. }
+        | Self::Int { member, .. }
+        | Self::Float { member, .. }
+        | Self::Text { member, .. }
+        | Self::Json { member }
+        | Self::Array { member, .. }
+        | Self::Bytes { member } = &mut self
         {
             let names: Vec<_> =
                 member.split(';').map(|name| name.trim().trim_start_matches('.').to_lowercase()).collect();
@@ -72,78 +136,82 @@ impl Field {
     pub(crate) fn member(&self) -> Option<&str> {
         match self {
             Self::Image { member, .. } => member.as_deref(),
-            Self::Int { member, .. } | Self::Bytes { member } => Some(member),
+            Self::Int { member, .. }
+            | Self::Float { member, .. }
+            | Self::Text { member, .. }
+            | Self::Json { member }
+            | Self::Array { member, .. }
+            | Self::Bytes { member } => Some(member),
             Self::Key | Self::Valid | Self::Raw => None,
         }
     }
 
-    /// The members of `record` that this field reads, or why it cannot. `names` are those of its shard.
-    pub(crate) fn select<'a>(&self, record: &'a Record, names: &[String]) -> Result<&'a [Member], String> {
-        let members = &record.members[..];
+    /// Whether its rows are written straight into one array, and so must agree in shape.
+    pub(crate) fn is_shaped(&self) -> bool {
+        matches!(self, Self::Image { .. } | Self::Array { .. })
+    }
+
+    pub(crate) fn wants_label(&self) -> bool {
+        self.member().is_some_and(|wanted| wanted.split(';').any(|name| name == LABEL))
+    }
+
+    /// The members of `record` that this field reads, or why it cannot.
+    pub(crate) fn select<'a>(&self, record: &'a Record, shard: &Shard) -> Result<&'a [Member], String> {
+        let (members, name) = (&record.members[..], |member: &Member| &shard.names[member.name]);
+        let is_tar = matches!(shard.body, Body::Tar { .. });
         let missing = |wanted: &str| {
             let present: Vec<_> =
-                members.iter().take(20).map(|member| printable(&names[member.name])).collect();
+                members.iter().take(20).map(|member| printable(&name(member).text)).collect();
             let rule = match present.iter().any(|name| name.contains('.')) {
                 true => ". A member's name is all that follows the first dot of the file's name",
+                false if self.wants_label() && !is_tar => ". Labels come from class folders or a label list",
                 false => "",
             };
             format!("it has no {wanted}, only {present:?}{rule}. Name one of those in the field")
         };
-        match (self, self.member()) {
-            (_, Some(wanted)) => {
-                let find = |name| members.iter().find(|member| names[member.name] == name);
-                wanted
-                    .split(';')
-                    .find_map(find)
-                    .map(std::slice::from_ref)
-                    .ok_or_else(|| missing(&format!("member {wanted:?}")))
-            }
-            (Self::Image { .. }, None) => {
-                let is_image = |name: &str| {
-                    name.rsplit('.').next().is_some_and(|ending| IMAGE_ENDINGS.contains(&ending))
-                };
-                let mut images = members.iter().filter(|member| is_image(&names[member.name]));
-                match (images.next(), images.next()) {
-                    (None, _) => Err(missing("image")),
-                    (Some(only), None) => Ok(std::slice::from_ref(only)),
-                    (Some(first), Some(second)) => {
-                        let [first, second] = [first, second].map(|member| printable(&names[member.name]));
-                        Err(format!(
-                            "it has several images, {first:?} and {second:?} among them. Name one in the field"
-                        ))
-                    }
+        let find = |wanted: &str| members.iter().find(|member| name(member).text == wanted);
+        let mut images = members.iter().filter(|member| name(member).is_image);
+        let Some(wanted) = self.member() else {
+            return match (self, images.next(), images.next()) {
+                (Self::Raw, ..) => Ok(members),
+                (Self::Image { .. }, None, _) => {
+                    find(BARE).map(std::slice::from_ref).ok_or_else(|| missing("image"))
                 }
-            }
-            (Self::Raw, None) => Ok(members),
-            (_, None) => Ok(&[]),
-        }
+                (Self::Image { .. }, Some(only), None) => Ok(std::slice::from_ref(only)),
+                (Self::Image { .. }, Some(first), Some(second)) => {
+                    let [first, second] = [first, second].map(|member| printable(&name(member).text));
+                    Err(format!(
+                        "it has several images, {first:?} and {second:?} among them. Name one in the field"
+                    ))
+                }
+                _ => Ok(&[]),
+            };
+        };
+        let alternatives = || wanted.split(';');
+        let respelt = || {
+            let spellings = SPELLINGS.iter().filter(|same| alternatives().any(|name| same.contains(&name)));
+            spellings.flat_map(|same| same.iter()).find_map(|name| find(name))
+        };
+        // Outside a tar an ending is only a part of the file's name, so any image's ending means the image.
+        let sole = || {
+            let any_image = !is_tar
+                && alternatives()
+                    .any(|name| name == "image" || (is_image_member(name) && !name.contains('.')));
+            images.next().filter(|_| any_image && images.next().is_none())
+        };
+        let found = find(wanted).or_else(|| alternatives().find_map(find)).or_else(respelt).or_else(sole);
+        found.map(std::slice::from_ref).ok_or_else(|| missing(&format!("member {wanted:?}")))
     }
 
     /// Whether this field and `other` can fill the same column.
     pub(crate) fn fits(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Image { pipeline: a, .. }, Self::Image { pipeline: b, .. }) => {
-                (a.mode, a.layout, a.is_float()) == (b.mode, b.layout, b.is_float())
+                (a.channels(), a.layout, a.sample()) == (b.channels(), b.layout, b.sample())
             }
-            (Self::Int { dtype: a, .. }, Self::Int { dtype: b, .. }) => a == b,
+            (Self::Int { dtype: a, .. }, Self::Int { dtype: b, .. })
+            | (Self::Float { dtype: a, .. }, Self::Float { dtype: b, .. }) => a == b,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
-    }
-}
-
-/// A label's number or, if it is not one, its text. A byte-order mark and white space around it do not count.
-pub(crate) fn parse_label(bytes: &[u8]) -> Result<i128, String> {
-    let text = encoding_rs::UTF_8.decode(bytes).0;
-    text.trim().parse().map_err(|_| text.trim().to_owned())
-}
-
-pub(crate) fn parse_int(bytes: &[u8], dtype: DType) -> Result<i128, String> {
-    let number = parse_label(bytes).map_err(|text| {
-        let start: String = text.chars().take(40).collect();
-        format!("{start:?} is not a whole number. Use Field(member, decode=...) for other content")
-    })?;
-    match dtype.int_range().is_some_and(|range| range.contains(&number)) {
-        true => Ok(number),
-        false => Err(format!("{number} does not fit in {}. Give Int a wider dtype", dtype.name())),
     }
 }

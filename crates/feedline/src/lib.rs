@@ -1,4 +1,4 @@
-//! Feeds training jobs from WebDataset tar shards on disk or S3, in one exact order.
+//! Feeds training jobs from tar shards, zips, folders and label lists, on disk or S3, in one exact order.
 //!
 //! ```no_run
 //! use feedline::{BatchSize, Dataset, Field, Loader, LoaderOptions, OpenOptions, Transform};
@@ -19,28 +19,52 @@
 mod assembly;
 mod batch;
 mod buffer;
+mod classes;
+mod content;
 mod dataset;
+mod dtype;
 mod fetch;
 mod field;
 mod index;
+mod leb;
 mod loader;
+mod names;
+mod progress;
 mod ranks;
+mod reader;
+mod record;
 mod sample;
+mod shard;
 mod shards;
+mod source;
 mod spill;
+mod supply;
+#[doc(hidden)]
+pub mod tools;
+mod window;
 mod writer;
 
-pub use batch::{Array, Batch, Column, DType, RawSample, Skipped};
-pub use dataset::{Dataset, SplitBy};
-pub use feedline_image::{Interpolation, Layout, Mode, Pipeline, ResizeTo, Transform};
+pub use batch::{Array, Batch, Column, RawSample, Skipped};
+pub use content::Json;
+pub use dataset::{Dataset, Held, SplitBy};
+pub use dtype::DType;
+#[doc(hidden)]
+pub use feedline_image::Shrink;
+pub use feedline_image::{
+    Interpolation, Layout, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Sample, Transform,
+};
 pub use feedline_order::LastBatch;
 use feedline_store::lock;
+#[doc(hidden)]
+pub use feedline_store::printable;
 pub use feedline_store::{Cancel, Error, ErrorKind, Result, StorageOptions};
-pub use field::Field;
+pub use field::{ArrayOptions, Field};
 #[doc(hidden)]
 pub use loader::Poll;
 pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass, Stats};
 #[doc(hidden)]
 pub use ranks::Claim;
-pub use shards::{OpenOptions, ShardInfo, write_indexes};
-pub use writer::{ShardWriter, WriterOptions};
+pub use shard::ShardInfo;
+pub use shards::OpenOptions;
+pub use source::{Memory, Sequence, Values};
+pub use writer::{Owner, ShardWriter, WriterOptions};

@@ -39,8 +39,21 @@ fn claim(launcher: &str, rank: &str, world_size: &str) -> Result<Claim> {
 }
 
 /// Processes of this job on this machine, which share its cores.
-pub(crate) fn local_processes() -> u64 {
+fn local_processes() -> u64 {
     number("LOCAL_WORLD_SIZE").ok().flatten().unwrap_or(1).max(1)
+}
+
+pub(crate) fn share_of_cores() -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+    (cores / local_processes()).clamp(1, 64) as usize
+}
+
+/// For work that a command shares out. What is not given comes from the launcher.
+pub(crate) fn of_command(rank: Option<u64>, world_size: Option<u64>) -> Result<Ranks> {
+    let flags = |error: feedline_store::Error| {
+        error.reworded(error.to_string().replace(EXPLICIT, "Pass --rank and --world-size"))
+    };
+    settle(rank, world_size, &from_environment()?).and_then(|ranks| ranks).map_err(flags)
 }
 
 /// Lightning starts a process with its local rank alone, and joins the process group later.

@@ -1,103 +1,61 @@
-//! Reading and decoding one sample.
+//! Decoding one sample.
 
-use std::time::{Duration, Instant};
-
-use feedline_image::Scratch;
+use feedline_image::{ImageError, Input, Pipeline, Scratch};
 use feedline_order::hash;
-use feedline_store::{Cancel, Error, ErrorKind, Limit, OpenFiles, Result, printable};
+use feedline_store::{Cancel, Error, ErrorKind, Limit, OpenFiles, Result};
 
-use crate::assembly::{Slot, Value, image_dtype};
+use crate::assembly::{Slot, Value};
 use crate::batch::Origin;
+use crate::content::{Cell, Content, Json, Number, Shape, parse_numbers, parse_text};
 use crate::dataset::Part;
 use crate::fetch::Fetched;
-use crate::field::parse_int;
-use crate::index::{Member, Record, SIDECAR_SUFFIX, TAR_BLOCK, header_check};
-use crate::shards::Shards;
-use crate::{Field, RawSample};
-
-/// Gets members' bytes, from what was fetched ahead or else from the store.
-pub(crate) struct MemberReader<'a> {
-    files: &'a OpenFiles,
-    cancel: &'a Cancel,
-    bytes: Vec<u8>,
-    /// Time spent waiting for storage.
-    pub waited: Duration,
-    /// Reads that had not been fetched ahead, and their bytes.
-    pub direct: (u64, u64),
-}
-
-impl<'a> MemberReader<'a> {
-    pub fn new(files: &'a OpenFiles, cancel: &'a Cancel) -> Self {
-        Self { files, cancel, bytes: Vec::new(), waited: Duration::ZERO, direct: (0, 0) }
-    }
-
-    pub fn read<'r>(
-        &'r mut self,
-        shards: &Shards,
-        number: usize,
-        member: &Member,
-        fetched: Option<&'r Fetched>,
-    ) -> Result<&'r [u8]> {
-        let (shard, span, began) = (&shards.list[number], member.span(), Instant::now());
-        let len = (span.end - span.start) as usize;
-        let bytes = match fetched.and_then(|fetched| fetched.chunk(number, &span)) {
-            Some(chunk) => chunk.read(span, &mut self.bytes)?,
-            None => {
-                let bytes = room(&mut self.bytes, len)?;
-                shards.store.read(&shard.data, span.start, bytes, self.files, self.cancel)?;
-                self.direct = (self.direct.0 + 1, self.direct.1 + len as u64);
-                bytes
-            }
-        };
-        self.waited += began.elapsed();
-
-        let (header, content) = bytes.split_at(TAR_BLOCK as usize);
-        if header_check(header) != member.check {
-            return Err(ErrorKind::Storage.at(
-                &shard.location,
-                format!(
-                    "the member at offset {} is not the one that the index lists, so the shard has changed. Delete {} \
-                     and any {SIDECAR_SUFFIX} file beside the shard, or run `feedline index` on it",
-                    member.span().start,
-                    shard.index_path.display()
-                ),
-            ));
-        }
-        Ok(content)
-    }
-}
-
-/// The first `len` bytes of a reused buffer.
-pub(crate) fn room(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
-    if buffer.len() < len {
-        buffer.try_reserve(len - buffer.len()).map_err(|_| {
-            ErrorKind::Storage.error(format!("a member of {len} bytes does not fit in memory"))
-        })?;
-        buffer.resize(len, 0);
-    }
-    Ok(&mut buffer[..len])
-}
+use crate::reader::{MemberReader, Sample};
+use crate::record::{Member, Record};
+use crate::shard::Body;
+use crate::source::encoding;
+use crate::supply::{Ask, Request};
+use crate::{ArrayOptions, DType, Field, RawSample};
 
 /// One thread's means of turning samples into rows.
 pub(crate) struct Decoder<'a> {
     pub reader: MemberReader<'a>,
+    /// How to reach the thread that may call a sequence, if this is not it.
+    pub ask: Option<Ask<'a>>,
     record: Record,
-    scratch: Scratch,
-    max_pixels: u64,
+    work: Work,
+}
+
+/// Memory that is reused from sample to sample.
+pub(crate) struct Work {
+    pub scratch: Scratch,
+    pub max_pixels: u64,
+    numbers: Vec<u8>,
+    values: Vec<f64>,
+}
+
+impl Work {
+    pub fn new() -> Result<Self> {
+        let (scratch, numbers, values) = Default::default();
+        Ok(Self { scratch, max_pixels: Limit::PIXELS.get()?, numbers, values })
+    }
+}
+
+/// Runs an image decoder. One that panics has almost surely met a damaged file.
+pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T, ImageError>) -> Result<T, String> {
+    Error::catching(|| Ok(decode())).map_err(|error| error.to_string())?.map_err(|error| error.to_string())
 }
 
 impl<'a> Decoder<'a> {
     pub fn new(files: &'a OpenFiles, cancel: &'a Cancel) -> Result<Self> {
-        let (record, scratch) = Default::default();
         Ok(Self {
-            reader: MemberReader::new(files, cancel),
-            record,
-            scratch,
-            max_pixels: Limit::PIXELS.get()?,
+            reader: MemberReader::new(files, cancel)?,
+            ask: None,
+            record: Record::default(),
+            work: Work::new()?,
         })
     }
 
-    /// The sample's value for each field. Its images go into `slot`.
+    /// The sample's value for each field. Its images and arrays go into `slot`.
     pub fn decode(
         &mut self,
         part: &Part,
@@ -105,40 +63,51 @@ impl<'a> Decoder<'a> {
         fetched: Option<&Fetched>,
         slot: &mut Slot,
     ) -> Result<Vec<Value>> {
-        let Self { reader, record, scratch, max_pixels } = self;
+        let Self { reader, ask, record, work } = self;
         let number = part.locate(origin.draw.sample, record);
-        let (shard, record) = (&part.shards.list[number], &*record);
-        let names = &shard.index.summary.names;
-        let key = || format!("{}: {}", shard.location, printable(&record.key));
-        let name = |member: &Member| format!("{}.{}", key(), printable(&names[member.name]));
+        let (mut shard, reply) = (&part.shards.list[number], std::cell::OnceCell::new());
+        if let Body::Sequence(_) = shard.body {
+            let ask_now = || reply.get_or_init(|| Request::send(part, origin.draw.sample, *ask));
+            shard = Request::item(fetched.and_then(Fetched::item).unwrap_or_else(ask_now), record)?;
+        }
+        let sample = Sample { shards: &part.shards, number, shard, record, fetched };
+        reader.next_sample();
 
-        let mut values: Vec<_> = part.fields.iter().map(|_| Value::Image).collect();
-        // Images go last, so that a sample with a bad label does not set the batch's shape.
+        let mut values: Vec<_> = part.fields.iter().map(|_| Value::Written).collect();
+        // Arrays go last, so that a sample with a bad label does not set the batch's shape.
         let fields = || part.fields.iter().enumerate();
-        let is_image = |(_, field): &(usize, &Field)| matches!(field, Field::Image { .. });
-        for (at, field) in fields().filter(|field| !is_image(field)).chain(fields().filter(is_image)) {
-            let members =
-                field.select(record, names).map_err(|problem| ErrorKind::MissingField.at(key(), problem))?;
-            let bad = |problem: String| ErrorKind::Data.at(name(&members[0]), problem);
+        let shaped = |(_, field): &(usize, &Field)| field.is_shaped();
+        for (at, field) in fields().filter(|field| !shaped(field)).chain(fields().filter(shaped)) {
+            let members = field
+                .select(sample.record, shard)
+                .map_err(|problem| ErrorKind::MissingField.at(sample.place(), problem))?;
+            let bad = |problem: String| sample.bad(&members[0], problem);
             values[at] = match field {
-                Field::Key => Value::Bytes(record.key.clone()),
-                Field::Valid => Value::Int(origin.attempt.is_none().into()),
-                Field::Bytes { .. } => {
-                    Value::Bytes(reader.read(&part.shards, number, &members[0], fetched)?.to_vec())
+                Field::Key => Value::Bytes(sample.record.key.clone()),
+                Field::Valid => Value::Number([origin.attempt.is_none().into(), 0, 0, 0, 0, 0, 0, 0]),
+                Field::Raw => Value::Raw(Box::new(raw(reader, &sample)?)),
+                Field::Bytes { .. } => Value::Bytes(stored(reader, &sample, &members[0])?),
+                Field::Int { dtype, .. } | Field::Float { dtype, .. } => {
+                    let (content, mut bytes) = (reader.read_plain(&sample, &members[0])?, [0; 8]);
+                    let number = content.unwrapped(&mut work.numbers).and_then(Content::number);
+                    number
+                        .and_then(|number| number.write(&mut bytes[..dtype.size()], *dtype))
+                        .map_err(bad)?;
+                    Value::Number(bytes)
                 }
-                Field::Int { dtype, .. } => Value::Int(
-                    parse_int(reader.read(&part.shards, number, &members[0], fetched)?, *dtype)
-                        .map_err(bad)?,
+                Field::Text { encoding, .. } => {
+                    let encoding = encoding.as_deref().map_or(Ok(encoding_rs::UTF_8), encoding::by_name)?;
+                    let bytes = reader.read_plain(&sample, &members[0])?.bytes();
+                    Value::Text(bytes.and_then(|bytes| parse_text(bytes, encoding)).map_err(bad)?)
+                }
+                Field::Json { .. } => Value::Json(
+                    reader.read_plain(&sample, &members[0])?.bytes().and_then(Json::parse).map_err(bad)?,
                 ),
-                Field::Raw => {
-                    let read = |member: &Member| {
-                        Ok((
-                            names[member.name].clone(),
-                            reader.read(&part.shards, number, member, fetched)?.to_vec(),
-                        ))
-                    };
-                    let members = members.iter().map(read).collect::<Result<_>>()?;
-                    Value::Raw(RawSample { key: record.key.clone(), url: shard.location.url(), members })
+                Field::Array { options, .. } => {
+                    let content = reader.read_plain(&sample, &members[0])?;
+                    let cell = numbers(content, options.dtype, &mut work.numbers).map_err(bad)?;
+                    write_array(&cell, options, slot, at, &sample, &members[0])?;
+                    Value::Written
                 }
                 Field::Image { member, pipeline } => {
                     // A picture and its mask share their draws; a second view of one member gets its own.
@@ -146,17 +115,103 @@ impl<'a> Decoder<'a> {
                         |other| matches!(other, Field::Image { member: theirs, .. } if theirs == member),
                     );
                     let seed = hash(&[origin.draw.seed, view.count() as u64]);
-                    let bytes = reader.read(&part.shards, number, &members[0], fetched)?;
-                    // A decoder that panics has almost surely met a damaged file.
-                    let decoded = Error::catching(|| Ok(pipeline.run(bytes, seed, *max_pixels, scratch)));
-                    let picture = decoded
-                        .map_err(|error| bad(error.to_string()))?
-                        .map_err(|error| bad(error.to_string()))?;
-                    slot.write(at, &picture, image_dtype(pipeline), &|| name(&members[0]))?;
-                    Value::Image
+                    let picture = picture(reader.read_plain(&sample, &members[0])?, pipeline, seed, work)
+                        .map_err(bad)?;
+                    let described = || {
+                        format!(
+                            "{} is {}x{}",
+                            sample.place_of(&members[0]),
+                            picture.size().0,
+                            picture.size().1
+                        )
+                    };
+                    slot.write(at, true, &picture.shape(), pipeline.sample().into(), &described, |out| {
+                        picture.write(out);
+                        Ok(())
+                    })?;
+                    Value::Written
                 }
             };
         }
         Ok(values)
     }
+}
+
+/// The member as a file of its own would hold it.
+pub(crate) fn stored(reader: &mut MemberReader, sample: &Sample, member: &Member) -> Result<Vec<u8>> {
+    reader
+        .read(sample, member)?
+        .to_file(sample.name_of(member))
+        .map_err(|problem| sample.bad(member, problem))
+}
+
+fn raw(reader: &mut MemberReader, sample: &Sample) -> Result<RawSample> {
+    let read = |member| Ok((sample.name_of(member).to_owned(), stored(reader, sample, member)?));
+    let members = sample.members().map(read).collect::<Result<_>>()?;
+    Ok(RawSample { key: sample.record.key.clone(), url: sample.shard.location.url(), members })
+}
+
+pub(crate) fn picture<'a>(
+    content: Content,
+    pipeline: &'a Pipeline,
+    seed: u64,
+    work: &'a mut Work,
+) -> Result<feedline_image::Picture<'a>, String> {
+    let Work { scratch, max_pixels, numbers, values } = work;
+    let input = match content.unwrapped(numbers)? {
+        Content::Bytes(bytes) => Input::File(bytes),
+        Content::Cell(cell) => cell.picture(pipeline.mode, values)?,
+    };
+    guarded(|| pipeline.run(input, seed, *max_pixels, scratch))
+}
+
+/// Numbers that are written as text become `dtype`, or else float32.
+fn numbers<'a>(
+    content: Content<'a>,
+    dtype: Option<DType>,
+    scratch: &'a mut Vec<u8>,
+) -> Result<Cell<'a>, String> {
+    let text = match content {
+        Content::Bytes(bytes) if !bytes.starts_with(crate::content::npy::MAGIC) => {
+            encoding_rs::UTF_8.decode(bytes).0
+        }
+        _ => match content.unwrapped(scratch)? {
+            Content::Cell(cell) => return Ok(cell),
+            Content::Bytes(_) => unreachable!("an npy file is unwrapped"),
+        },
+    };
+    let dtype = dtype.unwrap_or(DType::Float32);
+    scratch.clear();
+    for number in parse_numbers(&text) {
+        let start = scratch.len();
+        scratch.resize(start + dtype.size(), 0);
+        number?.write(&mut scratch[start..], dtype)?;
+    }
+    Ok(Cell { shape: Shape::new(&[scratch.len() / dtype.size()])?, bytes: scratch, dtype })
+}
+
+fn write_array(
+    cell: &Cell,
+    options: &ArrayOptions,
+    slot: &mut Slot,
+    at: usize,
+    sample: &Sample,
+    member: &Member,
+) -> Result<()> {
+    let (dtype, own) = (options.dtype.unwrap_or(cell.dtype), cell.shape.first().copied().unwrap_or(1));
+    let shape = options.length.map_or(cell.shape, |length| cell.shape.with_length(length as usize));
+    if let Some(length) = options.length.filter(|&length| own as u64 > length && !options.truncate) {
+        let problem =
+            format!("it has {own} items, more than length={length}. Raise that, or give Array truncate=True");
+        return Err(sample.bad(member, problem));
+    }
+    let described = || format!("{} is {} of shape {:?}", sample.place_of(member), dtype.name(), &*cell.shape);
+    slot.write(at, false, &shape, dtype, &described, |out| {
+        let (filled, rest) = out.split_at_mut(out.len().min(cell.len() * dtype.size()));
+        let mut padding = [0; 8];
+        let padding = &mut padding[..dtype.size()];
+        let padded = if rest.is_empty() { Ok(()) } else { Number::Float(options.pad).write(padding, dtype) };
+        rest.chunks_exact_mut(dtype.size()).for_each(|value| value.copy_from_slice(padding));
+        padded.and(cell.cast(filled, dtype)).map_err(|problem| sample.bad(member, problem))
+    })
 }

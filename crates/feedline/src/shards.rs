@@ -1,124 +1,82 @@
-//! A list of indexed shards, seen as one run of samples.
+//! A list of sources, seen as one run of samples.
 
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{OnceLock, mpsc};
+use feedline_store::{Cancel, Result, StorageOptions, Store};
+use serde::{Deserialize, Serialize};
 
-use feedline_store::{Cancel, Error, ErrorKind, Location, Object, Result, StorageOptions, Store, Wanted};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde::Serialize;
+use crate::classes::Classes;
+use crate::record::{Digest, Record};
+use crate::shard::Shard;
+use crate::source::{self, Opened, Source};
 
-use crate::index::{Digest, Index, Indexer, Record, SIDECAR_SUFFIX, write_sidecar};
-
-const TAR_FILES: Wanted =
-    Wanted { endings: &[".tar", ".tar.gz", ".tgz", ".tar.zst", ".tzst"], never: SIDECAR_SUFFIX };
-/// Scans mostly wait for storage, so there may be more of them than cores.
-const SCANS: usize = 16;
-
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct OpenOptions {
     pub storage: StorageOptions,
-    /// Show a bar while shards are scanned, if standard error is a terminal.
+    /// The names of the classes, in the order of their numbers. By default those that are found, sorted.
+    pub classes: Option<Vec<String>>,
+    /// The column of a label list that holds the label. By default it is found by its heading.
+    pub label: Option<String>,
+    /// Of a label list, and of names in a zip, where they do not say. By default it is detected.
+    pub encoding: Option<String>,
+    /// Show a bar during long work, if standard error is a terminal.
+    #[serde(skip)]
     pub progress: bool,
+    #[serde(skip)]
     pub cancel: Cancel,
-}
-
-pub(crate) struct Shard {
-    pub location: Location,
-    /// What is read: the shard itself, or what it was unpacked to.
-    pub data: Object,
-    pub index: Index,
-    pub index_path: PathBuf,
-}
-
-/// What a shard holds.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct ShardInfo {
-    pub url: String,
-    pub samples: u64,
-    /// Files that belong to no sample.
-    pub ignored: u64,
-    pub warnings: Vec<String>,
-}
-
-impl Shard {
-    pub fn info(&self) -> ShardInfo {
-        let summary = &self.index.summary;
-        let warnings =
-            summary.warnings.iter().map(|warning| format!("{}: {warning}", self.location)).collect();
-        ShardInfo { url: self.location.url(), samples: summary.samples, ignored: summary.ignored, warnings }
-    }
 }
 
 pub(crate) struct Shards {
     pub store: Store,
     /// As they were given, without what the environment added.
-    pub options: StorageOptions,
+    pub options: OpenOptions,
+    /// What to open again in another process. Data in memory has none.
+    pub sources: Vec<Source>,
     pub list: Vec<Shard>,
     /// Each shard's first sample, and then the total.
     starts: Vec<u64>,
     pub bytes: u64,
     pub digest: u64,
-    pub cache_warning: Option<String>,
+    pub classes: Classes,
+    /// Those that concern no single shard.
+    pub warnings: Vec<String>,
 }
 
 impl Shards {
-    /// With `afresh` they are scanned, whatever indexes exist.
-    pub fn open(sources: &[impl AsRef<str>], options: &OpenOptions, afresh: bool) -> Result<Self> {
-        if sources.is_empty() {
-            return Err(ErrorKind::Argument.error("the list of sources is empty. Name at least one shard"));
-        }
-        let sources: Vec<String> = sources.iter().map(|source| source.as_ref().to_owned()).collect();
+    /// `wants_label` says that a field asks for `cls`.
+    pub fn open(sources: &[impl AsRef<str>], options: &OpenOptions, wants_label: bool) -> Result<Self> {
         let store = Store::new(&options.storage);
-        let objects = store.resolve(&sources, &TAR_FILES, &options.cancel)?;
-        Self::index(store, &objects, options, afresh)
+        let (sources, wholes) = source::recognise(&store, sources, &options.cancel)?;
+        let mut shards = Self::of_sources(store, sources, options, wants_label)?;
+        shards
+            .warnings
+            .extend(wholes.into_iter().filter_map(|whole| source::unfinished_pack(&shards.list[whole])));
+        Ok(shards)
     }
 
-    pub fn reopen(locations: &[Location], options: &OpenOptions) -> Result<Self> {
-        let store = Store::new(&options.storage);
-        let objects = store.stat_all(locations, &options.cancel)?;
-        Self::index(store, &objects, options, false)
+    pub fn of_sources(
+        store: Store,
+        mut sources: Vec<Source>,
+        options: &OpenOptions,
+        wants_label: bool,
+    ) -> Result<Self> {
+        let Opened { shards, warning } = source::open_all(&store, &sources, options, false)?;
+        sources.iter_mut().for_each(Source::forget_listing);
+        let mut all = Self::new(store, shards.into_iter().collect::<Result<_>>()?, options, wants_label)?;
+        all.sources = sources;
+        all.warnings.extend(warning);
+        Ok(all)
     }
 
-    fn index(store: Store, objects: &[Object], options: &OpenOptions, afresh: bool) -> Result<Self> {
-        let cancel = options.cancel.child();
-        let mut indexer = Indexer::new(&store, &cancel);
-        indexer.afresh = afresh;
-        let slots: Vec<OnceLock<Shard>> = objects.iter().map(|_| OnceLock::new()).collect();
-        let missing =
-            || objects.iter().zip(&slots).filter(|(_, slot)| slot.get().is_none()).collect::<Vec<_>>();
-        let fill = |open: &(dyn Fn(&Object) -> Result<Option<Shard>> + Sync)| {
-            in_parallel(&missing(), &cancel, |(object, slot)| {
-                if let Some(shard) = open(object)? {
-                    slot.get_or_init(|| shard);
-                }
-                Ok(())
-            })
-        };
-
-        fill(&|object| indexer.cached(object))?;
-        indexer.scans = missing().len().clamp(1, SCANS);
-        if options.progress && !missing().is_empty() {
-            let style = ProgressStyle::with_template("indexing {wide_bar} {bytes}/{total_bytes}, {eta} left");
-            indexer.progress = ProgressBar::new(missing().iter().map(|(object, _)| object.size).sum())
-                .with_style(style.expect("the template is valid"))
-                .with_finish(ProgressFinish::AndClear);
-        }
-        // Ranks on one machine first take the shards that no other has begun, and only then wait.
-        fill(&|object| indexer.open(object, false))?;
-        fill(&|object| indexer.open(object, true))?;
-
-        let cache_warning = indexer.warning.into_inner();
-        let list: Vec<Shard> =
-            slots.into_iter().map(|slot| slot.into_inner().expect("waiting always gives a shard")).collect();
-        let summaries = || list.iter().map(|shard| &shard.index.summary);
+    pub fn new(store: Store, mut list: Vec<Shard>, options: &OpenOptions, wants_label: bool) -> Result<Self> {
         let mut starts = vec![0];
-        summaries().for_each(|summary| starts.push(starts[starts.len() - 1] + summary.samples));
-        let bytes = summaries().map(|summary| summary.bytes).sum();
-        let digest = summaries().fold(Digest::EMPTY, |digest, summary| digest.then(summary.digest)).sum;
-        Ok(Self { store, options: options.storage.clone(), list, starts, bytes, digest, cache_warning })
+        list.iter().for_each(|shard| starts.push(starts[starts.len() - 1] + shard.samples));
+        let bytes = list.iter().fold(0, |sum: u64, shard| sum.saturating_add(shard.bytes));
+        let digest = list.iter().fold(Digest::EMPTY, |digest, shard| digest.then(shard.digest)).sum;
+        let mut warnings = Vec::new();
+        let classes = Classes::find(&mut list, options, wants_label, &mut warnings)?;
+        let options = OpenOptions { cancel: Cancel::default(), ..options.clone() };
+        Ok(Self { store, options, sources: Vec::new(), list, starts, bytes, digest, classes, warnings })
     }
 
     pub fn len(&self) -> u64 {
@@ -132,53 +90,9 @@ impl Shards {
 
     /// Overwrites `record` with that of `sample`, and gives its shard's number.
     pub fn locate(&self, sample: u64, record: &mut Record) -> usize {
-        let shard = self.shard_of(sample);
-        self.list[shard].index.read(sample - self.starts[shard], record);
-        shard
+        let number = self.shard_of(sample);
+        self.list[number].read(sample - self.starts[number], record);
+        self.classes.label(number, &self.list[number], record);
+        number
     }
-}
-
-/// Scans the shards afresh and puts each one's index beside it, so that no reader has to scan it.
-pub fn write_indexes(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Vec<ShardInfo>> {
-    let shards = Shards::open(sources, options, true)?;
-    let cancel = options.cancel.child();
-    // A compressed shard has to be unpacked on each machine anyway, and is indexed then.
-    let plain: Vec<_> = shards.list.iter().filter(|shard| shard.data.location == shard.location).collect();
-    in_parallel(&plain, &cancel, |shard| {
-        write_sidecar(&shards.store, &shard.location, &shard.index, &cancel)
-    })?;
-    Ok(shards.list.iter().map(Shard::info).collect())
-}
-
-/// Does `work` on each item. The first error cancels the rest, and this thread stays free to watch `cancel`.
-fn in_parallel<T: Sync>(items: &[T], cancel: &Cancel, work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
-    let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
-    let fail = |error: Error| {
-        failure.get_or_init(|| error);
-        cancel.cancel();
-    };
-    let drain = || {
-        while let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
-            cancel.check()?;
-            work(item)?;
-        }
-        Ok(())
-    };
-    std::thread::scope(|scope| {
-        let (running, ended) = mpsc::channel::<()>();
-        for running in std::iter::repeat_n(running, items.len().min(SCANS)) {
-            let started =
-                std::thread::Builder::new().name("feedline-index".into()).spawn_scoped(scope, || {
-                    let _running = running;
-                    Error::catching(drain).unwrap_or_else(fail);
-                });
-            if let Err(error) = started {
-                fail(ErrorKind::Storage.error(format!("a thread did not start: {error}")));
-            }
-        }
-        while ended.recv_timeout(Cancel::INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
-            cancel.check().unwrap_or_else(fail);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
 }

@@ -11,7 +11,7 @@ use feedline_store::{Error, Result};
 use crate::buffer::Buffer;
 use crate::index::cache_folder;
 use crate::lock;
-use crate::sample::room;
+use crate::reader::room;
 
 pub(crate) struct Holder {
     limit: u64,

@@ -16,8 +16,7 @@ pub(crate) fn decode_general(header: &Header, pixels: &mut Space) -> Result<usiz
     let mut segments = Segments { bytes: header.bytes, at: header.scan };
     while segments.next()?.0 != END_OF_IMAGE {}
 
-    let (colour, channels) =
-        if header.components().len() == 1 { (ColorSpace::Luma, 1) } else { (ColorSpace::RGB, 3) };
+    let (colour, channels) = if header.is_grey() { (ColorSpace::Luma, 1) } else { (ColorSpace::RGB, 3) };
     let options = DecoderOptions::default()
         .jpeg_set_out_colorspace(colour)
         .set_max_width(usize::MAX)

@@ -130,6 +130,10 @@ impl<'a> Header<'a> {
         }
     }
 
+    pub fn is_grey(&self) -> bool {
+        self.components().len() == 1
+    }
+
     pub(super) fn components(&self) -> &[Component<'a>] {
         &self.components[..self.count]
     }

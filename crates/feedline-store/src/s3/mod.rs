@@ -20,6 +20,14 @@ use crate::{ErrorKind, Location, Object, Result};
 const REQUEST_BYTES: usize = 8 << 20;
 const REQUESTS_PER_READ: usize = 4;
 
+#[derive(Default)]
+pub(crate) struct Pages {
+    pub objects: Vec<Object>,
+    /// Whole prefixes, each with its last slash.
+    pub folders: Vec<String>,
+    pub complete: bool,
+}
+
 /// A client for one bucket.
 pub(crate) struct Bucket {
     name: String,
@@ -71,21 +79,23 @@ impl Bucket {
         Ok(self.object(head?))
     }
 
-    /// The first `pages` pages of the objects under `prefix`; with `deep`, those in subfolders too.
-    pub async fn list(&self, prefix: &str, deep: bool, pages: usize) -> Result<Vec<Object>> {
+    /// The first `pages` pages of what is under `prefix`; with `deep`, in subfolders too.
+    pub async fn list(&self, prefix: &str, deep: bool, pages: usize) -> Result<Pages> {
         let mut options =
             PaginatedListOptions { delimiter: (!deep).then_some("/".into()), ..Default::default() };
-        let mut objects = Vec::new();
+        let mut found = Pages::default();
         for _ in 0..pages {
             let filter = Some(prefix).filter(|prefix| !prefix.is_empty());
             let page = self.retrying(prefix, || self.client.list_paginated(filter, options.clone())).await?;
-            objects.extend(page.result.objects.into_iter().map(|meta| self.object(meta)));
+            found.objects.extend(page.result.objects.into_iter().map(|meta| self.object(meta)));
+            found.folders.extend(page.result.common_prefixes.iter().map(|folder| format!("{folder}/")));
             options.page_token = page.page_token;
-            if options.page_token.is_none() {
+            found.complete = options.page_token.is_none();
+            if found.complete {
                 break;
             }
         }
-        Ok(objects)
+        Ok(found)
     }
 
     /// Every request names `version`, so the result is never a blend of two objects.

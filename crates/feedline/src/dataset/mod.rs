@@ -1,5 +1,7 @@
 //! An immutable description of samples and of what to take from each.
 
+mod labels;
+mod make;
 mod recipe;
 mod selection;
 mod split;
@@ -10,15 +12,16 @@ use std::sync::Arc;
 use feedline_order::{Blocks, Draw, Extent, LastBatch, Order, Source, apportion, hash};
 use feedline_store::{Cancel, ErrorKind, OpenFiles, Result, printable};
 
+pub use self::make::Held;
 use self::selection::Selection;
 pub use self::split::SplitBy;
 use crate::assembly::{Assembly, FilledRow};
 use crate::batch::Origin;
 use crate::buffer::Pool;
-use crate::index::Record;
+use crate::record::Record;
 use crate::sample::Decoder;
 use crate::shards::Shards;
-use crate::{Batch, Field, OpenOptions, ShardInfo};
+use crate::{Batch, Field, ShardInfo};
 
 /// Some or all of the samples of some shards.
 #[derive(Clone)]
@@ -40,6 +43,19 @@ impl Part {
         Extent { samples: self.len(), bytes: bytes as u64 }
     }
 
+    /// The number that `sample` has among all the shards' samples.
+    pub fn stored(&self, sample: u64) -> u64 {
+        self.selection.get(sample)
+    }
+
+    /// The same with nothing left out.
+    fn whole(&self) -> Self {
+        Self {
+            selection: Arc::new(Selection::without(self.shards.len(), &self.shards.classes.strays)),
+            ..self.clone()
+        }
+    }
+
     /// Overwrites `record` with that of `sample`, and gives its shard's number.
     pub fn locate(&self, sample: u64, record: &mut Record) -> usize {
         self.shards.locate(self.selection.get(sample), record)
@@ -54,28 +70,6 @@ pub struct Dataset {
 }
 
 impl Dataset {
-    /// Opens tar shards, and indexes those that have no index yet.
-    ///
-    /// A source is a path or an `s3://` URL of a shard or a folder, a brace pattern or a glob.
-    pub fn open(sources: &[impl AsRef<str>], fields: Vec<Field>, options: &OpenOptions) -> Result<Self> {
-        if fields.is_empty() {
-            return Err(ErrorKind::Argument
-                .error("fields is empty. Name at least one, or leave it out for raw samples"));
-        }
-        let fields = fields.into_iter().map(Field::checked).collect::<Result<_>>()?;
-        let shards = Shards::open(sources, options, false)?;
-        if shards.len() == 0 {
-            let rule =
-                "A sample is the files that share a name up to its first dot, such as 0001.jpg and 0001.cls";
-            let others = if shards.list.len() > 1 { ", nor does any other shard" } else { "" };
-            return Err(
-                ErrorKind::Data.at(&shards.list[0].location, format!("it holds no sample{others}. {rule}"))
-            );
-        }
-        let (quota, selection) = (shards.len(), Arc::new(Selection::whole(shards.len())));
-        Ok(Self { parts: Arc::new([Part { shards: Arc::new(shards), fields, selection, quota }]) })
-    }
-
     /// Gives each dataset an exact share of every epoch, in proportion to its weight.
     ///
     /// `epoch_size` defaults to the sum of their lengths.
@@ -147,16 +141,17 @@ impl Dataset {
 
     /// What opening found that the user should hear of.
     pub fn warnings(&self) -> Vec<String> {
-        let cache = self.parts.iter().filter_map(|part| part.shards.cache_warning.clone());
-        cache.chain(self.shards().into_iter().flat_map(|shard| shard.warnings)).collect()
+        let general = self.parts.iter().flat_map(|part| part.shards.warnings.clone());
+        general.chain(self.shards().into_iter().flat_map(|shard| shard.warnings)).collect()
     }
 
     /// The names of the members in the shards, sorted.
     pub fn member_names(&self) -> Vec<&str> {
         let shards = self.parts.iter().flat_map(|part| &part.shards.list);
         shards
-            .flat_map(|shard| &shard.index.summary.names)
-            .map(String::as_str)
+            .flat_map(|shard| &shard.names)
+            .filter(|name| !name.hidden)
+            .map(|name| name.text.as_str())
             .collect::<BTreeSet<_>>()
             .into_iter()
             .collect()
@@ -168,15 +163,23 @@ impl Dataset {
             return Err(ErrorKind::OutOfRange
                 .error(format!("index {index} is outside a dataset of {} samples", self.len())));
         }
+        Ok(Batch { step: index, ..self.decode(self.draw(index, 0), cancel)? })
+    }
+
+    /// Sample `index` in epoch 0 of an unshuffled loader.
+    pub(crate) fn draw(&self, index: u64, seed: u64) -> Draw {
         let blocks = vec![Blocks { len: 1, window: 1 }; self.parts.len()];
-        let draw = Order::new(self.sources(&blocks), 1, LastBatch::Short, false, 0, 0).nth(index);
+        Order::new(self.sources(&blocks), 1, LastBatch::Short, false, seed, 0).nth(index)
+    }
+
+    pub(crate) fn decode(&self, draw: Draw, cancel: &Cancel) -> Result<Batch> {
         let (origin, part) = (Origin { slot: 0, draw, attempt: None }, &self.parts[draw.source]);
         let assembly = Assembly::new(part.fields.len(), 1, Pool::new(0));
         assembly.fill(0, |slot| {
             let values = Decoder::new(&OpenFiles::default(), cancel)?.decode(part, origin, None, slot)?;
             Ok(FilledRow { values, origin, skipped: None })
         });
-        assembly.finish(&part.fields, 0, index)
+        assembly.finish(&part.fields, 0, 0)
     }
 
     /// The samples at `indices`, in storage order. An index that is given twice counts twice.
@@ -213,6 +216,11 @@ impl Dataset {
             .zip(blocks)
             .map(|(part, &blocks)| Source { len: part.len(), quota: part.quota, blocks })
             .collect()
+    }
+
+    /// The same samples with other fields.
+    pub(crate) fn with_fields(&self, fields: impl Fn(&Part) -> Vec<Field>) -> Self {
+        Self { parts: self.parts.iter().map(|part| Part { fields: fields(part), ..part.clone() }).collect() }
     }
 
     fn of(part: &Part, selection: Selection) -> Self {

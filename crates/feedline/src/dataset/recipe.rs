@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use feedline_store::{ErrorKind, Location, Result, StorageOptions};
+use feedline_store::{Cancel, ErrorKind, Result, Store};
 use serde::{Deserialize, Serialize};
 
 use super::selection::Selection;
-use super::{Dataset, Part};
+use super::{Dataset, Held, Part};
 use crate::shards::Shards;
+use crate::source::Source;
 use crate::{Field, OpenOptions};
 
 #[derive(Serialize, Deserialize)]
@@ -19,10 +20,10 @@ enum Recipe {
 
 #[derive(Serialize, Deserialize)]
 struct PartRecipe {
-    /// Patterns are not expanded again, so a file that has appeared since changes nothing.
-    shards: Vec<Location>,
+    /// None for samples that the caller holds.
+    sources: Vec<Source>,
     digest: u64,
-    storage: StorageOptions,
+    options: OpenOptions,
     fields: Vec<Field>,
     selection: Selection,
     quota: u64,
@@ -33,9 +34,9 @@ impl Dataset {
     #[doc(hidden)]
     pub fn to_recipe(&self) -> Result<String> {
         let recipe = |part: &Part| PartRecipe {
-            shards: part.shards.list.iter().map(|shard| shard.location.clone()).collect(),
+            sources: part.shards.sources.clone(),
             digest: part.shards.digest,
-            storage: part.shards.options.clone(),
+            options: part.shards.options.clone(),
             fields: part.fields.clone(),
             selection: Selection::clone(&part.selection),
             quota: part.quota,
@@ -44,22 +45,31 @@ impl Dataset {
             .map_err(|error| ErrorKind::Argument.error(format!("the dataset cannot be pickled: {error}")))
     }
 
+    /// `held` has an entry for each dataset of a mix.
     #[doc(hidden)]
-    pub fn from_recipe(recipe: &str, options: &OpenOptions) -> Result<Self> {
+    pub fn from_recipe(recipe: &str, held: Vec<Option<Held>>, cancel: &Cancel) -> Result<Self> {
         let Recipe::V1(parts) = serde_json::from_str(recipe).map_err(|error| {
             ErrorKind::State.error(format!(
                 "the pickled dataset is damaged or from a newer feedline ({error}). Open it anew"
             ))
         })?;
-        let open = |PartRecipe { shards, digest, storage, fields, selection, quota }| {
-            let shards = Shards::reopen(&shards, &OpenOptions { storage, ..options.clone() })?;
+        let open = |(PartRecipe { mut sources, digest, mut options, fields, selection, quota }, held)| {
+            (options.cancel, options.progress) = (cancel.clone(), true);
+            let shards = match held {
+                Some(held) => Held::shards(held, &options)?,
+                None => {
+                    let store = Store::new(&options.storage);
+                    Source::refresh(&mut sources, &store, cancel)?;
+                    Shards::of_sources(store, sources, &options, fields.iter().any(Field::wants_label))?
+                }
+            };
             if shards.digest != digest {
                 let problem =
-                    "it or a later shard has changed since the dataset was pickled. Open the dataset anew";
+                    "it or a later source has changed since the dataset was pickled. Open the dataset anew";
                 return Err(ErrorKind::Storage.at(&shards.list[0].location, problem));
             }
             Ok(Part { shards: Arc::new(shards), fields, selection: Arc::new(selection), quota })
         };
-        Ok(Self { parts: parts.into_iter().map(open).collect::<Result<_>>()? })
+        Ok(Self { parts: parts.into_iter().zip(held).map(open).collect::<Result<_>>()? })
     }
 }

@@ -12,8 +12,17 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub fn whole(len: u64) -> Self {
-        Self { runs: vec![[0, 0]], len }
+    /// All of `len` samples but those that are `left_out`, which are in order.
+    pub fn without(len: u64, left_out: &[u64]) -> Self {
+        let (mut all, mut first) = (Self::default(), 0);
+        for &end in left_out.iter().chain([&len]) {
+            if end > first {
+                all.runs.push([all.len, first]);
+                all.len += end - first;
+            }
+            first = end + 1;
+        }
+        all
     }
 
     pub fn len(&self) -> u64 {

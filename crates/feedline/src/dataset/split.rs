@@ -3,14 +3,10 @@
 use std::collections::HashMap;
 
 use feedline_order::{apportion, deal, deal_stratified};
-use feedline_store::{Cancel, ErrorKind, OpenFiles, Result, printable};
+use feedline_store::{Cancel, ErrorKind, Result};
 
 use super::selection::Selection;
 use super::{Dataset, Part};
-use crate::Field;
-use crate::field::parse_label;
-use crate::index::Record;
-use crate::sample::MemberReader;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -86,28 +82,16 @@ fn shard_counts(shares: &[f64], shards: usize) -> Result<Vec<u64>> {
     Ok(counts)
 }
 
-/// Each sample's class, numbered as they first come. Short labels are in the index, and cost no read.
+/// Each sample's class, numbered as they first come.
 fn classes(part: &Part, member: Option<&str>, cancel: &Cancel) -> Result<Vec<u32>> {
-    let int_member =
-        part.fields.iter().find(|field| matches!(field, Field::Int { .. })).and_then(Field::member);
-    let field = Field::Bytes { member: member.or(int_member).unwrap_or("cls").into() }.checked()?;
-    let (files, mut record) = (OpenFiles::default(), Record::default());
-    let mut reader = MemberReader::new(&files, cancel);
-    let mut numbers = HashMap::new();
-    let class = |stored| {
-        cancel.check()?;
-        let number = part.shards.locate(stored, &mut record);
-        let shard = &part.shards.list[number];
-        let found = field.select(&record, &shard.index.summary.names).map_err(|problem| {
-            let key = printable(&record.key);
-            ErrorKind::MissingField.at(&shard.location, format!("{key}: {problem}, or as stratify=\"name\""))
-        })?;
-        let label = parse_label(match found[0].inline() {
-            Some(bytes) => bytes,
-            None => reader.read(&part.shards, number, &found[0], None)?,
-        });
+    let (mut numbers, mut classes) = (HashMap::new(), Vec::new());
+    let read = part.labels(member.unwrap_or(part.label_member()), cancel, |label| {
         let next = numbers.len() as u32;
-        Ok(*numbers.entry(label).or_insert(next))
-    };
-    part.selection.iter().map(class).collect()
+        classes.push(*numbers.entry(label).or_insert(next));
+        true
+    });
+    read.map(|()| classes).map_err(|error| match error.kind() {
+        ErrorKind::MissingField => error.reworded(format!("{error}, or as stratify=\"name\"")),
+        _ => error,
+    })
 }

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use feedline_store::{Cancel, Draft, Error, ErrorKind, Location, Object, OpenFiles, Result, Store};
+use feedline_store::{Cancel, Draft, Error, ErrorKind, Limit, Location, Object, OpenFiles, Result, Store};
 use indicatif::ProgressBar;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::format::{Index, VERSION};
-use super::reader::Reader;
 use super::scan::scan;
 use super::unpack::Compression;
 use crate::lock;
-use crate::shards::Shard;
+use crate::shard::Shard;
+use crate::window::Window;
 
 pub(crate) const SIDECAR_SUFFIX: &str = ".flidx";
 /// A smaller index is read rather than mapped, since a process may hold only some 65,000 mappings.
@@ -74,10 +74,14 @@ impl<'a> Indexer<'a> {
         let entry = self.entry(object)?;
         let found = |data: Object| {
             let index = self.load(&entry).filter(|index| index.is_tied_to(&data))?;
-            Some(Shard { location: object.location.clone(), data, index, index_path: entry.clone() })
+            Some(Shard::of_tar(&object.location, data, index, entry.clone()))
         };
         let unpacked = || self.store.stat(&unpacked_location(&entry, object), self.cancel).ok();
         Ok(if self.afresh { None } else { found(object.clone()).or_else(|| found(unpacked()?)) })
+    }
+
+    pub fn window<'w>(&'w self, object: &'w Object) -> Window<'w> {
+        Window::new(self.store, object, self.cancel, &self.progress)
     }
 
     /// Indexes the shard. If another process is doing that, this either waits for it or gives `None`.
@@ -91,7 +95,7 @@ impl<'a> Indexer<'a> {
             self.cancel.check()?;
             std::thread::sleep(Duration::from_millis(20));
         }
-        let mut reader = Reader::new(self.store, object, self.cancel, &self.progress);
+        let mut reader = self.window(object);
         let shard = match self.cached(object)? {
             Some(shard) => shard,
             None => self.make(&mut reader, entry)?,
@@ -100,7 +104,7 @@ impl<'a> Indexer<'a> {
         Ok(Some(shard))
     }
 
-    fn make(&self, reader: &mut Reader, entry: PathBuf) -> Result<Shard> {
+    fn make(&self, reader: &mut Window, entry: PathBuf) -> Result<Shard> {
         let object = reader.object;
         if !object.is_local() {
             reader.largest_window = (SCAN_BYTES / self.scans as u64).min(32 << 20);
@@ -123,16 +127,11 @@ impl<'a> Indexer<'a> {
         } else {
             scan(reader, &object.location)?
         };
-        Ok(Shard {
-            location: object.location.clone(),
-            data,
-            index: self.keep(index, &entry),
-            index_path: entry,
-        })
+        Ok(Shard::of_tar(&object.location, data, self.keep(index, &entry), entry))
     }
 
     /// The index beside the shard, if there is one and it is this shard's or a copy's.
-    fn sidecar(&self, reader: &mut Reader) -> Result<Option<Index>> {
+    fn sidecar(&self, reader: &mut Window) -> Result<Option<Index>> {
         if self.afresh {
             return Ok(None);
         }
@@ -151,8 +150,9 @@ impl<'a> Indexer<'a> {
             }
             Err(_) => return Ok(None),
         };
-        let Some(mut index) = Index::parse(bytes).filter(|index| index.summary.shard_size == object.size)
-        else {
+        let limit = Limit::MEMBER_BYTES.get()?;
+        let fits = |index: &Index| index.summary.shard_size == object.size && index.is_sound(limit);
+        let Some(mut index) = Index::parse(bytes).filter(fits) else {
             return Ok(None);
         };
         if !index.is_tied_to(object) && reader.hash(index.probes(object.size))? != index.summary.probe_hash {

@@ -1,4 +1,4 @@
-//! The index of one shard, as bytes. `docs/formats.md` gives the layout.
+//! The index of one tar, as bytes. `docs/formats.md` gives the layout.
 
 use std::ops::{Deref, Range};
 
@@ -6,76 +6,31 @@ use feedline_store::Object;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub(crate) const TAR_BLOCK: u64 = 512;
+use super::note::Note;
+use crate::leb::{put, put_bytes, take, take_bytes};
+use crate::names::Ignored;
+use crate::record::{Digest, INLINE, Member, Place, Record, TAR_BLOCK, tar_bytes};
+
 pub(super) const VERSION: u32 = 1;
 const MAGIC: &[u8; 8] = b"FEEDLIDX";
 /// The magic, the version and the checksum.
 const PREAMBLE: usize = 20;
 /// Records are coded against the one before. Every so many start afresh, so that any can be found.
 const GROUP: usize = 8;
-/// A member this short, such as a label, is copied into the index.
-pub(super) const INLINE: usize = 8;
 
 /// A fingerprint of a member's tar header, which every read compares with the header that it finds.
 pub(crate) fn header_check(header: &[u8]) -> u16 {
     xxh3_64(header) as u16
 }
 
-/// A hash of a run of samples. Two runs' digests join into that of both, so shard boundaries leave no trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Digest {
-    pub sum: u64,
-    power: u64,
-}
-
-impl Digest {
-    const PRIME: u128 = (1 << 61) - 1;
-    pub const EMPTY: Self = Self { sum: 0, power: 1 };
-
-    fn of(sample: &[u8]) -> Self {
-        Self { sum: xxh3_64(sample) >> 4, power: 0x0d6e_8feb_8666_5fd9 }
-    }
-
-    pub fn then(self, next: Self) -> Self {
-        let step = |a: u64, add: u64| {
-            ((u128::from(a) * u128::from(next.power) + u128::from(add)) % Self::PRIME) as u64
-        };
-        Self { sum: step(self.sum, next.sum), power: step(self.power, 0) }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Member {
-    /// Its place in [`Summary::names`].
+/// A member as a scan finds it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
     pub name: usize,
-    /// Where its content starts. Its header is the block before.
     pub offset: u64,
     pub size: u64,
     pub check: u16,
-    pub(super) inline: [u8; INLINE],
-}
-
-impl Member {
-    /// Its header and its content.
-    pub fn span(&self) -> Range<u64> {
-        self.offset - TAR_BLOCK..self.offset + self.size
-    }
-
-    pub fn inline(&self) -> Option<&[u8]> {
-        self.inline.get(..self.size as usize)
-    }
-
-    fn next_block(&self) -> u64 {
-        (self.offset + self.size).div_ceil(TAR_BLOCK)
-    }
-}
-
-/// One sample.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Record {
-    pub key: Vec<u8>,
-    /// Sorted by name.
-    pub members: Vec<Member>,
+    pub inline: [u8; INLINE],
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,9 +45,13 @@ pub(crate) struct Summary {
     pub bytes: u64,
     pub digest: Digest,
     pub names: Vec<String>,
-    /// Files that belong to no sample.
+    /// Files that belong to no sample, and the first few of them.
     pub ignored: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_names: Vec<String>,
     pub warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<Note>,
 }
 
 pub(crate) struct Index {
@@ -102,55 +61,73 @@ pub(crate) struct Index {
     table: usize,
 }
 
-impl Index {
-    pub(super) fn build(records: &[Record], names: Vec<String>, ignored: u64, warnings: Vec<String>) -> Self {
-        let (mut table, mut body) = (Vec::new(), Vec::new());
-        let (mut digest, mut bytes, mut identity) = (Digest::EMPTY, 0, Vec::new());
-        for group in records.chunks(GROUP) {
-            table.extend((body.len() as u64).to_le_bytes());
-            let (mut key, mut block): (&[u8], u64) = (&[], 0);
-            for record in group {
-                let shared = key.iter().zip(&record.key).take_while(|(a, b)| a == b).count();
-                key = &record.key;
-                put(&mut body, shared as u64);
-                put_bytes(&mut body, &key[shared..]);
-                put(&mut body, record.members.len() as u64);
-                identity.clear();
-                put_bytes(&mut identity, key);
-                for member in &record.members {
-                    let jump = (member.offset / TAR_BLOCK).wrapping_sub(block) as i64;
-                    block = member.next_block();
-                    for number in [member.name as u64, ((jump << 1) ^ (jump >> 63)) as u64, member.size] {
-                        put(&mut body, number);
-                    }
-                    body.extend(member.check.to_le_bytes());
-                    body.extend(member.inline().unwrap_or_default());
-                    put_bytes(&mut identity, names[member.name].as_bytes());
-                    put(&mut identity, member.size);
-                    bytes += TAR_BLOCK + member.size.next_multiple_of(TAR_BLOCK);
-                }
-                digest = digest.then(Digest::of(&identity));
-            }
-        }
-        table.append(&mut body);
-        let samples = records.len() as u64;
-        let (shard_size, shard_version, probe_hash) = Default::default();
+/// Takes samples in order.
+pub(super) struct Builder {
+    summary: Summary,
+    table: Vec<u8>,
+    body: Vec<u8>,
+    key: Vec<u8>,
+    block: u64,
+    scratch: Vec<u8>,
+}
+
+impl Builder {
+    pub fn new(names: Vec<String>, ignored: Ignored, warnings: Vec<String>, note: Option<Note>) -> Self {
+        let (shard_size, shard_version, probe_hash, samples, bytes) = Default::default();
         let summary = Summary {
             shard_size,
             shard_version,
             probe_hash,
             samples,
             bytes,
-            digest,
+            digest: Digest::EMPTY,
             names,
-            ignored,
+            ignored: ignored.count,
+            ignored_names: ignored.names,
             warnings,
+            note,
         };
-        Self { summary, bytes: Box::new(table), table: 0 }
+        let (table, body, key, block, scratch) = Default::default();
+        Self { summary, table, body, key, block, scratch }
     }
 
+    /// `members` are sorted by name.
+    pub fn add<'a>(&mut self, key: &[u8], members: impl ExactSizeIterator<Item = &'a Entry> + Clone) {
+        let Self { summary, body, .. } = self;
+        if summary.samples.is_multiple_of(GROUP as u64) {
+            self.table.extend((body.len() as u64).to_le_bytes());
+            self.key.clear();
+            self.block = 0;
+        }
+        let shared = self.key.iter().zip(key).take_while(|(a, b)| a == b).count();
+        key.clone_into(&mut self.key);
+        put(body, shared as u64);
+        put_bytes(body, &key[shared..]);
+        put(body, members.len() as u64);
+        for member in members.clone() {
+            let jump = (member.offset / TAR_BLOCK).wrapping_sub(self.block) as i64;
+            self.block = (member.offset + member.size).div_ceil(TAR_BLOCK);
+            for number in [member.name as u64, ((jump << 1) ^ (jump >> 63)) as u64, member.size] {
+                put(body, number);
+            }
+            body.extend(member.check.to_le_bytes());
+            body.extend(member.inline.get(..member.size as usize).unwrap_or_default());
+            summary.bytes += tar_bytes(member.size);
+        }
+        let sizes = members.map(|member| (summary.names[member.name].as_str(), member.size));
+        summary.digest = summary.digest.then(Digest::of_sample(key, sizes, &mut self.scratch));
+        summary.samples += 1;
+    }
+
+    pub fn finish(mut self) -> Index {
+        self.table.append(&mut self.body);
+        Index { summary: self.summary, bytes: Box::new(self.table), table: 0 }
+    }
+}
+
+impl Index {
     /// `None` if it is damaged or of another version. An index can always be made again.
-    pub(super) fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Option<Self> {
+    pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Option<Self> {
         let rest = bytes.strip_prefix(MAGIC)?.strip_prefix(&VERSION.to_le_bytes())?;
         let (checksum, mut rest) = rest.split_first_chunk()?;
         if u64::from_le_bytes(*checksum) != xxh3_64(rest) {
@@ -161,14 +138,35 @@ impl Index {
         Some(Self { summary, bytes: Box::new(bytes), table: PREAMBLE + 8 + length })
     }
 
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
+    /// Whether every record can be read and lies within the shard. Anyone can give a file a good checksum.
+    pub fn is_sound(&self, member_limit: u64) -> bool {
+        let Summary { shard_size, samples, bytes, names, .. } = &self.summary;
+        let mut total = Some(0u64);
+        let whole = self.walk(0..*samples, &mut Record::default(), |record| {
+            for Member { name, size, place } in &record.members {
+                let inside = matches!(place, Place::Tar { offset, .. }
+                    if *offset >= TAR_BLOCK && offset.checked_add(*size).is_some_and(|end| end <= *shard_size));
+                let sound = inside && *name < names.len() && *size <= member_limit.min(1 << 56);
+                total = total.filter(|_| sound).and_then(|total| total.checked_add(tar_bytes(*size)));
+            }
+            total = total.filter(|_| !record.members.is_empty());
+        });
+        whole.is_some() && total == Some(*bytes)
+    }
+
+    /// Puts the checksum into `bytes`, which are an index but for that.
+    pub fn seal(bytes: &mut [u8]) {
+        let checksum = xxh3_64(&bytes[PREAMBLE..]);
+        bytes[PREAMBLE - 8..PREAMBLE].copy_from_slice(&checksum.to_le_bytes());
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
         let summary = serde_json::to_vec(&self.summary).expect("a summary is plain data");
         let length = (summary.len() as u64).to_le_bytes();
         let mut bytes =
             [MAGIC, &VERSION.to_le_bytes()[..], &[0; 8], &length, &summary, &self.bytes[self.table..]]
                 .concat();
-        let checksum = xxh3_64(&bytes[PREAMBLE..]);
-        bytes[PREAMBLE - 8..PREAMBLE].copy_from_slice(&checksum.to_le_bytes());
+        Self::seal(&mut bytes);
         bytes
     }
 
@@ -181,71 +179,62 @@ impl Index {
     }
 
     /// Places to compare a copy at: the start of up to 16 samples, the last among them, and what follows that.
-    pub(super) fn probes(&self, shard_size: u64) -> Vec<Range<u64>> {
+    pub fn probes(&self, shard_size: u64) -> Vec<Range<u64>> {
         let (samples, mut record) = (self.summary.samples, Record::default());
         let count = samples.min(16);
         let mut starts = Vec::new();
         for probe in 0..count {
             self.read(probe * (samples - 1) / (count - 1).max(1), &mut record);
-            starts.push(record.members[0].span().start);
+            starts.extend(record.members[0].span().map(|span| span.start));
         }
-        starts.push(record.members.iter().map(|member| member.next_block() * TAR_BLOCK).max().unwrap_or(0));
+        let end = record.members.iter().filter_map(Member::span).map(|span| span.end).max();
+        starts.push(end.unwrap_or(0).next_multiple_of(TAR_BLOCK));
         starts.into_iter().map(|start| start.min(shard_size)..(start + 4096).min(shard_size)).collect()
     }
 
     /// Overwrites `record` with that of `sample`.
     pub fn read(&self, sample: u64, record: &mut Record) {
-        let sample = sample as usize;
-        let (table, body) =
-            self.bytes[self.table..].split_at((self.summary.samples as usize).div_ceil(GROUP) * 8);
-        let mut rest = &body[u64::from_le_bytes(table.as_chunks().0[sample / GROUP]) as usize..];
-        let mut block = 0u64;
-        for _ in 0..=sample % GROUP {
-            record.key.truncate(take(&mut rest) as usize);
-            let added = take(&mut rest) as usize;
-            record.key.extend_from_slice(take_bytes(&mut rest, added));
-            record.members.clear();
-            for _ in 0..take(&mut rest) {
-                let (name, jump, size) = (take(&mut rest) as usize, take(&mut rest), take(&mut rest));
-                let offset = block.wrapping_add((jump >> 1) ^ (jump & 1).wrapping_neg()) * TAR_BLOCK;
-                let check = u16::from_le_bytes(take_bytes(&mut rest, 2).as_chunks().0[0]);
-                let mut member = Member { name, offset, size, check, inline: [0; INLINE] };
-                if let Some(inline) = member.inline.get_mut(..size as usize) {
-                    inline.copy_from_slice(take_bytes(&mut rest, size as usize));
+        self.walk(sample..sample + 1, record, |_| {}).expect("the index has been checked");
+    }
+
+    /// Shows `visit` each of `samples` in turn. `None` is an index that is not whole.
+    #[inline]
+    pub fn walk(
+        &self,
+        samples: Range<u64>,
+        record: &mut Record,
+        mut visit: impl FnMut(&Record),
+    ) -> Option<()> {
+        let table_bytes = (self.summary.samples as usize).div_ceil(GROUP).checked_mul(8)?;
+        let (table, body) = self.bytes[self.table..].split_at_checked(table_bytes)?;
+        let (mut rest, mut block): (&[u8], u64) = (&[], 0);
+        for sample in samples.start as usize / GROUP * GROUP..samples.end as usize {
+            if sample.is_multiple_of(GROUP) {
+                rest = body.get(u64::from_le_bytes(table.as_chunks().0[sample / GROUP]) as usize..)?;
+                record.key.clear();
+                block = 0;
+            }
+            record.key.truncate(take(&mut rest)? as usize);
+            record.key.extend_from_slice(take_bytes(&mut rest)?);
+            record.clear();
+            let wanted = sample as u64 >= samples.start;
+            for _ in 0..take(&mut rest)? {
+                let (name, jump, size) = (take(&mut rest)? as usize, take(&mut rest)?, take(&mut rest)?);
+                let offset =
+                    block.wrapping_add((jump >> 1) ^ (jump & 1).wrapping_neg()).wrapping_mul(TAR_BLOCK);
+                let check = u16::from_le_bytes(*rest.split_off(..2)?.first_chunk()?);
+                let short = rest.split_off(..if size <= INLINE as u64 { size as usize } else { 0 })?;
+                block = offset.wrapping_add(size).div_ceil(TAR_BLOCK);
+                if wanted {
+                    let mut inline = [0; INLINE];
+                    inline[..short.len()].copy_from_slice(short);
+                    record.members.push(Member { name, size, place: Place::Tar { offset, check, inline } });
                 }
-                block = member.next_block();
-                record.members.push(member);
+            }
+            if wanted {
+                visit(record);
             }
         }
+        Some(())
     }
-}
-
-/// LEB128.
-fn put(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    put(out, bytes.len() as u64);
-    out.extend_from_slice(bytes);
-}
-
-fn take(rest: &mut &[u8]) -> u64 {
-    let (mut number, mut shift) = (0, 0);
-    loop {
-        let byte = take_bytes(rest, 1)[0];
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return number;
-        }
-        shift += 7;
-    }
-}
-
-fn take_bytes<'a>(rest: &mut &'a [u8], len: usize) -> &'a [u8] {
-    rest.split_off(..len).expect("the index passed its checksum")
 }

@@ -1,13 +1,14 @@
-//! Where each sample of a shard lies. A tar has no table of contents, so one is made and kept.
+//! Where each sample of a tar lies. A tar has no table of contents, so one is made and kept.
 
 mod cache;
 mod format;
-mod names;
-mod reader;
+mod found;
+mod note;
 mod scan;
 mod unpack;
 
 pub(crate) use cache::{Indexer, SIDECAR_SUFFIX, cache_folder, write_sidecar};
-pub(crate) use format::{Digest, Index, Member, Record, TAR_BLOCK, header_check};
-pub(crate) use names::split_name;
+pub(crate) use format::{Index, header_check};
+pub(crate) use note::Note;
 pub(crate) use scan::scan_file;
+pub(crate) use unpack::Compression;

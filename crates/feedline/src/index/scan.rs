@@ -1,16 +1,18 @@
 //! Reading a tar's headers into an index.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 
 use feedline_store::{Cancel, Error, ErrorKind, Limit, Location, Object, Result, Store, printable};
 use indicatif::ProgressBar;
 use tar::EntryType;
 
-use super::format::{INLINE, Index, Member, Record, TAR_BLOCK, header_check};
-use super::names::{split_name, trim_path};
-use super::reader::Reader;
+use super::format::{Entry, Index, header_check};
+use super::found::Found;
+use super::note::Note;
+use crate::names::{split_name, trim_path};
+use crate::record::{INLINE, TAR_BLOCK};
+use crate::window::Window;
 
 const REMEDY: &str = "Copy or pack the shard again, or leave it out";
 /// More zeros than any tar program pads with. An unfinished download can look like this.
@@ -18,10 +20,10 @@ const SUSPECT_ZEROS: u64 = 1 << 20;
 
 /// Indexes `object`. Errors call it `name`.
 pub(crate) fn scan_file(store: &Store, object: &Object, name: &Location, cancel: &Cancel) -> Result<Index> {
-    scan(&mut Reader::new(store, object, cancel, &ProgressBar::hidden()), name)
+    scan(&mut Window::new(store, object, cancel, &ProgressBar::hidden()), name)
 }
 
-pub(super) fn scan(reader: &mut Reader, name: &Location) -> Result<Index> {
+pub(super) fn scan(reader: &mut Window, name: &Location) -> Result<Index> {
     let size = reader.object.size;
     let fault = |problem: String| ErrorKind::Data.at(name, format!("{problem}. {REMEDY}"));
     if size == 0 {
@@ -38,7 +40,7 @@ pub(super) fn scan(reader: &mut Reader, name: &Location) -> Result<Index> {
     let (mut end, mut longest_gap) = (0, 0);
     for entry in archive.entries_with_seek().map_err(|error| Error::io(name, &error))? {
         let mut entry = entry.map_err(|error| tape.borrow().explain(name, end, &error))?;
-        let sparse = is_sparse(&mut entry);
+        let sparse = read_extensions(&mut entry, &mut found);
         let (path, offset, kind) =
             (entry.path_bytes(), entry.raw_file_position(), entry.header().entry_type());
         let (path, mut tape) = (trim_path(&path), tape.borrow_mut());
@@ -68,12 +70,12 @@ pub(super) fn scan(reader: &mut Reader, name: &Location) -> Result<Index> {
                 tape.reader.fill(offset, inline.get_mut(..entry.size() as usize).unwrap_or_default())?;
                 found.add(
                     path,
-                    Member { name: 0, offset, size: entry.size(), check: header_check(&header), inline },
+                    Entry { name: 0, offset, size: entry.size(), check: header_check(&header), inline },
                 );
             }
             EntryType::Link => {
                 let target = entry.link_name_bytes().unwrap_or_default();
-                let member = found.files.get(trim_path(&target)).copied();
+                let member = found.at(trim_path(&target));
                 let lost = || {
                     fault(problem(&format!(
                         "it links to {}, which is not before it in the shard",
@@ -84,7 +86,7 @@ pub(super) fn scan(reader: &mut Reader, name: &Location) -> Result<Index> {
             }
             EntryType::Regular | EntryType::Directory | EntryType::XGlobalHeader => {}
             _ => {
-                found.ignored += 1;
+                found.ignored.add(path);
                 found.symlinks += u64::from(kind.is_symlink() && split_name(path).is_some());
             }
         }
@@ -105,75 +107,21 @@ pub(super) fn scan(reader: &mut Reader, name: &Location) -> Result<Index> {
     Ok(index)
 }
 
-fn is_sparse(entry: &mut tar::Entry<impl Read>) -> bool {
+/// Takes any note from the entry's pax records, and says whether it is a sparse file.
+fn read_extensions(entry: &mut tar::Entry<impl Read>, found: &mut Found) -> bool {
     let kind = entry.header().entry_type();
+    let mut records = entry.pax_extensions().ok().flatten().into_iter().flatten().map_while(Result::ok);
     if kind.is_pax_global_extensions() {
+        found.note =
+            found.note.take().or_else(|| records.find_map(|record| Note::from_comment(record.value_bytes())));
         return false;
     }
-    let mut records = entry.pax_extensions().ok().flatten().into_iter().flatten().flatten();
     kind.is_gnu_sparse() || records.any(|record| record.key_bytes().starts_with(b"GNU.sparse."))
-}
-
-/// The members met so far, grouped by key in the order that the keys first came.
-#[derive(Default)]
-struct Found {
-    records: Vec<Record>,
-    by_key: HashMap<Vec<u8>, usize>,
-    names: HashMap<String, usize>,
-    /// By path, for hard links.
-    files: HashMap<Vec<u8>, Member>,
-    ignored: u64,
-    symlinks: u64,
-}
-
-impl Found {
-    fn add(&mut self, path: &[u8], member: Member) {
-        self.files.insert(path.to_vec(), member);
-        let Some((key, name)) = split_name(path) else {
-            self.ignored += 1;
-            return;
-        };
-        let count = self.names.len();
-        let name = *self.names.entry(name).or_insert(count);
-        let count = self.records.len();
-        let at = match self.records.last() {
-            Some(last) if last.key == key => count - 1,
-            _ => *self.by_key.entry(key.to_vec()).or_insert(count),
-        };
-        if at == count {
-            self.records.push(Record { key: key.to_vec(), members: Vec::new() });
-        }
-        self.records[at].members.push(Member { name, ..member });
-    }
-
-    fn into_index(mut self, mut warnings: Vec<String>) -> Result<Index, String> {
-        let mut names = vec![String::new(); self.names.len()];
-        self.names.into_iter().for_each(|(name, at)| names[at] = name);
-        for Record { key, members } in &mut self.records {
-            members.sort_by_key(|member| &names[member.name]);
-            if let Some([first, second]) = members.windows(2).find(|pair| pair[0].name == pair[1].name) {
-                return Err(format!(
-                    "{}.{} is in it twice, at offsets {} and {}. Give each sample its own key, and pack the shard again",
-                    printable(key),
-                    printable(&names[first.name]),
-                    first.span().start,
-                    second.span().start
-                ));
-            }
-        }
-        if self.symlinks > 0 {
-            warnings.push(format!(
-                "{} symbolic links in it are ignored. Pack it with tar --dereference",
-                self.symlinks
-            ));
-        }
-        Ok(Index::build(&self.records, names, self.ignored, warnings))
-    }
 }
 
 /// The shard as the `tar` crate sees it: filled up to a whole block, with a bound on what it may gather.
 struct Tape<'r, 'a> {
-    reader: &'r mut Reader<'a>,
+    reader: &'r mut Window<'a>,
     at: u64,
     /// Bytes other than padding that were read since the last member.
     header_bytes: u64,
@@ -190,7 +138,9 @@ impl Tape<'_, '_> {
         let problem = if self.header_bytes > self.header_limit {
             format!("the header at offset {end} is {}", Limit::HEADER_BYTES.exceeded(self.header_limit))
         } else if end == 0 && self.at <= TAR_BLOCK {
-            "it is not a tar file. Name WebDataset shards: .tar, .tar.gz, .tgz or .tar.zst".into()
+            "it is not a tar file (plain, gzip or zstd), nor any other kind of source. Name shards, a zip, a folder, \
+             a label list, or an IDX or CIFAR file"
+                .into()
         } else if self.at >= size {
             format!("the shard is cut at byte {size}, inside the header at offset {end}. {REMEDY}")
         } else {

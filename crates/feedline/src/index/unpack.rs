@@ -4,34 +4,41 @@ use std::io::{Read, Write};
 
 use feedline_store::{Draft, Error, ErrorKind, Limit, Result};
 
-use super::reader::Reader;
+use crate::window::Window;
 
 #[derive(Clone, Copy)]
-pub(super) enum Compression {
+pub(crate) enum Compression {
     Gzip,
     Zstd,
 }
 
 impl Compression {
-    pub fn detect(reader: &mut Reader) -> Result<Option<Self>> {
+    /// By the first bytes of a file.
+    pub fn of(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
+            // The second is a skippable frame, which `pzstd` starts with.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
+    pub fn detect(reader: &mut Window) -> Result<Option<Self>> {
         let mut magic = [0; 4];
         reader.fill(0, &mut magic)?;
-        Ok(match magic {
-            [0x1f, 0x8b, 8, _] => Some(Self::Gzip),
-            // The second is a skippable frame, which `pzstd` starts with.
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Self::Zstd),
-            _ => None,
+        Ok(Self::of(&magic))
+    }
+
+    pub fn decoder<'a>(self, packed: impl Read + 'a) -> std::io::Result<Box<dyn Read + 'a>> {
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(packed)),
+            Self::Zstd => Box::new(zstd::Decoder::new(packed)?),
         })
     }
 
-    pub fn unpack(self, reader: &mut Reader, draft: &Draft) -> Result<()> {
+    pub fn unpack(self, reader: &mut Window, draft: &Draft) -> Result<()> {
         let (name, limit) = (&reader.object.location, Limit::UNPACKED_BYTES.get()?);
-        let mut stream: Box<dyn Read> = match self {
-            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(reader.stream())),
-            Self::Zstd => {
-                Box::new(zstd::Decoder::new(reader.stream()).map_err(|error| Error::io(name, &error))?)
-            }
-        };
+        let mut stream = self.decoder(reader.stream()).map_err(|error| Error::io(name, &error))?;
         let (mut buffer, mut written) = (vec![0; 1 << 20], 0);
         loop {
             let len = stream.read(&mut buffer).map_err(|error| match error.downcast::<Error>() {

@@ -9,6 +9,7 @@ use feedline_store::{Cancel, OpenFiles};
 use super::queue::Queue;
 use super::{Loader, OnError, Place, Warm};
 use crate::Dataset;
+use crate::shard::Body;
 
 /// What each decode thread adds to the bytes that are asked for ahead, to cover the store's latency.
 const AHEAD_PER_THREAD: u64 = 8 << 20;
@@ -45,8 +46,10 @@ impl Job {
             .iter()
             .map(|part| part.extent().bytes as f64 * part.quota as f64 / part.len().max(1) as f64);
         let sample_bytes = (epoch_bytes.sum::<f64>() / data.len() as f64).max(1.0) as u64;
-        let rows_ahead =
-            ((threads as u64 * AHEAD_PER_THREAD).max(LEAST_AHEAD) / sample_bytes).min(MOST_ROWS_AHEAD);
+        // A sequence's items are got by the consumer, and have no known size.
+        let supplied = data.parts.iter().any(|part| matches!(part.shards.list[0].body, Body::Sequence(_)));
+        let bytes_ahead = if supplied { 0 } else { (threads as u64 * AHEAD_PER_THREAD).max(LEAST_AHEAD) };
+        let rows_ahead = (bytes_ahead / sample_bytes).min(MOST_ROWS_AHEAD);
         let prefetch = loader.prefetch(rows);
         Self {
             order: Order::new(

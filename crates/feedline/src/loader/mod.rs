@@ -205,15 +205,9 @@ impl Loader {
     fn warm(&self) -> &Arc<Warm> {
         self.0.warm.get_or(|| {
             let (BatchSize::PerRank(rows) | BatchSize::Global(rows)) = self.0.options.batch_size;
-            let images = self
-                .0
-                .data
-                .fields()
-                .iter()
-                .filter(|field| matches!(field, crate::Field::Image { .. }))
-                .count();
+            let stacks = self.0.data.fields().iter().filter(|field| field.is_shaped()).count();
             // A loop holds one batch while it asks for the next.
-            let pool = Pool::new((self.prefetch(rows) + 2) * images);
+            let pool = Pool::new((self.prefetch(rows) + 2) * stacks);
             let holder = Holder::new(self.0.options.memory_limit.unwrap_or(2 << 30));
             Arc::new(Warm { pool, holder, counters: Arc::default(), resident: Mutex::default() })
         })

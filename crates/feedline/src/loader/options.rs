@@ -93,7 +93,6 @@ impl LoaderOptions {
     }
 
     pub(super) fn thread_count(&self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-        self.threads.unwrap_or_else(|| (cores() / ranks::local_processes()).clamp(1, 64)) as usize
+        self.threads.map_or_else(ranks::share_of_cores, |threads| threads as usize)
     }
 }

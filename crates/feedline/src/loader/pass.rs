@@ -12,6 +12,7 @@ use super::job::Job;
 use super::{Loader, planner, worker};
 use crate::assembly::Assembly;
 use crate::sample::Decoder;
+use crate::supply::Request;
 use crate::{Batch, lock};
 
 /// How long a close waits for threads. One that a dead disk holds for longer is left to end by itself.
@@ -115,7 +116,9 @@ impl Pass {
     pub fn poll(&self, timeout: Duration) -> Result<Poll> {
         let Some(job) = self.job()? else { return Ok(Poll::Done) };
         let began = Instant::now();
-        let step = job.queue.pop(timeout);
+        // All that is asked for is served first, so that it is decoded while the consumer works on this batch.
+        let served = job.queue.take_requests().into_iter().try_for_each(Request::serve);
+        let step = served.and_then(|()| job.queue.pop(timeout));
         job.warm.counters.add(|stats| stats.wait_seconds += began.elapsed().as_secs_f64());
         let batch = step.and_then(|step| {
             step.map(|step| step.assembly.finish(job.data.fields(), job.start.epoch, step.number)).transpose()

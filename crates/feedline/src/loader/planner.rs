@@ -13,15 +13,15 @@ use crate::assembly::Assembly;
 use crate::batch::Origin;
 use crate::fetch::{Fetched, Fetcher};
 use crate::lock;
+use crate::shard::{Body, Shard};
+use crate::supply::Request;
 
 pub(super) fn run(job: &Job) -> Result<()> {
     assert_ne!(job.sabotage.as_deref(), Some("planner"), "a test asked for a panic");
     let mut planner = Planner::new(job);
     for number in job.start.step..job.order.steps() {
         let plan = |Row { slot, content }| match content {
-            Some((draw, piece)) => {
-                Ok((Origin { slot, draw, attempt: None }, Some(planner.fetch(draw, &piece)?)))
-            }
+            Some((draw, piece)) => Ok((Origin { slot, draw, attempt: None }, planner.fetch(draw, &piece)?)),
             None => Ok((Origin { slot, draw: job.order.filler(number, slot, 0), attempt: Some(0) }, None)),
         };
         let rows =
@@ -39,6 +39,7 @@ struct Planner<'a> {
     open: HashMap<(usize, u64), Arc<Fetched>>,
     /// For each source that is fully shuffled and small enough to keep, the samples fetched at a time.
     stretches: Vec<Option<u64>>,
+    in_memory: Vec<bool>,
 }
 
 impl<'a> Planner<'a> {
@@ -53,10 +54,20 @@ impl<'a> Planner<'a> {
         let stretches = extents.map(|(extent, blocks)| {
             (job.shuffle && blocks.len == 1 && extent.is_small()).then(|| extent.samples_per_request())
         });
-        Self { job, fetcher, open: HashMap::new(), stretches: stretches.collect() }
+        let in_memory =
+            job.data.parts.iter().map(|part| part.shards.list.iter().all(Shard::is_in_memory)).collect();
+        Self { job, fetcher, open: HashMap::new(), stretches: stretches.collect(), in_memory }
     }
 
-    fn fetch(&mut self, draw: Draw, piece: &Piece) -> Result<Arc<Fetched>> {
+    fn fetch(&mut self, draw: Draw, piece: &Piece) -> Result<Option<Arc<Fetched>>> {
+        let part = &self.job.data.parts[draw.source];
+        if let Body::Sequence(_) = part.shards.list[0].body {
+            let reply = Request::send(part, draw.sample, Some(&|request| self.job.queue.ask(request)));
+            return Ok(Some(Arc::new(Fetched::of_item(reply))));
+        }
+        if self.in_memory[draw.source] {
+            return Ok(None);
+        }
         let stretch = self.stretches[draw.source];
         let key = (draw.source, stretch.map_or(piece.id(), |len| draw.sample - draw.sample % len));
         let fetched = match self.open.get(&key) {
@@ -77,7 +88,7 @@ impl<'a> Planner<'a> {
         if piece.is_spent() && stretch.is_none() {
             self.open.remove(&key);
         }
-        Ok(fetched)
+        Ok(Some(fetched))
     }
 
     /// A stretch of small data: as an earlier pass left it, or else fetched now and kept for later ones.

@@ -11,6 +11,7 @@ use crate::assembly::Assembly;
 use crate::batch::Origin;
 use crate::fetch::Fetched;
 use crate::lock;
+use crate::supply::Request;
 
 /// Rows that a thread takes at a time, at most. Fewer locks matter when samples are tiny.
 const LARGEST_CLAIM: usize = 32;
@@ -31,6 +32,8 @@ struct Entry {
 #[derive(Default)]
 struct State {
     entries: VecDeque<Entry>,
+    /// For the consumer to serve.
+    requests: VecDeque<Request>,
     /// Set by a close or by a thread's failure. It ends every wait.
     stop: Option<Error>,
 }
@@ -104,10 +107,25 @@ impl Queue {
         }
     }
 
-    /// The next step, if it is whole within `timeout`.
+    /// Leaves `request` for the consumer.
+    pub fn ask(&self, request: Request) {
+        let mut state = lock(&self.state);
+        if state.stop.is_none() {
+            state.requests.push_back(request);
+            self.for_consumer.notify_all();
+        }
+    }
+
+    pub fn take_requests(&self) -> VecDeque<Request> {
+        std::mem::take(&mut lock(&self.state).requests)
+    }
+
+    /// The next step, if it is whole within `timeout`. A request ends the wait.
     pub fn pop(&self, timeout: Duration) -> Result<Option<Step>> {
         let whole = |entry: &Entry| entry.done == entry.step.rows.len();
-        let waiting = |state: &mut State| state.stop.is_none() && !state.entries.front().is_some_and(whole);
+        let waiting = |state: &mut State| {
+            state.stop.is_none() && state.requests.is_empty() && !state.entries.front().is_some_and(whole)
+        };
         let waited = self.for_consumer.wait_timeout_while(lock(&self.state), timeout, waiting);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
         if let Some(error) = &state.stop {
@@ -129,6 +147,7 @@ impl Queue {
         let mut state = lock(&self.state);
         state.stop.get_or_insert(reason);
         state.entries.clear();
+        state.requests.clear();
         [&self.for_planner, &self.for_workers, &self.for_consumer].into_iter().for_each(Condvar::notify_all);
     }
 }

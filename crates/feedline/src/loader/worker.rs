@@ -16,7 +16,9 @@ use crate::sample::Decoder;
 const FILLER_ATTEMPTS: u64 = 32;
 
 pub(super) fn run(job: &Job) -> Result<()> {
+    let ask = |request| job.queue.ask(request);
     let mut decoder = Decoder::new(&job.files, &job.cancel)?;
+    decoder.ask = Some(&ask);
     while let Some((step, rows)) = job.queue.claim() {
         assert_ne!(job.sabotage.as_deref(), Some("decoder"), "a test asked for a panic");
         let began = Instant::now();
@@ -72,12 +74,12 @@ pub(super) fn replace(
         return Err(error);
     }
     if bad.attempt.is_none() && job.on_error == OnError::Raise {
-        return Err(error.kind().error(format!("{error}. Pass on_error=\"skip\" to go on without it")));
+        return Err(error.reworded(format!("{error}. Pass on_error=\"skip\" to go on without it")));
     }
     let skipped = bad.attempt.is_none().then(|| {
         let (url, key) = job.data.name_of(bad.draw);
         let key = String::from_utf8_lossy(&key).into_owned();
-        (bad.draw, Skipped { url, key, error: error.to_string(), epoch: job.start.epoch, step })
+        Box::new((bad.draw, Skipped { url, key, error: error.to_string(), epoch: job.start.epoch, step }))
     });
     for attempt in bad.attempt.map_or(0, |failed| failed + 1)..FILLER_ATTEMPTS {
         let origin = Origin {
@@ -91,7 +93,7 @@ pub(super) fn replace(
             Err(_) => {}
         }
     }
-    Err(error.kind().error(format!(
+    Err(error.reworded(format!(
         "{error}. None of {FILLER_ATTEMPTS} other samples could stand in for it either, so check the fields and the data"
     )))
 }

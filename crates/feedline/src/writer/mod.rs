@@ -1,16 +1,27 @@
 //! Writing samples into numbered shards.
 
+mod encode;
+mod pattern;
+
 use std::collections::HashSet;
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 
-use feedline_store::{Cancel, Draft, Error, ErrorKind, Location, Result, StorageOptions, Store, printable};
+use feedline_store::{Cancel, Draft, Error, ErrorKind, Location, Result, StorageOptions, Store};
+use serde::Deserialize;
 
-use crate::index::{SIDECAR_SUFFIX, TAR_BLOCK, scan_file, split_name, write_sidecar};
+pub use self::encode::Owner;
+use self::encode::{encode, encode_note};
+pub(crate) use self::pattern::Pattern;
+use crate::index::{Index, Note, SIDECAR_SUFFIX, scan_file, write_sidecar};
+use crate::names::has_ending;
+use crate::record::TAR_BLOCK;
 
 const END_MARKER: [u8; 2 * TAR_BLOCK as usize] = [0; _];
 const FLUSH_FROM: usize = 1 << 20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct WriterOptions {
     pub storage: StorageOptions,
@@ -19,6 +30,9 @@ pub struct WriterOptions {
     /// The most bytes in a shard, unless one sample alone has more.
     pub max_size: u64,
     pub start_shard: u64,
+    /// Whether to gzip the shards. By default a name that ends in `gz` or `zst` decides.
+    pub compress: Option<bool>,
+    pub owner: Owner,
 }
 
 impl Default for WriterOptions {
@@ -28,6 +42,8 @@ impl Default for WriterOptions {
             max_count: 100_000,
             max_size: 3_000_000_000,
             start_shard: 0,
+            compress: None,
+            owner: Owner::default(),
         }
     }
 }
@@ -41,6 +57,11 @@ pub struct ShardWriter {
     store: Store,
     current: Option<Unfinished>,
     written: Vec<String>,
+    /// The index of the last shard, until it is beside that.
+    unsaved: Option<(Location, Index)>,
+    /// Goes at the start of each shard.
+    pub(crate) note: Option<Note>,
+    scratch: Vec<u8>,
 }
 
 struct Unfinished {
@@ -73,13 +94,16 @@ impl ShardWriter {
         let pattern = Pattern::parse(pattern)?;
         // Finds missing credentials now, not when the first shard is full.
         store.full_name(&pattern.location(0)?)?;
-        Ok(Self { pattern, options, store, current: None, written: Vec::new() })
+        options.owner.header().map_err(|problem| ErrorKind::Argument.error(problem))?;
+        let (current, written, unsaved, note, scratch) = Default::default();
+        Ok(Self { pattern, options, store, current, written, unsaved, note, scratch })
     }
 
     /// Adds one sample. If this fails, the sample is not added and all earlier ones are kept.
     pub fn write(&mut self, key: &str, members: &[(&str, &[u8])], cancel: &Cancel) -> Result<()> {
         let wrong = |problem: String| ErrorKind::Argument.at(format!("sample {key:?}"), problem);
-        let bytes = encode(key, members).map_err(wrong)?;
+        let mut bytes = std::mem::take(&mut self.scratch);
+        encode(key, members, &self.options.owner, &mut bytes).map_err(wrong)?;
         let WriterOptions { max_count, max_size, start_shard, .. } = self.options;
         if let Some(shard) = &self.current {
             let size = shard.flushed + (shard.pending.len() + bytes.len() + END_MARKER.len()) as u64;
@@ -91,7 +115,8 @@ impl ShardWriter {
             Some(shard) => shard,
             none => {
                 let draft = Draft::new(self.pattern.location(start_shard + self.written.len() as u64)?)?;
-                none.insert(Unfinished { draft, keys: HashSet::new(), flushed: 0, pending: Vec::new() })
+                let pending = self.note.as_ref().map(encode_note).unwrap_or_default();
+                none.insert(Unfinished { draft, keys: HashSet::new(), flushed: 0, pending })
             }
         };
         if shard.pending.len() >= FLUSH_FROM {
@@ -104,11 +129,13 @@ impl ShardWriter {
             )));
         }
         shard.pending.extend_from_slice(&bytes);
+        self.scratch = bytes;
         Ok(())
     }
 
     /// Publishes the shard that is being filled. After a failure it can be tried again.
     pub fn close(&mut self, cancel: &Cancel) -> Result<()> {
+        self.save_index(cancel)?;
         let Some(shard) = &mut self.current else { return Ok(()) };
         shard.flush()?;
         let (file, target) = (shard.draft.file(), shard.draft.target().clone());
@@ -118,15 +145,38 @@ impl ShardWriter {
         // An earlier shard's index must not outlive it. Keys that may only put cannot delete, and need not.
         let removed = self.store.remove(&target.with_suffix(SIDECAR_SUFFIX), cancel);
         removed.or_else(|error| if error.kind() == ErrorKind::Access { Ok(()) } else { Err(error) })?;
-        index.tie_to(&shard.draft.publish(&self.store, cancel)?);
+        if self.options.compress.unwrap_or(has_ending(target.path(), &["gz", "tgz", "zst", "tzst"])) {
+            // A compressed shard has to be unpacked on each machine anyway, and is indexed then.
+            compressed(&shard.draft, cancel)?.publish(&self.store, cancel)?;
+        } else {
+            index.tie_to(&shard.draft.publish(&self.store, cancel)?);
+            self.unsaved = Some((target.clone(), index));
+        }
         self.current = None;
         self.written.push(target.url());
-        write_sidecar(&self.store, &target, &index, cancel)
+        self.save_index(cancel)
+    }
+
+    fn save_index(&mut self, cancel: &Cancel) -> Result<()> {
+        if let Some((shard, index)) = &self.unsaved {
+            write_sidecar(&self.store, shard, index, cancel)?;
+        }
+        self.unsaved = None;
+        Ok(())
+    }
+
+    pub(crate) fn holds(&self, key: &str) -> bool {
+        self.current.as_ref().is_some_and(|shard| shard.keys.contains(key))
     }
 
     /// The shards that have been published.
     pub fn shards(&self) -> &[String] {
         &self.written
+    }
+
+    /// The path or URL of the shard that is being filled, or that the next sample would begin.
+    pub fn next_shard(&self) -> Result<String> {
+        Ok(self.pattern.location(self.options.start_shard + self.written.len() as u64)?.url())
     }
 
     /// Samples that are in no published shard yet.
@@ -135,74 +185,27 @@ impl ShardWriter {
     }
 }
 
-/// The sample as tar members, in the order of their names, with no time or owner so that packing is repeatable.
-fn encode(key: &str, members: &[(&str, &[u8])]) -> Result<Vec<u8>, String> {
-    if members.is_empty() {
-        return Err("it has no member. Add one, such as \"jpg\" or \"cls\"".into());
-    }
-    if key.contains('\0') || key.split('/').any(|part| matches!(part, "" | "." | "..")) {
-        return Err("a key must be a relative path with no empty, \".\" or \"..\" part".into());
-    }
-    let mut members: Vec<_> = members.iter().map(|&(name, content)| (name.to_lowercase(), content)).collect();
-    members.sort_by(|a, b| a.0.cmp(&b.0));
-    if let Some(pair) = members.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        return Err(format!("it has two members called {:?}, since case is ignored. Rename one", pair[0].0));
-    }
-    let mut tar = tar::Builder::new(Vec::new());
-    for (name, content) in members {
-        let path = format!("{key}.{name}");
-        if name.is_empty() || split_name(path.as_bytes()) != Some((key.as_bytes(), name)) {
-            return Err(format!(
-                "{} would not be read back as that key and member. A key ends at the first dot of the file's name, \
-                 a member's name has no slash, and hidden files and READMEs are ignored. Rename it",
-                printable(path)
-            ));
+/// A second draft of the same target: in zstd if its name says so, and else in gzip.
+fn compressed(plain: &Draft, cancel: &Cancel) -> Result<Draft> {
+    let packed = Draft::new(plain.target().clone())?;
+    let copy = |out: &mut dyn Write| {
+        let mut file = plain.file();
+        file.rewind()?;
+        while io::copy(&mut file.take(FLUSH_FROM as u64), out)? > 0 {
+            cancel.check().map_err(io::Error::other)?;
         }
-        let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        header.set_mode(0o644);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_entry_type(tar::EntryType::Regular);
-        tar.append_data(&mut header, &path, content)
-            .map_err(|error| format!("{}: {error}", printable(path)))?;
-    }
-    Ok(std::mem::take(tar.get_mut()))
-}
-
-struct Pattern {
-    before: String,
-    width: usize,
-    after: String,
-}
-
-impl Pattern {
-    fn parse(text: &str) -> Result<Self> {
-        let wrong = |problem: &str| ErrorKind::Argument.at(printable(text), problem);
-        if [".gz", ".tgz", ".zst", ".bz2", ".xz"].iter().any(|ending| text.ends_with(ending)) {
-            return Err(wrong(
-                "shards are written uncompressed, so that they can be read in place. End the name in .tar",
-            ));
+        Ok::<_, io::Error>(())
+    };
+    let write = || {
+        if has_ending(plain.target().path(), &["zst", "tzst"]) {
+            let mut encoder = zstd::Encoder::new(packed.file(), 0)?;
+            encoder.include_checksum(true)?;
+            copy(&mut encoder).and_then(|()| encoder.finish()).map(drop)
+        } else {
+            let mut encoder = flate2::write::GzEncoder::new(packed.file(), flate2::Compression::default());
+            copy(&mut encoder).and_then(|()| encoder.finish()).map(drop)
         }
-        let number = |(at, _): (usize, &str)| {
-            let (digits, after) = text[at + 1..].split_once('d')?;
-            let width = if digits.is_empty() { 0 } else { digits.strip_prefix('0')?.parse::<u8>().ok()? };
-            Some((&text[..at], usize::from(width), after))
-        };
-        let found: Vec<_> = text.match_indices('%').filter_map(number).collect();
-        let [(before, width, after)] = found[..] else {
-            return Err(wrong(
-                "the pattern needs one place for the shard's number. Write it like train-%06d.tar",
-            ));
-        };
-        // Made absolute now, so that a later change of directory does not scatter the shards.
-        let mut before = Location::parse(&format!("{before}0"))?.url();
-        before.pop();
-        Ok(Self { before, width, after: after.to_owned() })
-    }
-
-    fn location(&self, number: u64) -> Result<Location> {
-        let Self { before, width, after } = self;
-        Location::parse(&format!("{before}{number:0width$}{after}"))
-    }
+    };
+    write().map_err(|error| Error::io(plain.target(), &error))?;
+    Ok(packed)
 }

@@ -11,13 +11,9 @@ import webdataset
 import zstandard
 
 import feedline as fl
-from support import files_of, numbered, write_shards, write_tar
+from support import contents, files_of, numbered, write_shards, write_tar
 
 SAMPLES = numbered(6)
-
-
-def contents(data):
-    return [{name: value for name, value in sample.items() if name != "__url__"} for sample in data]
 
 
 def keys(data):

@@ -8,7 +8,7 @@ use indicatif::ProgressBar;
 use xxhash_rust::xxh3::Xxh3;
 
 /// A window onto a shard. It grows while reads follow each other closely, and shrinks after a long hop.
-pub(super) struct Reader<'a> {
+pub(crate) struct Window<'a> {
     store: &'a Store,
     pub object: &'a Object,
     cancel: &'a Cancel,
@@ -23,7 +23,7 @@ pub(super) struct Reader<'a> {
     pub largest_window: u64,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Window<'a> {
     pub fn new(store: &'a Store, object: &'a Object, cancel: &'a Cancel, progress: &'a ProgressBar) -> Self {
         let (files, window) = Default::default();
         let largest_window = if object.is_local() { 1 << 20 } else { 4 << 20 };
@@ -97,8 +97,8 @@ impl<'a> Reader<'a> {
     }
 
     /// The whole shard as a stream.
-    pub fn stream(&mut self) -> impl io::Read {
-        struct Stream<'r, 'a>(&'r mut Reader<'a>, u64);
+    pub fn stream(&mut self) -> impl io::Read + use<'_, 'a> {
+        struct Stream<'r, 'a>(&'r mut Window<'a>, u64);
         impl io::Read for Stream<'_, '_> {
             fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
                 let bytes = self.0.some(self.1, out.len()).map_err(io::Error::other)?;

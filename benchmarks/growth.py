@@ -1,0 +1,72 @@
+"""Time and memory of open, index and pack, at 100,000 samples and at 1,000,000."""
+
+import os
+import resource
+import shutil
+import statistics
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import psutil
+
+import feedline as fl
+from common import MIB, Bench, in_fresh_process, report
+from feedline.__main__ import main
+
+SIZES = (100_000, 1_000_000)
+#: Ten times the samples may cost this much more, which leaves room for noise and for caches that overflow.
+LINEAR = 13
+
+
+def write(folder: Path, count: int) -> None:
+    """The same samples in one tar, in class folders with a list beside them, and in a zip."""
+    names = [f"{number % 1000:03d}/{number:07d}.bin" for number in range(count)]
+    for label in range(1000):
+        (folder / "files" / f"{label:03d}").mkdir(parents=True)
+    (folder / "list.txt").write_text("".join(f"files/{name} {int(name[:3])}\n" for name in names))
+    with (
+        fl.ShardWriter(folder / "%d.tar", count) as writer,
+        zipfile.ZipFile(folder / "all.zip", "w") as archive,
+    ):
+        for name in names:
+            writer.write({"__key__": name[:-4], "bin": name, "cls": int(name[:3])})
+            archive.writestr(name, name)
+            (folder / "files" / name).write_text(name)
+    os.sync()
+
+
+def cost(folder: Path, action: str, source: str) -> tuple[float, float]:
+    """Seconds, and how far the resident size grew at its peak."""
+    shutil.rmtree(folder / "packed", ignore_errors=True)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    before, began = psutil.Process().memory_info().rss, time.perf_counter()
+    if action == "open":
+        fl.Dataset(folder / source)[-1]
+    else:
+        sys.argv[1:] = [action, str(folder / source), *[str(folder / "packed")] * (action == "pack")]
+        assert main() == 0
+    return time.perf_counter() - began, (peak_size() - before) / MIB
+
+
+def peak_size() -> int:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Linux's getrusage would count the parent's peak too.
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def run(bench: Bench) -> None:
+    for count in SIZES:
+        write(bench.folder / str(count), count)
+    opens = [("open", source) for source in ("0.tar", "files", "all.zip", "list.txt")]
+    for job in [("index", "0.tar"), *opens, ("pack", "0.tar"), ("pack", "files")]:
+        rounds = [
+            [in_fresh_process(cost, bench.folder / str(count), *job) for count in SIZES]
+            for _ in range(min(bench.options.rounds, 3))
+        ]
+        for at, unit in enumerate(["s", "MiB"]):
+            small, large = (statistics.median(costs[size][at] for costs in rounds) for size in (0, 1))
+            value = f"{small:.3g} to {large:.3g} {unit}, {large / small:.1f}x"
+            report(" ".join(job), value, f"{LINEAR}x at most", large <= LINEAR * small)

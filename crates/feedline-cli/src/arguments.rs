@@ -1,0 +1,191 @@
+//! The commands and their flags. The comments here are the help text.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use feedline::tools::Share;
+use feedline::{Cancel, OpenOptions};
+
+/// Feeds training jobs from tar shards, zips, folders and label lists, on disk or in a bucket.
+#[derive(Parser)]
+#[command(name = "feedline", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train a small net on MNIST digits, from shards made on the spot (Python package only)
+    #[command(disable_help_flag = true)]
+    Demo {
+        #[arg(allow_hyphen_values = true, hide = true)]
+        rest: Vec<OsString>,
+    },
+    /// Show what a source holds, and the code that loads it
+    Inspect {
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Draw some samples, as a model would get them, into one PNG
+    Preview(Preview),
+    /// Decode everything, and list each bad sample
+    Verify {
+        #[command(flatten)]
+        sources: Sources,
+        /// By default one for each core
+        #[arg(long)]
+        threads: Option<NonZero<usize>>,
+    },
+    /// Write any source into shuffled tar shards. Run it again to go on after an interruption
+    Pack(Pack),
+    /// Scan tar shards and put an index beside each, so that no reader has to scan them
+    Index {
+        #[command(flatten)]
+        sources: Sources,
+        #[command(flatten)]
+        ranks: Ranks,
+    },
+}
+
+#[derive(Args)]
+pub struct Sources {
+    /// Paths or URLs of shards, zips, folders or label lists; brace patterns and globs too
+    #[arg(required = true, value_name = "SOURCE")]
+    pub sources: Vec<String>,
+    /// The names of the classes in the order of their numbers, with commas between
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    pub classes: Option<Vec<String>>,
+    /// The column of a label list that holds the label
+    #[arg(long, value_name = "COLUMN")]
+    pub label: Option<String>,
+    /// Of a label list or of a zip's names, if it is not detected rightly
+    #[arg(long)]
+    pub encoding: Option<String>,
+}
+
+impl Sources {
+    pub fn options(&self, cancel: &Cancel) -> OpenOptions {
+        let mut options = OpenOptions::default();
+        (options.progress, options.cancel) = (true, cancel.clone());
+        (options.classes, options.label, options.encoding) =
+            (self.classes.clone(), self.label.clone(), self.encoding.clone());
+        options
+    }
+}
+
+#[derive(Args)]
+pub struct Ranks {
+    /// This process's number among those that share the work. By default from torchrun or Slurm
+    #[arg(long)]
+    rank: Option<u64>,
+    /// How many share it
+    #[arg(long, alias = "world_size")]
+    world_size: Option<u64>,
+}
+
+impl Ranks {
+    pub fn share(&self) -> Share {
+        Share { rank: self.rank, world_size: self.world_size }
+    }
+}
+
+#[derive(Args)]
+pub struct Pack {
+    #[command(flatten)]
+    pub sources: Sources,
+    /// A folder, or a pattern such as s3://bucket/train-%06d.tar
+    #[arg(value_name = "DEST")]
+    pub destination: String,
+    /// The most samples in a shard
+    #[arg(long, default_value = "10000", value_parser = amount)]
+    pub maxcount: u64,
+    /// The most bytes in a shard before any resizing, such as 1e9, 500MB or 1GiB
+    #[arg(long, default_value = "1GB", value_parser = amount)]
+    pub maxsize: u64,
+    /// Decides the shuffle
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Keep the samples in the source's order
+    #[arg(long, alias = "no_shuffle", conflicts_with = "seed")]
+    pub no_shuffle: bool,
+    /// Shrink images whose longer side has more pixels than this
+    #[arg(long, alias = "max_side", value_name = "PIXELS", value_parser = value_parser!(u32).range(1..=65535))]
+    pub max_side: Option<u32>,
+    /// Of the JPEGs that are shrunk
+    #[arg(long, default_value_t = 90, requires = "max_side", value_parser = value_parser!(u8).range(1..=100))]
+    pub quality: u8,
+    /// Leave out and list samples that cannot be read or shrunk, rather than stopping
+    #[arg(long, alias = "skip_bad")]
+    pub skip_bad: bool,
+    /// By default this rank's share of the cores
+    #[arg(long)]
+    pub threads: Option<NonZero<usize>>,
+    #[command(flatten)]
+    pub ranks: Ranks,
+}
+
+#[derive(Args)]
+pub struct Preview {
+    #[command(flatten)]
+    pub sources: Sources,
+    /// The path or URL to write to
+    #[arg(short, long, alias = "output", default_value = "preview.png")]
+    pub out: String,
+    /// The member to show, if a sample has several images
+    #[arg(long)]
+    pub member: Option<String>,
+    #[arg(long, value_enum, default_value = "train")]
+    pub augment: Augment,
+    /// The side of each picture, in pixels
+    #[arg(long, default_value_t = 160, value_parser = value_parser!(u32).range(16..=512))]
+    pub size: u32,
+    /// How many samples to show
+    #[arg(short = 'n', long, default_value_t = 36)]
+    pub count: u64,
+    /// Chooses the samples, and their augmentation
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Augment {
+    /// A random resized crop, and a flip
+    Train,
+    /// A resize, and a crop of the middle
+    Eval,
+    /// The whole picture
+    None,
+}
+
+/// A count such as `5000`, `1e9`, `500MB` or `2GiB`.
+fn amount(text: &str) -> Result<u64, String> {
+    let lower = text.to_ascii_lowercase();
+    let (digits, unit) =
+        lower.split_at(lower.trim_end_matches(|letter: char| letter.is_ascii_alphabetic()).len());
+    let unit = unit.strip_suffix('b').unwrap_or(unit);
+    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
+    let amount =
+        digits.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32));
+    let amount = amount.filter(|amount| (1.0..9e18).contains(amount));
+    amount
+        .map(|amount| amount as u64)
+        .ok_or_else(|| "write a number from 1 up, like 5000, 1e9 or 500MB".into())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn amounts_take_units() {
+        let all = ["5000", "1e9", "500MB", "2GiB", "1.5k"].map(|text| super::amount(text).unwrap());
+        assert_eq!(all, [5000, 1_000_000_000, 500_000_000, 2 << 30, 1500]);
+        assert!(
+            ["", "0", "-1", "GB", "1 parsec", "nan", "inf"].iter().all(|text| super::amount(text).is_err())
+        );
+    }
+}

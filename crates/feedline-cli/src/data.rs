@@ -1,0 +1,100 @@
+//! `index`, `pack`, `verify` and `preview`.
+
+use std::num::NonZero;
+
+use feedline::tools::{self, PackOptions, PreviewOptions};
+use feedline::{Cancel, Dataset, ErrorKind, Field, Pipeline, Result, Shrink, Transform, printable};
+use serde_json::json;
+
+use crate::arguments::{Augment, Pack, Preview, Ranks, Sources};
+use crate::{Report, counted};
+
+pub fn index(sources: &Sources, ranks: &Ranks, cancel: &Cancel) -> Result<Report> {
+    let shards = tools::index(&sources.sources, &sources.options(cancel), ranks.share())?;
+    let warnings: Vec<_> = shards.iter().flat_map(|shard| shard.warnings.clone()).collect();
+    let samples = shards.iter().map(|shard| shard.samples).sum();
+    let ignored = shards.iter().map(|shard| shard.ignored).sum();
+    let mut text = format!(
+        "{} in {}; {} ignored",
+        counted(samples, "sample"),
+        counted(shards.len() as u64, "shard"),
+        counted(ignored, "other file")
+    );
+    if shards.iter().any(|shard| shard.kind != "tar") {
+        text += "\nOnly tars need an index, so none was written for the other sources.";
+    }
+    Ok(Report::new(text, &json!({ "samples": samples, "ignored": ignored, "shards": shards }), &warnings))
+}
+
+pub fn pack(arguments: &Pack, cancel: &Cancel) -> Result<Report> {
+    let Pack { sources, destination, .. } = arguments;
+    let options = PackOptions {
+        max_count: arguments.maxcount,
+        max_size: arguments.maxsize,
+        seed: (!arguments.no_shuffle).then_some(arguments.seed),
+        shrink: arguments.max_side.map(|max_side| Shrink { max_side, quality: arguments.quality }),
+        skip_bad: arguments.skip_bad,
+        threads: arguments.threads.map(NonZero::get),
+        share: arguments.ranks.share(),
+    };
+    let packed = tools::pack(&sources.sources, destination, &sources.options(cancel), &options)?;
+    let mut lines: Vec<_> = packed.skipped.iter().map(|problem| format!("left out: {problem}")).collect();
+    let (total, mine) = (packed.shards.len() as u64, packed.written + packed.kept);
+    let mut summary = format!(
+        "{} in {} at {}",
+        counted(packed.samples - packed.skipped.len() as u64, "sample"),
+        counted(total, "shard"),
+        printable(destination)
+    );
+    if packed.written < total {
+        summary += &format!(": {} written now, {} there already", packed.written, packed.kept);
+    }
+    if mine < total {
+        summary += &format!(", {} left to the other ranks", total - mine);
+    }
+    lines.push(summary);
+    Ok(Report::new(lines.join("\n"), &packed, &packed.warnings))
+}
+
+pub fn verify(sources: &Sources, threads: Option<NonZero<usize>>, cancel: &Cancel) -> Result<Report> {
+    let verdict = tools::verify(&sources.sources, &sources.options(cancel), threads.map(NonZero::get))?;
+    let mut lines: Vec<_> = verdict.bad.iter().map(|fault| fault.error.clone()).collect();
+    let bad = verdict.bad.iter().filter(|fault| fault.key.is_some()).count();
+    let mut summary = format!("{} checked, {bad} bad", counted(verdict.samples, "sample"));
+    if bad < verdict.bad.len() {
+        summary += &format!("; {} could not be opened", counted((verdict.bad.len() - bad) as u64, "source"));
+    }
+    lines.push(summary);
+    Ok(Report {
+        failed: !verdict.bad.is_empty(),
+        ..Report::new(lines.join("\n"), &verdict, &verdict.warnings)
+    })
+}
+
+pub fn preview(arguments: &Preview, cancel: &Cancel) -> Result<Report> {
+    let Preview { sources, out, size, .. } = arguments;
+    if !out.to_ascii_lowercase().ends_with(".png") {
+        return Err(ErrorKind::Argument.at(printable(out), "a preview is a PNG. End the name in .png"));
+    }
+    let transforms = match arguments.augment {
+        Augment::Train => {
+            vec![Transform::random_resized_crop(*size), Transform::RandomHorizontalFlip { p: 0.5 }]
+        }
+        Augment::Eval => vec![Transform::resize(size * 8 / 7), Transform::CenterCrop { size: [*size; 2] }],
+        Augment::None => Vec::new(),
+    };
+    let image = Field::Image { member: arguments.member.clone(), pipeline: Pipeline::new(transforms) };
+    let data = Dataset::open(&sources.sources, vec![image], &sources.options(cancel))?;
+    let options = PreviewOptions { count: arguments.count, seed: arguments.seed, tile: *size };
+    let preview = tools::Preview::of(&data, &options, cancel)?;
+    preview.save(out, &data, cancel)?;
+
+    let legend = preview.tiles.iter().map(|tile| {
+        let remark = tile.error.as_ref().or(tile.label.as_ref());
+        format!("{:>8}  {}  {}", tile.index, printable(&tile.key), remark.map(printable).unwrap_or_default())
+    });
+    let summary =
+        format!("{}, row by row, are in {}", counted(preview.tiles.len() as u64, "sample"), printable(out));
+    let text = legend.chain([summary]).collect::<Vec<_>>().join("\n");
+    Ok(Report::new(text, &json!({ "out": out, "tiles": preview.tiles }), &data.warnings()))
+}

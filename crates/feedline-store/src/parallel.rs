@@ -1,0 +1,75 @@
+//! Blocking work on several threads.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{OnceLock, mpsc};
+
+use crate::{Cancel, Error, ErrorKind, Result};
+
+/// For work that mostly waits for storage, of which there may be more than there are cores.
+pub const IO_THREADS: usize = 16;
+
+/// Does `work` on each item, with a `state` for each thread.
+///
+/// The first error cancels `cancel`, and this thread stays free to watch it.
+pub fn in_parallel<T: Sync, S>(
+    items: &[T],
+    threads: usize,
+    cancel: &Cancel,
+    state: impl Fn() -> Result<S> + Sync,
+    work: impl Fn(&mut S, &T) -> Result<()> + Sync,
+) -> Result<()> {
+    let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
+    let fail = |error: Error| {
+        failure.get_or_init(|| error);
+        cancel.cancel();
+    };
+    let drain = || {
+        let mut state = state()?;
+        while let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
+            cancel.check()?;
+            work(&mut state, item)?;
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let (running, ended) = mpsc::channel::<()>();
+        for running in std::iter::repeat_n(running, items.len().min(threads)) {
+            let started =
+                std::thread::Builder::new().name("feedline-work".into()).spawn_scoped(scope, || {
+                    let _running = running;
+                    Error::catching(drain).unwrap_or_else(fail);
+                });
+            if let Err(error) = started {
+                fail(ErrorKind::Storage.error(format!("a thread did not start: {error}")));
+            }
+        }
+        while ended.recv_timeout(Cancel::INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
+            cancel.check().unwrap_or_else(fail);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// The result of `work`, which is short and waits for storage, on each item in turn.
+pub fn map_in_parallel<T: Sync, R: Send + Sync>(
+    items: &[T],
+    cancel: &Cancel,
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if items.len() <= 1 {
+        return items.iter().map(work).collect();
+    }
+    let runs = items.chunks((items.len() / (4 * IO_THREADS)).clamp(1, 256));
+    let runs: Vec<_> = runs.map(|run| (run, OnceLock::<Vec<R>>::new())).collect();
+    in_parallel(
+        &runs,
+        IO_THREADS,
+        &cancel.child(),
+        || Ok(()),
+        |(), (run, results)| {
+            let _ = results.set(run.iter().map(&work).collect::<Result<_>>()?);
+            Ok(())
+        },
+    )?;
+    Ok(runs.into_iter().filter_map(|(_, results)| results.into_inner()).flatten().collect())
+}

@@ -1,0 +1,176 @@
+//! Listing folders, on disk and in buckets alike.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::{
+    Cancel, Error, ErrorKind, Limit, Location, Object, Result, Store, block_on, local, map_in_parallel,
+};
+
+const CONCURRENT_LISTINGS: usize = 32;
+
+/// One version of a file.
+#[derive(Clone, Debug)]
+pub struct Stamp {
+    pub size: u64,
+    pub version: String,
+}
+
+impl From<Object> for Stamp {
+    fn from(Object { size, version, .. }: Object) -> Self {
+        Self { size, version }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// From the listed folder on.
+    pub path: Vec<u8>,
+    /// A broken link or a pipe is a fault only if somebody wants it.
+    pub stamp: Result<Stamp, Box<Error>>,
+}
+
+impl Entry {
+    pub fn object(&self, folder: &Location) -> Result<Object> {
+        let Stamp { size, version } = self.stamp.clone().map_err(|error| *error)?;
+        Ok(Object { location: folder.join(&self.path), size, version })
+    }
+}
+
+/// In no particular order.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    pub files: Vec<Entry>,
+    /// Each with its last slash.
+    pub folders: Vec<Vec<u8>>,
+}
+
+/// A folder that is yet to be read, and the device and inode of each one above it.
+struct Pending {
+    path: Vec<u8>,
+    above: Vec<(u64, u64)>,
+}
+
+impl Store {
+    /// What is directly in `folder`. A bucket's folder that holds nothing gives an empty listing.
+    pub fn list(&self, folder: &Location, cancel: &Cancel) -> Result<Listing> {
+        match folder {
+            Location::Local(_) => {
+                let (files, folders) = read_folder(folder, &Pending { path: Vec::new(), above: Vec::new() })?;
+                let folders = folders.into_iter().map(|folder| folder.path).collect();
+                Ok(Listing { files: describe_all(folder, &files, cancel)?, folders })
+            }
+            _ => block_on(cancel, self.list_bucket(folder, "", false)),
+        }
+    }
+
+    /// Every file in the given subfolders of `root`, at any depth. Links are followed. `found` hears the count grow.
+    pub fn walk(
+        &self,
+        root: &Location,
+        folders: Vec<Vec<u8>>,
+        found: &(dyn Fn(u64) + Sync),
+        cancel: &Cancel,
+    ) -> Result<Vec<Entry>> {
+        let (limit, mut files) = (Limit::FILES.get()?, Vec::new());
+        let bounded = |count: usize| match count as u64 > limit {
+            true => Err(ErrorKind::Data
+                .at(root, format!("the number of its files is {}", Limit::FILES.exceeded(limit)))),
+            false => Ok(()),
+        };
+        let Location::Local(top) = root else {
+            let listings = stream::iter(&folders).map(|folder| async move {
+                self.list_bucket(root, &String::from_utf8_lossy(folder), true).await
+            });
+            let gather = listings.buffer_unordered(CONCURRENT_LISTINGS).try_for_each(|listing| {
+                found(listing.files.len() as u64);
+                files.extend(listing.files);
+                std::future::ready(bounded(files.len()))
+            });
+            block_on(cancel, gather)?;
+            return Ok(files);
+        };
+        let top = top.metadata().map_err(|error| Error::io(root, &error))?;
+        let mut level: Vec<_> =
+            folders.into_iter().map(|path| Pending { path, above: vec![(top.dev(), top.ino())] }).collect();
+        let mut seen = 0;
+        while !level.is_empty() {
+            let mut next = Vec::new();
+            for some in level.chunks(64) {
+                let read = map_in_parallel(some, cancel, |folder| read_folder(root, folder))?;
+                let (paths, folders): (Vec<_>, Vec<_>) = read.into_iter().unzip();
+                let paths: Vec<_> = paths.into_iter().flatten().collect();
+                next.extend(folders.into_iter().flatten());
+                seen += some.len() + paths.len();
+                bounded(seen + next.len())?;
+                files.extend(describe_all(root, &paths, cancel)?);
+                found(paths.len() as u64);
+            }
+            level = next;
+        }
+        Ok(files)
+    }
+
+    async fn list_bucket(&self, root: &Location, within: &str, deep: bool) -> Result<Listing> {
+        let Location::S3 { bucket, key } = root else { return Ok(Listing::default()) };
+        let top = if key.is_empty() || key.ends_with('/') { key.clone() } else { format!("{key}/") };
+        let prefix = format!("{top}{within}");
+        let pages = self.bucket(bucket, root)?.list(&prefix, deep, usize::MAX).await?;
+        let entry = |object: Object| {
+            // What does not start with the prefix is the folder's own marker.
+            object.location.path().strip_prefix(prefix.as_bytes())?;
+            Some(Entry { path: object.location.path()[top.len()..].to_vec(), stamp: Ok(object.into()) })
+        };
+        Ok(Listing {
+            files: pages.objects.into_iter().filter_map(entry).collect(),
+            folders: pages
+                .folders
+                .iter()
+                .filter_map(|folder| Some(folder.strip_prefix(&top)?.into()))
+                .collect(),
+        })
+    }
+}
+
+/// The paths of its files, and its subfolders.
+fn read_folder(root: &Location, folder: &Pending) -> Result<(Vec<Vec<u8>>, Vec<Pending>)> {
+    let place = if folder.path.is_empty() { root.clone() } else { root.join(&folder.path) };
+    let (path, failed) =
+        (std::path::Path::new(std::ffi::OsStr::from_bytes(place.path())), |error| Error::io(&place, &error));
+    let identity = path.metadata().map(|metadata| (metadata.dev(), metadata.ino())).map_err(failed)?;
+    if folder.above.contains(&identity) {
+        return Err(ErrorKind::Data
+            .at(&place, "it links back to a folder that holds it, which makes a loop. Remove the link"));
+    }
+    let (mut files, mut folders) = (Vec::new(), Vec::new());
+    for entry in path.read_dir().map_err(failed)? {
+        let entry = entry.map_err(failed)?;
+        let (mut path, kind) =
+            ([&folder.path, entry.file_name().as_bytes()].concat(), entry.file_type().map_err(failed)?);
+        if kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
+            path.push(b'/');
+            folders.push(Pending { path, above: [&folder.above[..], &[identity]].concat() });
+        } else {
+            files.push(path);
+        }
+    }
+    Ok((files, folders))
+}
+
+fn describe_all(root: &Location, paths: &[Vec<u8>], cancel: &Cancel) -> Result<Vec<Entry>> {
+    map_in_parallel(paths, cancel, |path| {
+        let place = root.join(path);
+        let file = std::path::Path::new(std::ffi::OsStr::from_bytes(place.path()));
+        let stamp = match file.metadata() {
+            Err(error) if file.is_symlink() => {
+                let problem =
+                    format!("it is a link that is broken or makes a loop ({error}). Mend or remove it");
+                Err(ErrorKind::Data.at(&place, problem))
+            }
+            metadata => local::describe(&place, metadata).map(Stamp::from),
+        };
+        Ok(Entry { path: path.clone(), stamp: stamp.map_err(Box::new) })
+    })
+}

@@ -1,0 +1,23 @@
+//! Text and labels.
+
+use encoding_rs::Encoding;
+
+/// Enough of `text` to know it by, for a message.
+pub(crate) fn start_of(text: &str) -> &str {
+    &text[..text.char_indices().nth(40).map_or(text.len(), |(at, _)| at)]
+}
+
+/// A byte-order mark overrides `encoding`, and is left out.
+pub(crate) fn parse_text(bytes: &[u8], encoding: &'static Encoding) -> Result<String, String> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((encoding, 0));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
+    text.map(Into::into).ok_or_else(|| {
+        format!("it is not valid {}. Give Text the right encoding=, such as \"gbk\"", encoding.name())
+    })
+}
+
+/// A label's number or, if it is not one, its text. A byte-order mark and white space around it do not count.
+pub(crate) fn parse_label(bytes: &[u8]) -> Result<i128, String> {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    text.trim().parse().map_err(|_| text.trim().to_owned())
+}

@@ -1,0 +1,197 @@
+//! Getting a member's content, from what was fetched ahead or else from the store.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use feedline_store::{Cancel, Error, ErrorKind, Limit, LocalFile, OpenFiles, Result, printable};
+
+use crate::content::{Content, inflate};
+use crate::fetch::Fetched;
+use crate::index::{Compression, SIDECAR_SUFFIX, header_check};
+use crate::record::{Member, Place, Record, TAR_BLOCK};
+use crate::shard::{Body, Shard};
+use crate::shards::Shards;
+use crate::source;
+
+/// A sample that takes no more than this is read in one go, since a call costs more than its bytes.
+const SMALL_SAMPLE: u64 = 16 << 10;
+
+/// A sample that has been located.
+#[derive(Clone, Copy)]
+pub(crate) struct Sample<'s> {
+    pub shards: &'s Shards,
+    pub number: usize,
+    pub shard: &'s Shard,
+    pub record: &'s Record,
+    pub fetched: Option<&'s Fetched>,
+}
+
+impl<'s> Sample<'s> {
+    pub fn name_of(&self, member: &Member) -> &'s str {
+        &self.shard.names[member.name].text
+    }
+
+    /// The members that make up the raw sample.
+    pub fn members(&self) -> impl Iterator<Item = &'s Member> + use<'s> {
+        let names = &self.shard.names;
+        self.record.members.iter().filter(|member| !names[member.name].hidden)
+    }
+
+    /// `url: key`, for messages.
+    pub fn place(&self) -> String {
+        format!("{}: {}", self.shard.location, printable(&self.record.key))
+    }
+
+    /// The same for one of its members.
+    pub fn place_of(&self, member: &Member) -> String {
+        match member.place {
+            Place::File { path, .. } => {
+                format!("{}: {}", self.shard.location, printable(self.record.text(path)))
+            }
+            _ => format!("{}.{}", self.place(), printable(self.name_of(member))),
+        }
+    }
+
+    pub fn bad(&self, member: &Member, problem: impl std::fmt::Display) -> Error {
+        ErrorKind::Data.at(self.place_of(member), problem)
+    }
+}
+
+pub(crate) struct MemberReader<'a> {
+    files: &'a OpenFiles,
+    cancel: &'a Cancel,
+    bytes: Vec<u8>,
+    /// What `bytes` holds of the current sample's shard.
+    held: Range<u64>,
+    unpacked: Vec<u8>,
+    inflated: Vec<u8>,
+    inflated_limit: u64,
+    member_limit: u64,
+    /// Time spent waiting for storage.
+    pub waited: Duration,
+    /// Reads that had not been fetched ahead, and their bytes.
+    pub direct: (u64, u64),
+}
+
+impl<'a> MemberReader<'a> {
+    pub fn new(files: &'a OpenFiles, cancel: &'a Cancel) -> Result<Self> {
+        let (bytes, held, unpacked, inflated, waited, direct) = Default::default();
+        let (inflated_limit, member_limit) = (Limit::INFLATED_BYTES.get()?, Limit::MEMBER_BYTES.get()?);
+        Ok(Self {
+            files,
+            cancel,
+            bytes,
+            held,
+            unpacked,
+            inflated,
+            inflated_limit,
+            member_limit,
+            waited,
+            direct,
+        })
+    }
+
+    /// To be called before the members of another sample are read.
+    pub fn next_sample(&mut self) {
+        self.held = 0..0;
+    }
+
+    /// The member as it is stored.
+    pub fn read<'r>(&'r mut self, sample: &Sample<'r>, member: &Member) -> Result<Content<'r>> {
+        self.content(sample, member, false)
+    }
+
+    /// The same, but unpacked if its name ends in `.gz`.
+    pub fn read_plain<'r>(&'r mut self, sample: &Sample<'r>, member: &Member) -> Result<Content<'r>> {
+        self.content(sample, member, sample.name_of(member).ends_with(".gz"))
+    }
+
+    fn content<'r>(&'r mut self, sample: &Sample<'r>, member: &Member, gzipped: bool) -> Result<Content<'r>> {
+        let span = match (member.place, &sample.shard.body, member.span()) {
+            (Place::Text(text), ..) => return Ok(Content::Bytes(sample.record.text(text))),
+            (Place::Row(row), Body::Columns(columns), _) => return Ok(columns[member.name].get(row)),
+            (.., None) => return Ok(Content::Bytes(&[])),
+            (.., Some(span)) => span,
+        };
+        let stored = match sample.fetched.and_then(|fetched| fetched.chunk(sample.number, &span)) {
+            Some(chunk) => {
+                let began = Instant::now();
+                self.held = 0..0;
+                chunk.read(span.clone(), &mut self.bytes).inspect(|_| self.waited += began.elapsed())?
+            }
+            None => {
+                if span.start < self.held.start || span.end > self.held.end {
+                    self.load(sample, member, span.clone())?;
+                }
+                &self.bytes[(span.start - self.held.start) as usize..(span.end - self.held.start) as usize]
+            }
+        };
+        let bytes = match (member.place, &sample.shard.body) {
+            (Place::Tar { check, .. }, Body::Tar { index_path, .. }) => {
+                let (header, content) = stored.split_at(TAR_BLOCK as usize);
+                if header_check(header) != check {
+                    let problem = format!(
+                        "the member at offset {} is not the one that the index lists, so the shard has changed. \
+                         Delete {} and any {SIDECAR_SUFFIX} file beside the shard, or run `feedline index` on it",
+                        span.start,
+                        index_path.display()
+                    );
+                    return Err(ErrorKind::Storage.at(&sample.shard.location, problem));
+                }
+                content
+            }
+            (Place::Zip(zipped), _) => {
+                source::unpack(stored, &zipped, member.size, self.inflated_limit, &mut self.unpacked)
+                    .map_err(|problem| sample.bad(member, problem))?
+            }
+            _ => stored,
+        };
+        if !gzipped {
+            return Ok(Content::Bytes(bytes));
+        }
+        let inflated = Compression::Gzip
+            .decoder(bytes)
+            .and_then(|stream| inflate(stream, self.inflated_limit, &mut self.inflated));
+        inflated.map_err(|error| sample.bad(member, format!("its gzip cannot be read: {error}")))?;
+        Ok(Content::Bytes(&self.inflated))
+    }
+
+    /// Reads `span` into `bytes`, and with it the rest of a small sample.
+    fn load(&mut self, sample: &Sample, member: &Member, mut span: Range<u64>) -> Result<()> {
+        let (began, store) = (Instant::now(), &sample.shards.store);
+        self.held = 0..0;
+        if let Some(data) = sample.shard.data() {
+            let all = sample.record.members.iter().filter_map(Member::span);
+            let all = all.fold(span.clone(), |all, one| all.start.min(one.start)..all.end.max(one.end));
+            span = if all.end - all.start <= SMALL_SAMPLE { all } else { span };
+            let bytes = room(&mut self.bytes, (span.end - span.start) as usize)?;
+            store.read(data, span.start, bytes, self.files, self.cancel)?;
+        } else if member.size > self.member_limit {
+            return Err(sample.bad(
+                member,
+                format!("its {} bytes are {}", member.size, Limit::MEMBER_BYTES.exceeded(self.member_limit)),
+            ));
+        } else if let Some(file) = sample.shard.file(sample.record, member) {
+            let bytes = room(&mut self.bytes, member.size as usize)?;
+            match file.is_local() {
+                // It is read once in an epoch, so it would only push shards out of the open files.
+                true => LocalFile::open(&file)?.read(0, bytes)?,
+                false => store.read(&file, 0, bytes, self.files, self.cancel)?,
+            }
+        }
+        self.direct = (self.direct.0 + 1, self.direct.1 + span.end - span.start);
+        (self.held, self.waited) = (span, self.waited + began.elapsed());
+        Ok(())
+    }
+}
+
+/// The first `len` bytes of a reused buffer.
+pub(crate) fn room(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
+    if buffer.len() < len {
+        buffer.try_reserve(len - buffer.len()).map_err(|_| {
+            ErrorKind::Storage.error(format!("a member of {len} bytes does not fit in memory"))
+        })?;
+        buffer.resize(len, 0);
+    }
+    Ok(&mut buffer[..len])
+}

@@ -1,0 +1,175 @@
+//! From what the user wrote to the sources that it means.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use feedline_store::{Cancel, ErrorKind, Listing, Location, Named, Object, Result, Store, printable};
+
+use super::{Kind, Source, idx};
+use crate::index::SIDECAR_SUFFIX;
+use crate::names::{has_ending, is_junk};
+use crate::shard::Shard;
+
+/// A glob with more text files than this matches samples, not label lists.
+const MOST_LISTS: usize = 64;
+const SAMPLE_ENDINGS: [&str; 12] =
+    ["wav", "flac", "mp3", "ogg", "opus", "m4a", "mp4", "npy", "npz", "json", "pt", "cls"];
+
+/// The sources, and the runs of them that are all the shards of a folder.
+pub(crate) fn recognise(
+    store: &Store,
+    given: &[impl AsRef<str>],
+    cancel: &Cancel,
+) -> Result<(Vec<Source>, Vec<Range<usize>>)> {
+    if given.is_empty() {
+        return Err(ErrorKind::Argument.error("the list of sources is empty. Name at least one"));
+    }
+    let given: Vec<String> = given.iter().map(|source| source.as_ref().to_owned()).collect();
+    let (mut sources, mut wholes) = (Vec::new(), Vec::new());
+    for named in store.resolve(&given, cancel)? {
+        match (named, sources.last_mut()) {
+            (Named::File(object), last) if kind(&object) == Some(Kind::Image) => match last {
+                Some(Source::Paths { paths, .. }) => paths.push(object.location.url()),
+                _ => sources.push(Source::Paths { paths: vec![object.location.url()], labels: None }),
+            },
+            (Named::File(object), _) => sources.push(Source::File(object)),
+            (Named::Matches(objects), _) => sources.extend(of_matches(objects)?),
+            (Named::Folder(location), _) => {
+                let start = sources.len();
+                sources.extend(of_folder(store, location, cancel)?);
+                wholes.push(start..sources.len());
+            }
+        }
+    }
+    // An IDX file of labels is read with its images.
+    let file = |source: &Source| {
+        if let Source::File(object) = source { Some(object.location.clone()) } else { None }
+    };
+    let idx_files =
+        sources.iter().filter_map(file).filter(|location| Kind::of_name(location.path()) == Some(Kind::Idx));
+    let labels: HashSet<_> = idx_files.flat_map(|location| idx::label_files(&location)).collect();
+    if !labels.is_empty() {
+        sources.retain(|source| !file(source).is_some_and(|location| labels.contains(&location)));
+        wholes.clear();
+    }
+    Ok((sources, wholes))
+}
+
+fn kind(object: &Object) -> Option<Kind> {
+    Kind::of_name(object.location.path())
+}
+
+/// Downloaders often leave an IDX file beside its own gzip.
+fn without_twins(mut objects: Vec<Object>) -> Vec<Object> {
+    let plain: HashSet<_> = objects
+        .iter()
+        .filter(|object| kind(object) == Some(Kind::Idx))
+        .map(|object| object.location.with_suffix(".gz"))
+        .collect();
+    objects.retain(|object| !plain.contains(&object.location));
+    objects
+}
+
+fn of_matches(mut objects: Vec<Object>) -> Result<Vec<Source>> {
+    let first = objects[0].location.clone();
+    objects.retain(|object| !object.location.path().ends_with(SIDECAR_SUFFIX.as_bytes()));
+    let any = |objects: &[Object], wanted: Kind| objects.iter().any(|object| kind(object) == Some(wanted));
+    let is_sample = |object: &Object| {
+        kind(object) == Some(Kind::Image) || has_ending(object.location.path(), &SAMPLE_ENDINGS)
+    };
+    let loose = objects.iter().any(is_sample) || (objects.len() > MOST_LISTS && any(&objects, Kind::List));
+    match [Kind::Tar, Kind::Zip, Kind::Idx, Kind::Cifar].into_iter().find(|&wanted| any(&objects, wanted)) {
+        Some(wanted) => objects.retain(|object| kind(object) == Some(wanted)),
+        None if loose => return Ok(vec![Source::Matches(objects)]),
+        None if objects.is_empty() => {
+            return Err(ErrorKind::NotFound.at(first, "only indexes match. Check the pattern"));
+        }
+        None => {}
+    }
+    Ok(without_twins(objects).into_iter().map(Source::File).collect())
+}
+
+/// `location` is a folder, a place within a zip, or nothing.
+fn of_folder(store: &Store, location: Location, cancel: &Cancel) -> Result<Vec<Source>> {
+    let path = location.path();
+    if let Some(end) = (4..path.len()).find(|&end| path[end] == b'/' && has_ending(&path[..end], &["zip"]))
+        && let [Some(zip)] = &store.find_all(&[location.truncated(end)], cancel)?[..]
+    {
+        return Ok(vec![Source::Inside(
+            zip.clone(),
+            String::from_utf8_lossy(&path[end..]).trim_matches('/').into(),
+        )]);
+    }
+    let listing = match store.list(&location, cancel) {
+        Ok(Listing { files, folders }) if files.is_empty() && folders.is_empty() => None,
+        // Keys that may not list get the error for the file that was most likely meant.
+        Err(error) if error.kind() == ErrorKind::Access && Kind::of_name(path).is_some() => None,
+        listed => Some(listed?),
+    };
+    let Some(listing) = listing else {
+        if !location.is_local() && Kind::of_name(path).is_some() {
+            return Ok(vec![Source::File(store.stat(&location, cancel)?)]);
+        }
+        return Err(ErrorKind::NotFound.at(location, "there is nothing there. Check the name"));
+    };
+
+    let of_kind = |wanted: Kind| {
+        let mut found: Vec<_> = listing
+            .files
+            .iter()
+            .filter(|file| !is_junk(&file.path) && Kind::of_name(&file.path) == Some(wanted))
+            .collect();
+        // By their bytes, as a bucket lists them, so that a local copy has the same order.
+        found.sort_by_key(|file| &file.path);
+        found.into_iter().map(|file| file.object(&location)).collect::<Result<Vec<_>>>()
+    };
+    let choose = |names: Vec<&Object>| {
+        let names: Vec<_> = names.iter().map(|object| printable(object.location.name())).collect();
+        let example = match names
+            .iter()
+            .find(|name| name.starts_with("train") || name.starts_with("data_batch"))
+            .unwrap_or(&names[0])
+        {
+            name if name.starts_with("data_batch") => "data_batch_*.bin",
+            name => name,
+        };
+        let problem = format!(
+            "it holds several parts of the data: {names:?}. Name one, such as {}",
+            location.join(example.as_bytes())
+        );
+        Err(ErrorKind::Argument.at(&location, problem))
+    };
+    let (idx, cifar) = (without_twins(of_kind(Kind::Idx)?), of_kind(Kind::Cifar)?);
+    let images: Vec<_> = idx.iter().filter(|object| !idx::label_files(&object.location).is_empty()).collect();
+    let tests = cifar.iter().filter(|object| object.location.name().starts_with(b"test")).count();
+    let has_more = listing.folders.iter().any(|folder| !is_junk(folder))
+        || listing.files.iter().any(|file| Kind::of_name(&file.path) == Some(Kind::Image));
+    let files = match of_kind(Kind::Tar)? {
+        tars if !tars.is_empty() => tars,
+        _ if images.len() > 1 => return choose(images),
+        _ if (1..cifar.len()).contains(&tests) => return choose(cifar.iter().collect()),
+        _ if !idx.is_empty() => idx,
+        _ if !cifar.is_empty() => cifar,
+        // A zip beside other data is most likely what that was unpacked from.
+        _ if has_more => Vec::new(),
+        _ => of_kind(Kind::Zip)?,
+    };
+    Ok(match files.is_empty() {
+        true => vec![Source::Folder(location, Some(listing))],
+        false => files.into_iter().map(Source::File).collect(),
+    })
+}
+
+/// A warning, if these shards, which are all of a folder's, are fewer than `pack` meant to write.
+pub(crate) fn unfinished_pack(shards: &[Shard]) -> Option<String> {
+    let (shard, note) = shards.iter().find_map(|shard| Some((shard, shard.note()?)))?;
+    let present =
+        shards.iter().filter_map(Shard::note).filter(|other| other.pack == note.pack).count() as u64;
+    (present < note.shards).then(|| {
+        let folder = shard.location.folder();
+        format!(
+            "{folder}: it has {present} of the {} shards of a pack. Run `feedline pack` again to finish it",
+            note.shards
+        )
+    })
+}

@@ -1,0 +1,180 @@
+//! The samples of a folder, a zip or a list, held compactly in memory.
+
+use feedline_store::{Error, Location, Result};
+
+use crate::leb::{put, put_bytes, take, take_bytes};
+use crate::names::Numbering;
+use crate::record::{Digest, LABEL, Member, Place, Record, Zipped, tar_bytes};
+use crate::shard::{Body, Name, Shard};
+
+/// A file in a folder or a zip.
+#[derive(Clone, Debug)]
+pub(crate) struct File {
+    pub path: Vec<u8>,
+    pub size: u64,
+    pub stored: Stored,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Stored {
+    Zip(Zipped),
+    /// An object of its own, with its version.
+    Object(String),
+    /// It cannot be read, which is a fault if it turns out to be part of a sample.
+    Faulty(Box<Error>),
+}
+
+/// What a member is made of.
+#[derive(Clone, Copy)]
+pub(super) enum Part<'a> {
+    File(&'a File),
+    Text(&'a str),
+    Class(&'a str),
+}
+
+#[derive(Default)]
+pub(crate) struct Table {
+    starts: Vec<usize>,
+    records: Vec<u8>,
+}
+
+const ZIP: u64 = 0;
+const OBJECT: u64 = 1;
+const TEXT: u64 = 2;
+const CLASS: u64 = 3;
+
+impl Table {
+    pub fn read(&self, sample: u64, record: &mut Record) {
+        decode(&self.records[self.starts[sample as usize]..], record).expect("this process made the table");
+    }
+}
+
+fn decode(mut rest: &[u8], record: &mut Record) -> Option<()> {
+    let rest = &mut rest;
+    record.clear();
+    let key = take_bytes(rest)?;
+    key.clone_into(&mut record.key);
+    for _ in 0..take(rest)? {
+        let (name, size) = (take(rest)? as usize, take(rest)?);
+        let place = match take(rest)? {
+            ZIP => {
+                let (start, len, packed) = (take(rest)?, take(rest)?, take(rest)?);
+                Place::Zip(Zipped { start, len, packed, method: take(rest)? as u16, crc: take(rest)? as u32 })
+            }
+            OBJECT => {
+                let (at, before, shared) = (take(rest)?, take_bytes(rest)?, take(rest)? as usize);
+                let path = record.keep_joined(&[before, &key[..shared], take_bytes(rest)?]);
+                Place::File { at, path, version: record.keep(take_bytes(rest)?) }
+            }
+            TEXT => Place::Text(record.keep(take_bytes(rest)?)),
+            _ => Place::Class(take(rest)? as usize),
+        };
+        record.members.push(Member { name, size, place });
+    }
+    Some(())
+}
+
+/// Takes samples in order.
+pub(super) struct Builder {
+    table: Table,
+    names: Numbering,
+    labels: Numbering,
+    /// A column that only repeats the label under its heading.
+    pub hidden: Option<String>,
+    digest: Digest,
+    bytes: u64,
+    /// Where the next file would start if they lay end to end.
+    end: u64,
+    scratch: Vec<u8>,
+}
+
+impl Builder {
+    pub fn new() -> Self {
+        let (table, names, labels, hidden, bytes, end, scratch) = Default::default();
+        Self { table, names, labels, hidden, digest: Digest::EMPTY, bytes, end, scratch }
+    }
+
+    /// `members` have distinct names, in lower case.
+    pub fn add(&mut self, key: &[u8], members: &mut [(&str, Part)]) -> Result<()> {
+        members.sort_by_key(|(name, _)| *name);
+        let out = &mut self.table.records;
+        self.table.starts.push(out.len());
+        put_bytes(out, key);
+        put(out, members.len() as u64);
+        for &(name, part) in &*members {
+            put(out, self.names.of(name) as u64);
+            put(out, part.size());
+            match part {
+                Part::File(File { stored: Stored::Faulty(error), .. }) => return Err(Error::clone(error)),
+                Part::File(File {
+                    stored: Stored::Zip(Zipped { start, len, packed, method, crc }), ..
+                }) => {
+                    [ZIP, *start, *len, *packed, (*method).into(), (*crc).into()]
+                        .into_iter()
+                        .for_each(|one| put(out, one));
+                }
+                Part::File(File { path, size, stored: Stored::Object(version) }) => {
+                    // The key is nearly always in the path, and need not be kept twice.
+                    let found =
+                        (0..=path.len().saturating_sub(key.len())).rfind(|&at| path[at..].starts_with(key));
+                    let (start, shared) = found.map_or((0, 0), |start| (start, key.len()));
+                    put(out, OBJECT);
+                    put(out, self.end);
+                    put_bytes(out, &path[..start]);
+                    put(out, shared as u64);
+                    put_bytes(out, &path[start + shared..]);
+                    put_bytes(out, version.as_bytes());
+                    self.end += size;
+                }
+                Part::Text(text) => {
+                    put(out, TEXT);
+                    put_bytes(out, text.as_bytes());
+                }
+                Part::Class(label) => {
+                    [CLASS, self.labels.of(label) as u64].into_iter().for_each(|one| put(out, one))
+                }
+            }
+        }
+        let shown = members.iter().filter(|(name, _)| self.hidden.as_deref() != Some(name));
+        // A class counts as the short number that it becomes, whatever its name.
+        let stored = |part: &Part| if let Part::Class(_) = part { 1 } else { part.size() };
+        self.bytes =
+            shown.clone().fold(self.bytes, |sum, (_, part)| sum.saturating_add(tar_bytes(stored(part))));
+        let sizes = shown.map(
+            |&(name, part)| if let Part::Class(label) = part { (label, 0) } else { (name, part.size()) },
+        );
+        self.digest = self.digest.then(Digest::of_sample(key, sizes, &mut self.scratch));
+        Ok(())
+    }
+
+    pub fn finish(
+        mut self,
+        location: &Location,
+        kind: &'static str,
+        body: impl FnOnce(Table) -> Body,
+    ) -> Shard {
+        self.table.records.shrink_to_fit();
+        self.table.starts.shrink_to_fit();
+        let name = |text: String| Name {
+            hidden: self.hidden.as_ref() == Some(&text) && text != LABEL,
+            ..Name::new(text)
+        };
+        Shard {
+            samples: self.table.starts.len() as u64,
+            bytes: self.bytes,
+            digest: self.digest,
+            names: self.names.names.into_iter().map(name).collect(),
+            labels: self.labels.names,
+            ..Shard::new(location, kind, body(self.table))
+        }
+    }
+}
+
+impl Part<'_> {
+    fn size(&self) -> u64 {
+        match self {
+            Self::File(file) => file.size,
+            Self::Text(text) | Self::Class(text) => text.len() as u64,
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Making samples of the files in a folder or a zip.
+
+use std::collections::HashSet;
+
+use feedline_store::{ErrorKind, Location, Result, printable};
+
+use super::table::{Builder, File, Part};
+use super::{Context, Kind, list};
+use crate::names::{
+    Ignored, common_folder, file_name, folder_of, has_ending, is_image_file, is_junk, lower, member_name,
+    parts, split_ending, split_name,
+};
+use crate::record::LABEL;
+
+const SPLITS: [&str; 9] =
+    ["train", "training", "val", "valid", "validation", "test", "testing", "dev", "eval"];
+/// Pictures that nothing here decodes.
+const OTHER_IMAGES: [&str; 9] = ["heic", "heif", "avif", "jxl", "jp2", "dcm", "psd", "tga", "exr"];
+
+pub(crate) fn is_split_name(name: &[u8]) -> bool {
+    SPLITS.iter().any(|split| name.eq_ignore_ascii_case(split.as_bytes()))
+}
+
+pub(super) struct Tree<'a> {
+    pub context: &'a Context<'a>,
+    /// What the files' paths start from.
+    pub root: &'a Location,
+    pub files: Vec<File>,
+    pub shape: Shape,
+    pub read: &'a dyn Fn(&File) -> Result<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Folder,
+    /// A zip, whose one folder is more likely a wrapper than a class.
+    Archive,
+    /// The matches of a glob, all of which were asked for.
+    Matches,
+}
+
+#[derive(Default)]
+pub(super) struct Remarks {
+    pub ignored: Ignored,
+    pub warnings: Vec<String>,
+}
+
+/// A sample's files. The first gives its key.
+struct Group<'a> {
+    key: &'a [u8],
+    files: Vec<&'a File>,
+}
+
+impl Tree<'_> {
+    /// `list` is the path of a label list among the files, if the user named one.
+    pub fn samples(mut self, list: Option<&[u8]>) -> Result<(Builder, Remarks)> {
+        let mut remarks = Remarks::default();
+        // As `sorted` orders paths in Python: a folder comes before any longer name that starts like it.
+        let rank = |byte: &u8| if *byte == b'/' { 0 } else { *byte };
+        self.files.sort_by(|a, b| {
+            let same = a.path.iter().zip(&b.path).take_while(|(x, y)| x == y).count();
+            a.path.get(same).map(rank).cmp(&b.path.get(same).map(rank))
+        });
+        // Files with no ending are samples only where there is nothing else.
+        let bare = |file: &File| split_ending(&file.path).1.is_empty();
+        let all_bare = self.files.iter().all(|file| bare(file) || is_junk(&file.path));
+        self.files.retain(|file| {
+            let keep = !is_junk(&file.path) && (all_bare || !bare(file));
+            if !keep {
+                remarks.ignored.add(&file.path);
+            }
+            keep
+        });
+        let builder = match list::choose(&self, list)? {
+            Some(list) => list::of_tree(&self, list, &mut remarks)?,
+            None => self.by_folders(&mut remarks)?,
+        };
+        Ok((builder, remarks))
+    }
+
+    /// Files that differ only in their ending make a sample, unless several of them are images.
+    fn groups(&self, remarks: &mut Remarks) -> Result<Vec<Group<'_>>> {
+        // An unpacked WebDataset shard keeps that format's rule.
+        let labelled = self.files.iter().any(|file| has_ending(&file.path, &[LABEL]));
+        fn key(file: &File, labelled: bool) -> &[u8] {
+            split_name(&file.path).filter(|_| labelled).unwrap_or_else(|| split_ending(&file.path)).0
+        }
+        let mut files: Vec<_> = self.files.iter().enumerate().collect();
+        files.sort_by_key(|(_, file)| key(file, labelled));
+        let alike: Vec<_> = files.chunk_by(|a, b| key(a.1, labelled) == key(b.1, labelled)).collect();
+        let images = self.files.iter().filter(|file| is_image_file(&file.path)).count();
+        // A logo or two does not make a folder of sounds one of pictures.
+        let pictures = images > 0 && images * 10 >= alike.len();
+        if let Some(file) = self
+            .files
+            .iter()
+            .find(|file| !pictures && Kind::of_name(&file.path).is_some_and(Kind::is_container))
+        {
+            let (name, ending) = (printable(&file.path), lower(split_ending(&file.path).1));
+            let problem = format!(
+                "it holds no images, but has {name}. Name that file, or add /**/*.{ending} for all like it"
+            );
+            return Err(ErrorKind::Argument.at(self.root, problem));
+        }
+
+        let (mut groups, mut undecodable) = (Vec::new(), Ignored::default());
+        for files in alike {
+            let is_image = |(_, file): &&(usize, &File)| is_image_file(&file.path);
+            let key = key(files[0].1, labelled);
+            if !pictures || (labelled && files.iter().any(|(_, file)| has_ending(&file.path, &[LABEL]))) {
+                groups
+                    .push((files[0].0, Group { key, files: files.iter().map(|(_, file)| *file).collect() }));
+                continue;
+            }
+            let others = files.iter().filter(|file| !is_image(file)).map(|(_, file)| *file);
+            let before = groups.len();
+            for &(at, image) in files.iter().filter(is_image) {
+                groups
+                    .push((at, Group { key, files: std::iter::once(image).chain(others.clone()).collect() }));
+            }
+            for file in others.filter(|_| groups.len() == before) {
+                remarks.ignored.add(&file.path);
+                if has_ending(&file.path, &OTHER_IMAGES) {
+                    undecodable.add(&file.path);
+                }
+            }
+        }
+        if let Some(first) = undecodable.names.first() {
+            let count = undecodable.count;
+            remarks.warnings.push(format!("{count} images, such as {first}, are in a format that cannot be decoded, and are left out. Convert them to JPEG or PNG"));
+        }
+        groups.sort_by_key(|(at, _)| *at);
+        Ok(groups.into_iter().map(|(_, group)| group).collect())
+    }
+
+    fn by_folders(&self, remarks: &mut Remarks) -> Result<Builder> {
+        let mut groups = self.groups(remarks)?;
+        let mut builder = Builder::new();
+        let Some(first) = groups.first() else { return Ok(builder) };
+        let mut wrapper =
+            groups.iter().fold(folder_of(first.key), |folder, group| common_folder(folder, group.key));
+        let one_folder = groups.iter().all(|group| folder_of(group.key) == wrapper);
+        let named =
+            |name: &[u8]| self.context.options.classes.iter().flatten().any(|class| class.as_bytes() == name);
+        if let Some(lone) = wrapper.strip_suffix(b"/").filter(|_| one_folder)
+            && (self.shape == Shape::Folder || named(file_name(lone)))
+        {
+            wrapper = folder_of(lone);
+        }
+
+        fn class(key: &[u8], wrapper: usize) -> Option<&[u8]> {
+            parts(&key[wrapper..]).next().filter(|_| key[wrapper..].contains(&b'/'))
+        }
+        let class = |key| class(key, wrapper.len());
+        let classes: HashSet<_> = groups.iter().filter_map(|group| class(group.key)).collect();
+        let loose = groups.iter().filter(|group| class(group.key).is_none()).count();
+        let own_labels =
+            groups.iter().flat_map(|group| &group.files).any(|file| has_ending(&file.path, &[LABEL]));
+        let splits = classes.len() > 1 && classes.iter().all(|name| is_split_name(name) && !named(name));
+        let by_folder = !own_labels
+            && if self.shape == Shape::Matches { loose == 0 && !splits } else { 2 * loose < groups.len() };
+        if by_folder && splits {
+            let mut names: Vec<_> = classes.iter().map(|name| printable(name)).collect();
+            names.sort();
+            let example = self.root.join(
+                &[
+                    wrapper,
+                    names.iter().find(|name| name.starts_with("train")).unwrap_or(&names[0]).as_bytes(),
+                ]
+                .concat(),
+            );
+            let problem = format!(
+                "its folders {names:?} are parts of the data, not classes. Name one, such as {example}"
+            );
+            return Err(ErrorKind::Argument.at(self.root, problem));
+        }
+        if by_folder && loose > 0 {
+            let strays = groups.extract_if(.., |group| class(group.key).is_none());
+            let strays: Vec<_> = strays.flat_map(|group| group.files).map(|file| &file.path).collect();
+            strays.iter().for_each(|path| remarks.ignored.add(path));
+            if let Some(image) = strays.iter().find(|path| is_image_file(path)) {
+                let first = printable(image);
+                remarks.warnings.push(format!("{loose} images, such as {first}, are in no class folder, and are left out. Move them into one, or end the source with /**/*"));
+            }
+        }
+
+        for Group { key, files } in &groups {
+            let names: Vec<_> = files
+                .iter()
+                .map(|file| member_name(file.path.get(key.len() + 1..).unwrap_or_default()))
+                .collect();
+            if let Some(at) = (1..names.len()).find(|&at| names[..at].contains(&names[at])) {
+                let problem = format!(
+                    "another file differs from {} only in the case of its ending. Rename one",
+                    printable(&files[at].path)
+                );
+                return Err(ErrorKind::Data.at(self.root, problem));
+            }
+            let label = class(key).filter(|_| by_folder).map(String::from_utf8_lossy);
+            let mut members: Vec<_> =
+                names.iter().zip(files).map(|(name, file)| (&name[..], Part::File(file))).collect();
+            members.extend(label.as_deref().map(|label| (LABEL, Part::Class(label))));
+            builder.add(&key[wrapper.len()..], &mut members)?;
+        }
+        Ok(builder)
+    }
+}

@@ -1,0 +1,29 @@
+//! What the command line does with whole datasets: indexing, packing, checking and showing them.
+
+mod index;
+mod inspect;
+mod pack;
+mod preview;
+mod sweep;
+mod verify;
+
+pub use index::index;
+pub use inspect::{Inspection, MemberFacts, inspect};
+pub use pack::{PackOptions, Packed, pack};
+pub use preview::{Preview, PreviewOptions, Tile};
+pub use verify::{Fault, Verdict, verify};
+
+/// This process's part in a job. What is not given comes from torchrun's, Slurm's or MindSpore's variables.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Share {
+    pub rank: Option<u64>,
+    pub world_size: Option<u64>,
+}
+
+impl Share {
+    /// Every so many of `items`.
+    fn of<T>(self, items: impl IntoIterator<Item = T>) -> crate::Result<Vec<T>> {
+        let ranks = crate::ranks::of_command(self.rank, self.world_size)?;
+        Ok(items.into_iter().skip(ranks.rank as usize).step_by(ranks.world_size as usize).collect())
+    }
+}

@@ -1,0 +1,91 @@
+//! Samples as tar members.
+
+use feedline_store::printable;
+use serde::Deserialize;
+
+use crate::index::Note;
+use crate::names::split_name;
+use crate::record::TAR_BLOCK;
+
+/// What every member's header says. The defaults name nobody and no time, so that packing is repeatable.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Owner {
+    pub user: String,
+    pub group: String,
+    pub mode: u32,
+    /// Seconds since 1970.
+    pub mtime: u64,
+}
+
+impl Default for Owner {
+    fn default() -> Self {
+        Self { user: String::new(), group: String::new(), mode: 0o644, mtime: 0 }
+    }
+}
+
+impl Owner {
+    pub(super) fn header(&self) -> Result<tar::Header, String> {
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(self.mode);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(self.mtime);
+        header.set_entry_type(tar::EntryType::Regular);
+        let named = header.set_username(&self.user).and_then(|()| header.set_groupname(&self.group));
+        named.map(|()| header).map_err(|_| "user and group must each have at most 32 bytes".into())
+    }
+}
+
+/// Overwrites `out` with the sample's members, in the order of their names.
+pub(super) fn encode(
+    key: &str,
+    members: &[(&str, &[u8])],
+    owner: &Owner,
+    out: &mut Vec<u8>,
+) -> Result<(), String> {
+    if members.is_empty() {
+        return Err("it has no member. Add one, such as \"jpg\" or \"cls\"".into());
+    }
+    if key.contains('\0') || key.split('/').any(|part| matches!(part, "" | "." | "..")) {
+        return Err("a key must be a relative path with no empty, \".\" or \"..\" part".into());
+    }
+    let mut members: Vec<_> = members.iter().map(|&(name, content)| (name.to_lowercase(), content)).collect();
+    members.sort_by(|a, b| a.0.cmp(&b.0));
+    if let Some(pair) = members.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        return Err(format!("it has two members called {:?}, since case is ignored. Rename one", pair[0].0));
+    }
+    out.clear();
+    let mut tar = tar::Builder::new(std::mem::take(out));
+    for (name, content) in members {
+        let path = format!("{key}.{name}");
+        if name.is_empty() || split_name(path.as_bytes()) != Some((key.as_bytes(), name.as_bytes())) {
+            return Err(format!(
+                "{} would not be read back as that key and member. A key ends at the first dot of the file's name, \
+                 a member's name has no slash, and hidden files and READMEs are ignored. Rename it",
+                printable(path)
+            ));
+        }
+        let mut header = owner.header()?;
+        header.set_size(content.len() as u64);
+        tar.append_data(&mut header, &path, content)
+            .map_err(|error| format!("{}: {error}", printable(path)))?;
+    }
+    *out = std::mem::take(tar.get_mut());
+    Ok(())
+}
+
+/// A pax global header.
+pub(super) fn encode_note(note: &Note) -> Vec<u8> {
+    let (mut header, record) = (tar::Header::new_ustar(), note.to_record());
+    header.set_entry_type(tar::EntryType::XGlobalHeader);
+    header.set_path("pax_global_header").expect("the name is short and plain");
+    header.set_mode(0o644);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_size(record.len() as u64);
+    header.set_cksum();
+    let mut bytes = [&header.as_bytes()[..], &record].concat();
+    bytes.resize(bytes.len().next_multiple_of(TAR_BLOCK as usize), 0);
+    bytes
+}

@@ -1,0 +1,62 @@
+//! The names of numbered shards.
+
+use feedline_store::{ErrorKind, Location, Result, printable};
+
+use crate::names::has_ending;
+
+pub(crate) struct Pattern {
+    before: String,
+    width: usize,
+    after: String,
+}
+
+/// Each `%d` or `%06d` in `text`: what is before it, its width, and what is after it.
+fn places(text: &str) -> impl Iterator<Item = (&str, usize, &str)> {
+    text.match_indices('%').filter(|(at, _)| !text[..*at].ends_with('%')).filter_map(|(at, _)| {
+        let (digits, after) = text[at + 1..].split_once('d')?;
+        let width = if digits.is_empty() { 0 } else { digits.strip_prefix('0')?.parse::<u8>().ok()? };
+        Some((&text[..at], usize::from(width), after))
+    })
+}
+
+impl Pattern {
+    pub fn is_one(text: &str) -> bool {
+        places(text).any(|(.., after)| !after.contains('/'))
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let wrong = |problem: &str| ErrorKind::Argument.at(printable(text), problem);
+        if has_ending(text.as_bytes(), &["bz2", "xz"]) {
+            return Err(wrong(
+                "such shards could not be read back. End the name in .tar, .tar.gz or .tar.zst",
+            ));
+        }
+        let mut found: Vec<_> = places(text).collect();
+        if Self::is_one(text) {
+            // A folder's name may hold what only looks like one.
+            found.retain(|(.., after)| !after.contains('/'));
+        }
+        let [(before, width, after)] = found[..] else {
+            return Err(wrong(
+                "the pattern needs one place for the shard's number. Write it like train-%06d.tar",
+            ));
+        };
+        // Made absolute now, so that a later change of directory does not scatter the shards.
+        let mut before = Location::parse(&format!("{}0", before.replace("%%", "%")))?.url();
+        before.pop();
+        Ok(Self { before, width, after: after.replace("%%", "%") })
+    }
+
+    pub fn location(&self, number: u64) -> Result<Location> {
+        let Self { before, width, after } = self;
+        Location::parse(&format!("{before}{number:0width$}{after}"))
+    }
+
+    /// Whether `location` has the name of one of these shards.
+    pub fn matches(&self, location: &Location) -> bool {
+        let url = location.url();
+        url.strip_prefix(&self.before)
+            .and_then(|rest| rest.strip_suffix(&self.after))
+            .is_some_and(|digits| digits.parse::<u64>().is_ok())
+    }
+}

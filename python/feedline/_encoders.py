@@ -1,0 +1,129 @@
+"""A value as a member's bytes. The name's ending chooses how, as in WebDataset."""
+
+import gzip
+import importlib
+import io
+import json
+import pickle
+import struct
+import sys
+import zipfile
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline._errors import ArgumentTypeError
+
+Encoders = Mapping[str, Callable[[Any], Any]]
+
+_IMAGE_QUALITY = 95
+_TEN_MAGIC, _TEN_BLOCK = b"~TenBin~", 64
+
+
+def encode(key: str, name: str, value: Any, encoders: Encoders) -> bytes:
+    """Bytes are written as they are, and text as UTF-8. A name that ends in `.gz` is gzipped after that."""
+    plain = name.lower().removesuffix(".gz")
+    try:
+        if not isinstance(value, bytes | bytearray | memoryview | str):
+            value = encoders.get(plain.rpartition(".")[2], _number)(value)
+        content = value.encode() if isinstance(value, str) else bytes(memoryview(value))
+    except (TypeError, ValueError, AttributeError, OSError, ImportError, pickle.PickleError) as error:
+        raise ArgumentTypeError(
+            f"sample {key!r}: a {type(value).__name__} cannot be written as {name!r} ({error}). "
+            "Pass bytes instead"
+        ) from error
+    is_gzip = content.startswith(b"\x1f\x8b\x08")
+    return content if plain == name.lower() or is_gzip else gzip.compress(content, mtime=0)
+
+
+def is_picture(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def saved(save: Callable[[io.BytesIO], object]) -> bytes:
+    out = io.BytesIO()
+    save(out)
+    return out.getvalue()
+
+
+def npy(value: Any) -> bytes:
+    return saved(lambda out: np.save(out, value, allow_pickle=False))
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=lambda array: array.tolist())
+
+
+def _number(value: Any) -> str:
+    number = np.asarray(value)
+    if number.ndim or number.dtype.kind not in "biuf":
+        raise TypeError("there is no rule for it")
+    return str(int(number) if number.dtype.kind == "b" else number.item())
+
+
+def _npz(arrays: Mapping[str, Any]) -> bytes:
+    """NumPy's own writer would put the time of day in it."""
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w") as archive:
+        for name, array in arrays.items():
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), npy(array), zipfile.ZIP_DEFLATED)
+    return out.getvalue()
+
+
+def _ten(arrays: Any) -> bytes:
+    """Each array is two padded chunks: its type and shape, and then its numbers."""
+    chunks = []
+    for array in map(np.asarray, arrays if isinstance(arrays, list) else [arrays]):
+        if array.dtype.kind not in "iuf":
+            raise TypeError(f"it holds {array.dtype}, not numbers")
+        code = array.dtype.str[1:]
+        chunks.append(struct.pack(f"<8s8x{1 + array.ndim}q", code.encode(), array.ndim, *array.shape))
+        chunks.append(array.astype(f"<{code}").tobytes())
+    return b"".join(
+        _TEN_MAGIC + struct.pack("<q", len(chunk)) + chunk + bytes(-len(chunk) % _TEN_BLOCK)
+        for chunk in chunks
+    )
+
+
+def _picture(value: Any) -> Any:
+    import PIL.Image
+
+    if is_picture(value):
+        return value
+    pixels = np.asarray(value)
+    if pixels.dtype.kind == "f" and pixels.size and pixels.min() > -0.001 and pixels.max() < 1.001:
+        pixels = (pixels.clip(0, 1) * 255).round().astype(np.uint8)
+    pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+    levels = pixels.dtype == np.uint8 and pixels.ndim >= 2 and pixels.shape[2:] in ((), (3,), (4,))
+    if not levels and (pixels.dtype, pixels.ndim) != (np.uint16, 2):
+        raise TypeError(
+            "an image is uint8, or floats in 0..1, of shape (height, width[, channels]), "
+            f"not {pixels.dtype} of {pixels.shape}"
+        )
+    return PIL.Image.fromarray(pixels)
+
+
+def _image(kind: str) -> Callable[[Any], bytes]:
+    options = {"quality": _IMAGE_QUALITY} if kind in ("JPEG", "WEBP") else {}
+    return lambda value: saved(lambda out: _picture(value).save(out, kind, **options))
+
+
+_BY_ENDINGS: Encoders = {
+    "json jsn": json_text,
+    "npy": npy,
+    "npz": _npz,
+    "ten tenbin tb": _ten,
+    # A fixed protocol, so that the bytes do not depend on the version of Python.
+    "pyd pickle pkl": lambda value: pickle.dumps(value, 4),
+    "pth": lambda value: saved(lambda out: importlib.import_module("torch").save(value, out)),
+    "mp msg msgpack": lambda value: importlib.import_module("msgpack").packb(value),
+    "cbor": lambda value: importlib.import_module("cbor2").dumps(value),
+    "jpg jpeg img image": _image("JPEG"),
+    "png": _image("PNG"),
+    "webp": _image("WEBP"),
+    "bmp": _image("BMP"),
+    "tif tiff": _image("TIFF"),
+    "pbm pgm ppm": _image("PPM"),
+}
+ENCODERS: Encoders = {ending: rule for endings, rule in _BY_ENDINGS.items() for ending in endings.split()}
