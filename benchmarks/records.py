@@ -1,5 +1,6 @@
 """Small records beside webdataset, and indexing beside tarfile."""
 
+import os
 import shutil
 import tarfile
 import time
@@ -21,6 +22,7 @@ def write_records(folder: Path, count: int, shards: int = 16) -> list[str]:
         for number in range(count):
             text = f"a short line about record number {number}"
             writer.write({"__key__": f"{number:08d}", "txt": text, "npy": rng.random(128, np.float32)})
+    os.sync()
     return writer.shards
 
 

@@ -1,4 +1,4 @@
-"""Runs the demo, the tests, the checks or the benchmarks, and installs whatever they need.
+"""Runs the demo, the tests, the checks, the fuzzer or the benchmarks, and installs whatever they need.
 
 It needs Python, Rust and a C compiler. Everything that it installs goes under .envs/.
 """
@@ -16,6 +16,7 @@ ENVS = ROOT / ".envs"
 REQUIREMENTS = ROOT / "requirements"
 #: The newest Python that the pins in frameworks.in all have wheels for.
 FRAMEWORKS_PYTHON = "3.11"
+FUZZ_TARGETS = ["tar", "index", "list", "idx", "npy", "braces", "jpeg"]
 FRAMEWORK_TESTS = ["tests/test_frameworks.py", "tests/test_loader.py"]
 
 
@@ -115,6 +116,23 @@ def bench(arguments: list[str]) -> None:
     run(folder / "python", ROOT / "benchmarks" / "main.py", *arguments, cwd=Path.cwd())
 
 
+def fuzz(arguments: list[str]) -> None:
+    """Takes the seconds for each target, and then the targets. It needs a C++ compiler."""
+    seconds, *targets = arguments or ["60"]
+    host = subprocess.check_output(["rustc", "--print", "host-tuple"], text=True).strip()
+    coverage = ["level=4", "inline-8bit-counters", "pc-table", "trace-compares"]
+    flags = ["-Cpasses=sancov-module", *(f"-Cllvm-args=-sanitizer-coverage-{part}" for part in coverage)]
+    os.environ["RUSTFLAGS"] = " ".join([*flags, "-Copt-level=2", "-Cdebug-assertions"])
+    # Naming the host keeps those flags from the build scripts.
+    run("cargo", "build", "--locked", "--target", host, "--package", "feedline-fuzz", "--features", "link")
+    for target in targets or FUZZ_TARGETS:
+        corpus = ROOT / "target" / "fuzz" / target
+        corpus.mkdir(parents=True, exist_ok=True)
+        os.environ.update(FUZZ_TARGET=target, FUZZ_CORPUS=str(corpus), FEEDLINE_MAX_SHARDS="10000")
+        limits = [f"-max_total_time={seconds}", "-max_len=8192", "-timeout=5", "-malloc_limit_mb=512"]
+        run(ROOT / "target" / host / "debug" / "fuzz", corpus, f"-artifact_prefix={corpus}-", *limits)
+
+
 def lock(arguments: list[str]) -> None:
     """Rewrites requirements/*.txt from the .in files. Pass --upgrade for newer releases."""
     for wanted in sorted(REQUIREMENTS.glob("*.in")):
@@ -126,7 +144,7 @@ def lock(arguments: list[str]) -> None:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (demo, test, lint, bench, lock)}
+    commands = {command.__name__: command for command in (demo, test, lint, bench, fuzz, lock)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the command")

@@ -5,12 +5,16 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Error, ErrorKind, Location, Object, Result};
+use crate::{Error, ErrorKind, Location, Object, Result, lock};
+
+/// Files that may wait for their check, and so stay open.
+const MOST_OWED: usize = 64;
 
 fn version(metadata: &Metadata) -> String {
     format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec())
@@ -30,6 +34,8 @@ pub struct LocalFile {
     file: File,
     location: Location,
     stamp: (u64, i64, i64),
+    /// It has been read since it was last checked.
+    owed: AtomicBool,
 }
 
 fn stamp(metadata: &Metadata) -> (u64, i64, i64) {
@@ -47,18 +53,18 @@ impl LocalFile {
         if metadata.len() != object.size || version(&metadata) != object.version {
             return Err(Error::changed(location));
         }
-        Ok(Self { file, location, stamp: stamp(&metadata) })
+        Ok(Self { file, location, stamp: stamp(&metadata), owed: AtomicBool::new(false) })
     }
 
     /// Fills `out` from `offset` on. Only a later [`Self::check`] shows that the bytes are this version's.
-    pub fn read_unchecked(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+    fn read_unchecked(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         self.file
             .read_exact_at(out, offset)
             .or_else(|error| self.check().and(Err(Error::io(&self.location, &error))))
     }
 
     /// Fails if the file has been written to since it was opened.
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let now = self.file.metadata().map_err(|error| Error::io(&self.location, &error))?;
         if stamp(&now) == self.stamp { Ok(()) } else { Err(Error::changed(&self.location)) }
     }
@@ -82,9 +88,41 @@ impl LocalFile {
 #[derive(Default)]
 pub struct OpenFiles {
     files: RwLock<HashMap<Vec<u8>, Arc<LocalFile>>>,
+    /// Set if checks are put off: the files that are owed one, and the first that failed.
+    deferred: Option<Mutex<(Vec<Arc<LocalFile>>, Option<Error>)>>,
 }
 
 impl OpenFiles {
+    /// Its reads are not to be trusted until [`Self::settle`]. For a small read, a check costs as much again.
+    pub fn deferring() -> Self {
+        Self { deferred: Some(Mutex::default()), ..Self::default() }
+    }
+
+    pub(crate) fn read(&self, object: &Object, offset: u64, out: &mut [u8]) -> Result<()> {
+        let file = self.get(object)?;
+        let Some(deferred) = &self.deferred else { return file.read(offset, out) };
+        file.read_unchecked(offset, out)?;
+        if file.owed.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        let mut state = lock(deferred);
+        file.owed.store(true, Ordering::SeqCst);
+        state.0.push(file);
+        let many = state.0.len() >= MOST_OWED;
+        drop(state);
+        if many { self.settle() } else { Ok(()) }
+    }
+
+    /// Fails, now and from then on, if a file had changed by the time of a read that has returned.
+    pub fn settle(&self) -> Result<()> {
+        let Some(mut state) = self.deferred.as_ref().map(lock) else { return Ok(()) };
+        for file in std::mem::take(&mut state.0) {
+            file.owed.store(false, Ordering::SeqCst);
+            state.1 = state.1.take().or_else(|| file.check().err());
+        }
+        state.1.clone().map_or(Ok(()), Err)
+    }
+
     /// `object` is local.
     pub fn get(&self, object: &Object) -> Result<Arc<LocalFile>> {
         let path = object.location.path();

@@ -58,7 +58,7 @@ impl Store {
         cancel: &Cancel,
     ) -> Result<()> {
         match &object.location {
-            Location::Local(_) => files.get(object)?.read(offset, out),
+            Location::Local(_) => files.read(object, offset, out),
             Location::S3 { .. } => block_on(cancel, self.fetch(object, offset, out)),
         }
     }

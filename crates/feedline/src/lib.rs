@@ -29,6 +29,9 @@ mod index;
 mod leb;
 mod loader;
 mod names;
+#[cfg(feature = "probes")]
+#[doc(hidden)]
+pub mod probes;
 mod progress;
 mod ranks;
 mod reader;

@@ -41,6 +41,13 @@ impl<'a> Window<'a> {
         }
     }
 
+    /// Gives what `work` read, once it is sure that the shard did not change meanwhile.
+    pub fn checked_once<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.files = OpenFiles::deferring();
+        let outcome = work(self);
+        std::mem::take(&mut self.files).settle().and(outcome)
+    }
+
     /// Some bytes from `offset` on: `len` at most, and none only at the end of the shard.
     pub fn some(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
         if offset >= self.object.size {
@@ -50,7 +57,7 @@ impl<'a> Window<'a> {
             self.cancel.check()?;
             // A request's latency is worth about a mebibyte of its bytes; a system call's far less.
             let (smallest, hop) =
-                if self.object.is_local() { (8 << 10, 32 << 10) } else { (64 << 10, 1 << 20) };
+                if self.object.is_local() { (2 << 10, 8 << 10) } else { (64 << 10, 1 << 20) };
             let grown = (4 * self.window.len() as u64).clamp(smallest, self.largest_window);
             let size = if offset.abs_diff(self.last) > hop { smallest } else { grown };
             self.window.resize(size.min(self.object.size - offset) as usize, 0);

@@ -9,7 +9,8 @@ pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 pub(crate) fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<Cell<'a>, String> {
     let damaged = || "its npy header is damaged".to_owned();
     let (header, bytes) = split(file).ok_or_else(damaged)?;
-    let [descr, fortran, axes] = ["descr", "fortran_order", "shape"].map(|key| value_of(header, key));
+    let [descr, fortran, axes] = as_numpy_writes(header)
+        .unwrap_or_else(|| ["descr", "fortran_order", "shape"].map(|key| value_of(header, key)));
     let (descr, fortran, axes) =
         (descr.ok_or_else(damaged)?, fortran.ok_or_else(damaged)?, axes.ok_or_else(damaged)?);
     let (dtype, big_endian) = match descr.as_bytes() {
@@ -66,6 +67,13 @@ fn split(file: &[u8]) -> Option<(&str, &[u8])> {
     };
     let (header, bytes) = rest.split_at_checked(len)?;
     Some((std::str::from_utf8(header.trim_ascii_end()).ok()?, bytes))
+}
+
+/// The three values of the usual header, with no search.
+fn as_numpy_writes(header: &str) -> Option<[Option<&str>; 3]> {
+    let descr = header.strip_prefix("{'descr': ")?;
+    let axes = descr.get(5..)?.strip_prefix(", 'fortran_order': False, 'shape': ")?;
+    Some([descr, "False", axes].map(Some))
 }
 
 /// All of `header` from the value of `key` on.

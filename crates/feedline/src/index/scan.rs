@@ -24,25 +24,30 @@ pub(crate) fn scan_file(store: &Store, object: &Object, name: &Location, cancel:
 }
 
 pub(super) fn scan(reader: &mut Window, name: &Location) -> Result<Index> {
+    reader.checked_once(|reader| read_headers(reader, name))
+}
+
+fn read_headers(reader: &mut Window, name: &Location) -> Result<Index> {
     let size = reader.object.size;
     let fault = |problem: String| ErrorKind::Data.at(name, format!("{problem}. {REMEDY}"));
     if size == 0 {
         return Err(fault("the file is empty".into()));
     }
     let member_limit = Limit::MEMBER_BYTES.get()?;
-    let tape =
-        RefCell::new(Tape { reader, at: 0, header_bytes: 0, header_limit: Limit::HEADER_BYTES.get()? });
+    let mut found = Found::default();
+    let start = read_plain_headers(reader, member_limit, &mut found)?;
+    let header_limit = Limit::HEADER_BYTES.get()?;
+    let tape = RefCell::new(Tape { reader, start, at: start, header_bytes: 0, header_limit });
     let mut archive = tar::Archive::new(Head(&tape));
     // Otherwise everything after a block of zeros, as in two tars joined by `cat`, would be lost unnoticed.
     archive.set_ignore_zeros(true);
 
-    let mut found = Found::default();
-    let (mut end, mut longest_gap) = (0, 0);
+    let (mut end, mut longest_gap) = (start, 0);
     for entry in archive.entries_with_seek().map_err(|error| Error::io(name, &error))? {
         let mut entry = entry.map_err(|error| tape.borrow().explain(name, end, &error))?;
         let sparse = read_extensions(&mut entry, &mut found);
         let (path, offset, kind) =
-            (entry.path_bytes(), entry.raw_file_position(), entry.header().entry_type());
+            (entry.path_bytes(), start + entry.raw_file_position(), entry.header().entry_type());
         let (path, mut tape) = (trim_path(&path), tape.borrow_mut());
         let problem = |problem: &str| format!("{}: {problem}", printable(path));
         if sparse {
@@ -53,9 +58,9 @@ pub(super) fn scan(reader: &mut Window, name: &Location) -> Result<Index> {
         tape.header_bytes = 0;
         end = offset.saturating_add(entry.size()).saturating_add(TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
         if end > size {
-            let start = offset - TAR_BLOCK;
+            let header = offset - TAR_BLOCK;
             return Err(fault(problem(&format!(
-                "the shard is cut at byte {size}, inside this member (offset {start})"
+                "the shard is cut at byte {size}, inside this member (offset {header})"
             ))));
         }
         if entry.size() > member_limit {
@@ -107,6 +112,37 @@ pub(super) fn scan(reader: &mut Window, name: &Location) -> Result<Index> {
     Ok(index)
 }
 
+/// Takes the files and folders that one sound header describes, for as long as they come, and gives their end.
+///
+/// Most tars have nothing else, and the `tar` crate's entries take twice as long.
+fn read_plain_headers(reader: &mut Window, member_limit: u64, found: &mut Found) -> Result<u64> {
+    let (mut start, mut block) = (0, [0; TAR_BLOCK as usize]);
+    loop {
+        reader.fill(start, &mut block)?;
+        let (header, offset) = (tar::Header::from_byte_slice(&block), start + TAR_BLOCK);
+        // The checksum's own eight bytes count as spaces.
+        let sum = |bytes: &[u8]| bytes.iter().map(|&byte| u32::from(byte)).sum::<u32>();
+        let is_sound = header.cksum().ok() == Some(sum(&block) - sum(&block[148..156]) + 8 * 32);
+        let room = reader.object.size.checked_sub(offset).map(|room| room / TAR_BLOCK * TAR_BLOCK);
+        let size =
+            header.entry_size().ok().filter(|&size| is_sound && Some(size) <= room && size <= member_limit);
+        let (Some(size), path) = (size, header.path_bytes()) else { return Ok(start) };
+        match header.entry_type() {
+            EntryType::Regular if !trim_path(&path).ends_with(b"/") => {
+                let mut inline = [0; INLINE];
+                reader.fill(offset, inline.get_mut(..size as usize).unwrap_or_default())?;
+                found.add(
+                    trim_path(&path),
+                    Entry { name: 0, offset, size, check: header_check(&block), inline },
+                );
+            }
+            EntryType::Directory => {}
+            _ => return Ok(start),
+        }
+        start = offset + size.next_multiple_of(TAR_BLOCK);
+    }
+}
+
 /// Takes any note from the entry's pax records, and says whether it is a sparse file.
 fn read_extensions(entry: &mut tar::Entry<impl Read>, found: &mut Found) -> bool {
     let kind = entry.header().entry_type();
@@ -122,6 +158,8 @@ fn read_extensions(entry: &mut tar::Entry<impl Read>, found: &mut Found) -> bool
 /// The shard as the `tar` crate sees it: filled up to a whole block, with a bound on what it may gather.
 struct Tape<'r, 'a> {
     reader: &'r mut Window<'a>,
+    /// What the `tar` crate takes for the beginning.
+    start: u64,
     at: u64,
     /// Bytes other than padding that were read since the last member.
     header_bytes: u64,
@@ -171,11 +209,12 @@ impl Seek for Head<'_, '_, '_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let mut tape = self.0.borrow_mut();
         tape.at = match to {
-            SeekFrom::Start(at) => Some(at),
+            SeekFrom::Start(at) => tape.start.checked_add(at),
             SeekFrom::Current(by) => tape.at.checked_add_signed(by),
             SeekFrom::End(by) => tape.reader.object.size.checked_add_signed(by),
         }
+        .filter(|&at| at >= tape.start)
         .ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(tape.at)
+        Ok(tape.at - tape.start)
     }
 }

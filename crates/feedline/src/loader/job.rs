@@ -69,7 +69,7 @@ impl Job {
             max_skipped: options.max_skipped.unwrap_or((data.len() / place.ranks.world_size / 100).max(10)),
             queue: Queue::new(prefetch, prefetch + rows_ahead.div_ceil(rows) as usize, threads),
             warm: loader.warm().clone(),
-            files: OpenFiles::default(),
+            files: OpenFiles::deferring(),
             cancel: Cancel::default(),
             sabotage: std::env::var("_FEEDLINE_PANIC_IN").ok(),
             data,

@@ -142,6 +142,7 @@ impl Pass {
                 slot,
             )
         });
+        job.files.settle()?;
         let mut single = assembly.finish(job.data.fields(), batch.epoch, batch.step)?;
         batch.origins[row] = single.origins[0];
         batch.skipped.append(&mut single.skipped);

@@ -27,7 +27,7 @@ pub(super) fn run(job: &Job) -> Result<()> {
         let rows =
             job.order.batch(number, job.slots.clone()).into_iter().map(plan).collect::<Result<Vec<_>>>()?;
         let assembly = Assembly::new(job.data.fields().len(), rows.len(), job.warm.pool.clone());
-        job.queue.push(Step { number, rows, assembly })?;
+        job.queue.push(Step { number, rows, assembly, filled: 0.into() })?;
     }
     Ok(())
 }

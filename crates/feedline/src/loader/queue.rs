@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ pub(super) struct Step {
     pub number: u64,
     pub rows: Vec<(Origin, Option<Arc<Fetched>>)>,
     pub assembly: Assembly,
+    /// Rows that have been read and decoded.
+    pub filled: AtomicUsize,
 }
 
 struct Entry {

@@ -1,5 +1,6 @@
 //! The decode threads, and what becomes of a bad sample.
 
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use feedline_store::{Error, ErrorKind, Result};
@@ -36,6 +37,9 @@ pub(super) fn run(job: &Job) -> Result<()> {
             stats.reads += reads;
             stats.bytes_read += bytes;
         });
+        if step.filled.fetch_add(rows.len(), Ordering::SeqCst) + rows.len() == step.rows.len() {
+            job.files.settle()?;
+        }
         job.queue.complete(step, rows.len());
     }
     Ok(())

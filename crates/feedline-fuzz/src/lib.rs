@@ -1,0 +1,84 @@
+//! What there is to fuzz. `scripts/dev.py fuzz` runs libFuzzer on it; the test here damages the seeds at random.
+
+mod seeds;
+
+use feedline::{Transform, probes};
+use feedline_image::{Input, Pipeline, Scratch};
+
+pub struct Target {
+    pub name: &'static str,
+    /// Whether the input was taken. It must never panic.
+    pub run: fn(&[u8]) -> bool,
+    /// Sound inputs to start from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+pub const TARGETS: [Target; 7] = [
+    Target { name: "tar", run: tar, seeds: seeds::tars },
+    Target { name: "index", run: probes::index, seeds: seeds::indexes },
+    Target { name: "list", run: probes::list, seeds: seeds::lists },
+    Target { name: "idx", run: probes::idx, seeds: seeds::idx },
+    Target { name: "npy", run: probes::npy, seeds: seeds::npy },
+    Target { name: "braces", run: braces, seeds: seeds::braces },
+    Target { name: "jpeg", run: jpeg, seeds: seeds::jpegs },
+];
+
+/// Also with the headers' checksums put right, without which little damage would get past them.
+fn tar(bytes: &[u8]) -> bool {
+    let mut mended = bytes.to_vec();
+    for block in mended.as_chunks_mut::<512>().0.iter_mut().filter(|block| block[257..].starts_with(b"ustar"))
+    {
+        let mut header = tar::Header::from_byte_slice(block).clone();
+        header.set_cksum();
+        *block = *header.as_bytes();
+    }
+    probes::tar(bytes) | probes::tar(&mended)
+}
+
+fn braces(bytes: &[u8]) -> bool {
+    let names = feedline_store::expand_braces(&String::from_utf8_lossy(bytes));
+    names.inspect(|names| assert!(names.len() <= 1 << 20)).is_ok()
+}
+
+fn jpeg(bytes: &[u8]) -> bool {
+    // The other formats' parsers are not ours.
+    if !bytes.starts_with(&[0xff, 0xd8]) {
+        return false;
+    }
+    let (pipeline, mut scratch) = (Pipeline::new([Transform::random_resized_crop(8)]), Scratch::default());
+    let picture = pipeline.run(Input::File(bytes), bytes.len() as u64, 1 << 16, &mut scratch);
+    picture.map(|picture| picture.write(&mut [0; 3 * 8 * 8])).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::{RngSeed, TestRunner};
+
+    #[test]
+    fn seeds_are_taken_and_damage_never_panics() {
+        for target in super::TARGETS {
+            let seeds = (target.seeds)();
+            assert!(seeds.iter().all(|seed| (target.run)(seed)), "{}", target.name);
+            let byte = prop_oneof![any::<u8>(), prop::sample::select(&b"\0\xff79 ,\t\n\"{}./"[..])];
+            let edits = prop::collection::vec((any::<Index>(), 0..8u8, byte), 1..6);
+            let (rng_seed, failure_persistence) = (RngSeed::Fixed(1), None);
+            let config =
+                ProptestConfig { cases: 2000, rng_seed, failure_persistence, ..ProptestConfig::default() };
+            let outcome = TestRunner::new(config).run(&(any::<Index>(), edits), |(seed, edits)| {
+                let mut bytes = seed.get(&seeds).clone();
+                for (place, kind, byte) in edits {
+                    match (place.index(bytes.len()), kind) {
+                        (at, 0) => bytes.truncate(at + 1),
+                        (at, 1) => bytes.insert(at, byte),
+                        (at, _) => bytes[at] = byte,
+                    }
+                }
+                (target.run)(&bytes);
+                Ok(())
+            });
+            assert!(outcome.is_ok(), "{}: {outcome:?}", target.name);
+        }
+    }
+}

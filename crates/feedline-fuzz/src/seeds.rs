@@ -1,0 +1,81 @@
+//! Small, sound inputs.
+
+use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
+use tar::{Builder, EntryType, Header};
+
+fn all(texts: &[&str]) -> Vec<Vec<u8>> {
+    texts.iter().map(|text| text.as_bytes().to_vec()).collect()
+}
+
+pub fn tars() -> Vec<Vec<u8>> {
+    let tar = |mut header: Header, extended: bool| {
+        let mut builder = Builder::new(Vec::new());
+        header.set_size(2);
+        builder.append_data(&mut header, "a/0.cls", &b"3\n"[..]).unwrap();
+        if extended {
+            builder.append_pax_extensions([("path", &b"a/2.txt"[..]), ("size", b"2")]).unwrap();
+            builder.append_data(&mut header, "short.txt", &b"hi"[..]).unwrap();
+            builder.append_data(&mut header, "n".repeat(110) + ".txt", &b"hi"[..]).unwrap();
+        }
+        builder.append_data(&mut header, "a/0.txt", &b"hi"[..]).unwrap();
+        header.set_size(0);
+        header.set_entry_type(EntryType::Link);
+        builder.append_link(&mut header, "a/1.txt", "a/0.txt").unwrap();
+        builder.into_inner().unwrap()
+    };
+    vec![tar(Header::new_ustar(), false), tar(Header::new_gnu(), true)]
+}
+
+pub fn indexes() -> Vec<Vec<u8>> {
+    tars().iter().map(|tar| feedline::probes::index_of(tar)).collect()
+}
+
+pub fn lists() -> Vec<Vec<u8>> {
+    let mut lists = all(&[
+        "images/a.jpg 1\r\nimages/b c.jpg 2\r\n",
+        "# note\n猫 images/a.jpg\n",
+        "Title\n\npath,label,caption\n\"images/a,b.jpg\",cat,\"two\nlines\"\n",
+        "sep=;\n;file;class\n0;images\\a.png;1.0\n",
+        "images/a.wav\t0 1 0\nimages/b.wav\t1 1 0\n",
+        "文件名，类别\nimages/图.jpg，猫\n",
+        "{\"path\": \"images/a.jpg\", \"label\": 3, \"box\": [1, 2]}\n",
+    ]);
+    lists.push("\u{feff}images/图.jpg,猫".encode_utf16().flat_map(u16::to_le_bytes).collect());
+    lists.push(b"images/\xcd\xbc.jpg \xc3\xa8".to_vec());
+    lists
+}
+
+pub fn idx() -> Vec<Vec<u8>> {
+    all(&["\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x01abcd", "\0\0\x0b\x01\0\0\0\x02abcd"])
+}
+
+pub fn npy() -> Vec<Vec<u8>> {
+    let headers = [
+        "{'descr': '<i2', 'fortran_order': False, 'shape': (6,), }\n",
+        "{'shape': (2, 3), 'fortran_order': True, 'descr': '>u2'}\n",
+    ];
+    headers
+        .map(|header| {
+            [b"\x93NUMPY\x01\0", &[header.len() as u8, 0][..], header.as_bytes(), &[7; 12]].concat()
+        })
+        .into()
+}
+
+pub fn braces() -> Vec<Vec<u8>> {
+    all(&["a-{00..11..2}.tar::b{x,y{a..c}}", "s3://b/{9..7}/{名,}"])
+}
+
+pub fn jpegs() -> Vec<Vec<u8>> {
+    let levels: Vec<_> = (0..19 * 17 * 3).map(|at| (at * 7 % 251) as u8).collect();
+    let jpeg = |(sampling, restarts)| {
+        let mut file = Vec::new();
+        let mut encoder = Encoder::new(&mut file, 60);
+        encoder.set_sampling_factor(sampling);
+        encoder.set_restart_interval(restarts);
+        encoder.encode(&levels, 19, 17, ColorType::Rgb).unwrap();
+        file
+    };
+    [(SamplingFactor::R_4_2_0, 0), (SamplingFactor::R_4_2_2, 2), (SamplingFactor::R_4_4_4, 0)]
+        .map(jpeg)
+        .into()
+}
