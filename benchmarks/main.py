@@ -7,6 +7,8 @@ from pathlib import Path
 
 import accuracy
 import growth
+import latency
+import transfer
 import learning
 import memory
 import mixing
@@ -23,6 +25,8 @@ BENCHMARKS = {
     "records": records.run,
     "indexing": records.indexing,
     "growth": growth.run,
+    "transfer": transfer.run,
+    "latency": latency.run,
     "accuracy": accuracy.run,
     "memory": memory.run,
     "mixing": mixing.run,
@@ -30,7 +34,7 @@ BENCHMARKS = {
     "scale": scale.run,
     "order": scale.order_alone,
 }
-NEED_PHOTOS = {"speed", "sources", "indexing", "accuracy", "memory", "mixing"}
+NEED_PHOTOS = {"speed", "latency", "sources", "indexing", "accuracy", "memory", "mixing"}
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ ENVS = ROOT / ".envs"
 REQUIREMENTS = ROOT / "requirements"
 #: The newest Python that the pins in frameworks.in all have wheels for.
 FRAMEWORKS_PYTHON = "3.11"
+AZURITE = "azurite@3.35.0"
 FUZZ_TARGETS = ["tar", "index", "list", "idx", "npy", "braces", "jpeg"]
 FRAMEWORK_TESTS = ["tests/test_frameworks.py", "tests/test_loader.py"]
 
@@ -79,6 +80,16 @@ def provide_s3_server() -> None:
     os.environ["PATH"] += f"{os.pathsep}{moto}"
 
 
+def provide_azurite() -> None:
+    """Puts Azure's emulator on PATH, if npm is there to install it."""
+    folder = ENVS / "azurite"
+    programs = folder / "node_modules" / ".bin"
+    if not (programs / "azurite-blob").exists() and shutil.which("npm"):
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["npm", "install", "--silent", "--no-audit", "--no-fund", "--prefix", folder, AZURITE])
+    os.environ["PATH"] += f"{os.pathsep}{programs}"
+
+
 def demo(arguments: list[str]) -> None:
     run(with_feedline("demo", build_wheel()) / "feedline", "demo", *arguments, cwd=Path.cwd())
 
@@ -87,6 +98,7 @@ def test(arguments: list[str]) -> None:
     """With arguments, it runs pytest alone and passes them on."""
     wheel = build_wheel()
     provide_s3_server()
+    provide_azurite()
     if not arguments:
         run("cargo", "test", "--locked", "--workspace", "--exclude", "feedline-python")
     run(with_feedline("test", wheel) / "pytest", *(arguments or ["--ignore", FRAMEWORK_TESTS[0]]))

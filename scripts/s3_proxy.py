@@ -2,7 +2,9 @@
 
 import contextlib
 import http.client
+import socket
 import ssl
+import struct
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,13 +32,24 @@ class Request:
         return range(int(first), int(last) + 1)
 
 
-#: None passes the request on, and a number is a status to answer with. "stall" never answers, "drop"
-#: closes the connection, and "cut" closes it halfway through the body.
-Rule = Callable[[Request], int | str | None]
+@dataclass
+class Reply:
+    status: int
+    body: bytes = b""
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+def refusal(status: int, code: str, message: str = "No") -> Reply:
+    return Reply(status, f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode())
+
+
+#: None passes the request on, and a number or a `Reply` is the answer. "stall" never answers, "drop" closes
+#: the connection, and "reset" resets it. "cut" closes it halfway through the body, and "lose" before that.
+Rule = Callable[[Request], Reply | int | str | None]
 
 
 class Proxy(ThreadingHTTPServer):
-    request_queue_size = 256
+    request_queue_size = 1024
 
     def __init__(self, upstream: Server, tls: ssl.SSLContext | None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -64,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self) -> None:
         # A client that is cancelled hangs up in the middle.
-        with contextlib.suppress(ConnectionError, ssl.SSLError):
+        with contextlib.suppress(OSError, http.client.HTTPException):
             super().handle()
 
     def relay(self) -> None:
@@ -72,15 +85,22 @@ class _Handler(BaseHTTPRequestHandler):
             self.command, self.path, {name.lower(): value for name, value in self.headers.items()}
         )
         body = self.rfile.read(int(request.headers.get("content-length", 0)))
+        if len(body) < int(request.headers.get("content-length", 0)):
+            raise ConnectionError
         self.server.requests.append(request)
         action = self.server.rule(request)
         if action == "stall":
             self.server.stalled.set()
             self.server.closing.wait()
         self.close_connection = isinstance(action, str)
-        if isinstance(action, int):
-            self.answer(action, [("Content-Length", "0")], b"")
-        elif action in (None, "cut"):
+        if isinstance(action, int | Reply):
+            reply = Reply(action) if isinstance(action, int) else action
+            headers = [("Content-Length", str(len(reply.body))), *reply.headers]
+            self.answer(reply.status, headers, b"" if self.command == "HEAD" else reply.body)
+        elif action == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+        elif action in (None, "cut", "lose"):
             # The Host header is signed, so it goes on as it came.
             with contextlib.closing(
                 http.client.HTTPConnection("127.0.0.1", self.server.upstream.port)
@@ -96,7 +116,8 @@ class _Handler(BaseHTTPRequestHandler):
             ]
             if answer.getheader("Content-Length") is None:
                 headers.append(("Content-Length", str(len(content))))
-            self.answer(answer.status, headers, content[: len(content) // 2] if action else content)
+            if action != "lose":
+                self.answer(answer.status, headers, content[: len(content) // 2] if action else content)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 

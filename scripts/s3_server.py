@@ -23,6 +23,11 @@ def isolate() -> None:
     """Keeps this process and its children from the user's credentials, proxies, launcher and cloud."""
     foreign = (
         "AWS_",
+        "AZURE_",
+        "GOOGLE_",
+        "OBS_",
+        "TOS_",
+        "STORAGE_EMULATOR_",
         "SLURM_",
         "FEEDLINE_MAX_",
         "FEEDLINE_INSTANCE_",
@@ -37,6 +42,7 @@ def isolate() -> None:
         AWS_EC2_METADATA_DISABLED="true",
         AWS_CONFIG_FILE=os.devnull,
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        GOOGLE_APPLICATION_CREDENTIALS=os.devnull,
         TPU_SKIP_MDS_QUERY="1",
         GLOO_SOCKET_IFNAME="lo" if os.uname().sysname == "Linux" else "lo0",
         NO_PROXY="127.0.0.1,localhost",
@@ -63,9 +69,9 @@ class Server:
         variables = {"endpoint_url": "ENDPOINT_URL", "key": "ACCESS_KEY_ID", "secret": "SECRET_ACCESS_KEY"}
         return {f"AWS_{variable}": self.options[name] for name, variable in variables.items()}
 
-    def client(self) -> Any:
+    def client(self, service: str = "s3") -> Any:
         return boto3.client(
-            "s3",
+            service,
             "us-east-1",
             endpoint_url=self.options["endpoint_url"],
             aws_access_key_id=KEY,
@@ -82,45 +88,38 @@ class Server:
         return f"s3://{BUCKET}/{prefix}"
 
 
-@contextlib.contextmanager
-def serve(folder: Path) -> Iterator[Server]:
-    server = Server(free_port(), is_minio=shutil.which("minio") is not None)
-    if server.is_minio:
-        command = [
-            "minio",
-            "server",
-            str(folder / "objects"),
-            "--address",
-            f"127.0.0.1:{server.port}",
-            "--quiet",
-        ]
-        command += ["--certs-dir", str(folder / "certs")]
+def _start(port: int, folder: Path) -> subprocess.Popen[bytes]:
+    if shutil.which("minio"):
+        command = ["minio", "server", folder / "objects", "--address", f"127.0.0.1:{port}", "--quiet"]
+        command += ["--certs-dir", folder / "certs"]
     elif shutil.which("moto_server"):
-        command = ["moto_server", "--host", "127.0.0.1", "--port", str(server.port)]
+        command = ["moto_server", "--host", "127.0.0.1", "--port", str(port)]
     else:
         raise RuntimeError("no S3 server is on PATH. Run this through scripts/dev.py, which installs one")
-    settings = {
-        "ROOT_USER": KEY,
-        "ROOT_PASSWORD": SECRET,
-        "UPDATE": "off",
-        "BROWSER": "off",
-        "CALLHOME_ENABLE": "off",
-    }
+    settings = {"ROOT_USER": KEY, "ROOT_PASSWORD": SECRET, "UPDATE": "off", "BROWSER": "off"}
+    # With a domain, it takes a bucket's name in the host as well as in the path.
+    settings |= {"CALLHOME_ENABLE": "off", "DOMAIN": "localhost"}
     environment = os.environ | {f"MINIO_{name}": value for name, value in settings.items()}
-    log = folder / "server.log"
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, env=environment, stdout=output, stderr=output) as process,
-    ):
+    with (folder / "server.log").open("a") as log:
+        return subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+
+
+@contextlib.contextmanager
+def serve(folder: Path, port: int | None = None) -> Iterator[Server]:
+    """It is killed at the end. With the same folder and port, it starts again where it was."""
+    server = Server(port or free_port(), is_minio=shutil.which("minio") is not None)
+    with _start(server.port, folder) as process:
         try:
             deadline, client = time.monotonic() + START_SECONDS, server.client()
             while True:
                 try:
-                    client.create_bucket(Bucket=BUCKET)
+                    with contextlib.suppress(client.exceptions.BucketAlreadyOwnedByYou):
+                        client.create_bucket(Bucket=BUCKET)
                     break
                 except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError) as error:
                     if process.poll() is not None or time.monotonic() > deadline:
-                        raise RuntimeError(f"the S3 server did not start: {log.read_text()}") from error
+                        log = (folder / "server.log").read_text()
+                        raise RuntimeError(f"the S3 server did not start: {log}") from error
                     time.sleep(0.1)
             yield server
         finally:

@@ -32,7 +32,7 @@ def s3(tmp_path_factory):
         yield server
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def minio(s3):
     if not s3.is_minio:
         pytest.skip("only MinIO checks signatures")
@@ -81,3 +81,16 @@ def dataset(tmp_path):
         return fl.Dataset(path, (fl.Image("jpg", transforms, **{"layout": "HWC"} | options),))
 
     return make
+
+
+@pytest.fixture(scope="session")
+def bulky(tmp_path_factory, upload):
+    """20 MB in a bucket. Each sample's member `bin` is its number, over and over."""
+    samples = [{"__key__": str(n), "bin": n.to_bytes(2, "big") * 10_000} for n in range(1000)]
+    return upload(write_shards(tmp_path_factory.mktemp("bulky"), samples, [500, 123, 377]))
+
+
+@pytest.fixture
+def prefix(s3):
+    """The URL of a folder that nothing else uses."""
+    return f"s3://data/{uuid.uuid4().hex}"

@@ -121,6 +121,23 @@ def labels(batches):
     return [int(label) for batch in batches for label in batch["label"][batch["valid"]]]
 
 
+def numbers(loader):
+    """Those of the `bulky` samples, each checked."""
+    blobs = [blob for (column,) in loader for blob in column]
+    assert all(blob == blob[:2] * 10_000 for blob in blobs)
+    return [int.from_bytes(blob[:2], "big") for blob in blobs]
+
+
+def put(url, content, options=None):
+    with fl.open(url, "wb", options) as file:
+        file.write(content)
+
+
+def get(url, options=None):
+    with fl.open(url, "rb", options) as file:
+        return file.read()
+
+
 def rows(batch):
     """Everything in a batch of `training_fields`, in a form that compares."""
     columns = batch["key"], batch["image"], batch["label"], batch["valid"]

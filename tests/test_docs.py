@@ -29,7 +29,8 @@ def bucket(s3, tmp_path_factory):
 
 @pytest.mark.usefixtures("bucket")
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, s3, monkeypatch):
+def test_the_examples_run(page, s3, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3.options["endpoint_url"])
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
@@ -47,5 +48,8 @@ def test_the_examples_run(page, s3, monkeypatch):
 def test_the_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
         text = (page.parent / path if path else page).read_text()
-        headings = [title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
+        headings = [
+            re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        ]
         assert anchor in ["", *headings]

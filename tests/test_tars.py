@@ -221,7 +221,7 @@ def test_limits_are_named_and_adjustable(tmp_path, monkeypatch, limit):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("gs://b/a.tar", "not supported"),
+        ("ftp://b/a.tar", "not supported"),
         ("pipe:cat a.tar", "pipe"),
         ("s3:///a", "bucket"),
         ([], "empty"),

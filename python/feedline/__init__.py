@@ -10,6 +10,7 @@ from feedline._errors import (
     DataError,
     DataWarning,
     Error,
+    ExistsError,
     InternalError,
     MissingFieldError,
     NotFoundError,
@@ -19,8 +20,10 @@ from feedline._errors import (
     UnavailableError,
 )
 from feedline._fields import Array, Bytes, Field, Float, Image, Int, Json, Key, Pickle, Text, Valid
+from feedline._files import Copied, copy, open
 from feedline._loader import Loader, Skipped
 from feedline._native import VERSION as _VERSION
+from feedline._storage import Cache
 from feedline._writer import ShardWriter
 
 __version__ = _VERSION
@@ -31,11 +34,14 @@ __all__ = [
     "ArgumentTypeError",
     "Array",
     "Bytes",
+    "Cache",
     "ClosedError",
+    "Copied",
     "DataError",
     "DataWarning",
     "Dataset",
     "Error",
+    "ExistsError",
     "Field",
     "Float",
     "Image",
@@ -56,7 +62,9 @@ __all__ = [
     "Text",
     "UnavailableError",
     "Valid",
+    "copy",
     "mix",
+    "open",
     "transforms",
 ]
 

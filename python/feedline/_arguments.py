@@ -1,6 +1,5 @@
 """Checks that turn a wrong argument into an error that names it."""
 
-import json
 import math
 import operator
 import os
@@ -90,15 +89,3 @@ def labels(name: str, values: Any) -> list[str] | None:
         raise ArgumentTypeError(f"{name} must be a list of names or numbers, not a {type(values).__name__}")
     plain = (one.tolist() if hasattr(one, "tolist") else one for one in values)
     return [str(one + 0) if isinstance(one, int | float) else text(f"each of {name}", one) for one in plain]
-
-
-def storage_json(options: Mapping[str, Any] | None) -> str:
-    """Takes s3fs's `client_kwargs` too. No message shows a value, which might be a secret."""
-    if not isinstance(options, Mapping | None):
-        raise ArgumentTypeError(f"storage_options must be a dict, not a {type(options).__name__}")
-    flat = dict(options or {})
-    flat = {**(flat.pop("client_kwargs", None) or {}), **flat}
-    for name, value in flat.items():
-        if not isinstance(value, str | float | int | None):
-            raise ArgumentTypeError(f"storage_options: {name!r} is not supported as a {type(value).__name__}")
-    return json.dumps({name: value for name, value in flat.items() if value is not None})

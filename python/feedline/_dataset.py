@@ -9,12 +9,13 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from feedline import _arguments, _held, _native
+from feedline import _arguments, _held, _native, _storage
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, DataWarning, OutOfRangeError
 from feedline._fields import Key
 from feedline._schema import Fields, Schema, blame, columns_of, row_of
 
 _MOST_WARNINGS = 5
+_Cache = _storage.Cache | _arguments.PathLike | bool | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,9 +40,11 @@ class _Png(bytes):
         return bytes(self)
 
 
-def _options(classes: Any, **texts: str | None) -> str:
+def _options(classes: Any, cache: _Cache = None, **texts: str | None) -> str:
     given = {name: _arguments.text(name, text) for name, text in texts.items() if text is not None}
-    return json.dumps({"classes": _arguments.labels("classes", classes), **given})
+    return json.dumps(
+        {"classes": _arguments.labels("classes", classes), "cache": _storage.cache_spec(cache), **given}
+    )
 
 
 class Dataset:
@@ -51,6 +54,7 @@ class Dataset:
         source: A path or URL, a brace pattern, a glob, or a list of them. Its kind is recognised.
         fields: A dict of them gives dicts, and a tuple gives tuples. With none, a sample is `__key__`,
             `__url__` and the bytes of each member.
+        cache: A folder, `fl.Cache(folder, size)` or True, to keep what is fetched on the local disk.
         classes: The names of the classes, in the order of their numbers. By default those found, sorted.
         label: The column of a label list that holds the label, if its heading does not tell.
         encoding: Of a label list or of a zip's names, if it is not detected rightly.
@@ -66,22 +70,17 @@ class Dataset:
         source: _arguments.PathLike | Iterable[_arguments.PathLike],
         fields: Fields = None,
         *,
-        storage_options: Mapping[str, Any] | None = None,
-        cache: None = None,
+        storage_options: _storage.Options = None,
+        cache: _Cache = None,
         classes: Iterable[str] | None = None,
         label: str | None = None,
         encoding: str | None = None,
     ) -> None:
-        if cache is not None:
-            raise ArgumentError(
-                "cache= must be None: data is not cached. FEEDLINE_CACHE sets where indexes are kept"
-            )
-        self._schemas = (Schema.of(fields),)
+        storage = _storage.storage(storage_options)
+        self._schemas = (dataclasses.replace(Schema.of(fields), provider=storage[1]),)
+        options = _options(classes, cache, label=label, encoding=encoding)
         self._engine = _native.Dataset.open(
-            _arguments.paths("source", source),
-            self._schemas[0].to_json(),
-            _options(classes, label=label, encoding=encoding),
-            _arguments.storage_json(storage_options),
+            _arguments.paths("source", source), self._schemas[0].to_json(), options, storage
         )
         self._warn()
 
@@ -91,17 +90,19 @@ class Dataset:
         labels: Iterable[Any] | None = None,
         fields: Fields = None,
         *,
-        storage_options: Mapping[str, Any] | None = None,
+        storage_options: _storage.Options = None,
+        cache: _Cache = None,
         classes: Iterable[str] | None = None,
     ) -> "Dataset":
         """One sample for each path or URL, in that order. A label, a number or a class's name, is `cls`."""
-        schema = Schema.of(fields)
+        storage = _storage.storage(storage_options)
+        schema = dataclasses.replace(Schema.of(fields), provider=storage[1])
         engine = _native.Dataset.from_files(
             _arguments.paths("paths", paths),
             _arguments.labels("labels", labels),
             schema.to_json(),
-            _options(classes),
-            _arguments.storage_json(storage_options),
+            _options(classes, cache),
+            storage,
         )
         made = Dataset._of(engine, [schema])
         made._warn()
@@ -144,7 +145,7 @@ class Dataset:
         return Dataset._of(engine, [dataclasses.replace(schema, held=held)])
 
     def _warn(self) -> None:
-        found = self._engine.warnings()
+        found = self._engine.take_warnings() + self._engine.warnings()
         if len(found) > _MOST_WARNINGS:
             found[_MOST_WARNINGS:] = [f"{len(found) - _MOST_WARNINGS} more warnings are in data.shards"]
         for warning in found:
@@ -169,6 +170,8 @@ class Dataset:
         if not -len(self) <= at < len(self):
             raise OutOfRangeError(f"index {at} is outside a dataset of {len(self)} samples")
         batch = self._engine.get(at % len(self))
+        for warning in self._engine.take_warnings():
+            warnings.warn(warning, DataWarning, stacklevel=2)
         values = row_of(columns_of(batch), 0)
         try:
             return self._schemas[batch.sources()[0]].sample(values, batch.seeds()[0])
@@ -187,8 +190,8 @@ class Dataset:
         return {**vars(self), "_engine": self._engine.to_recipe()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        held = [schema.held for schema in state["_schemas"]]
-        vars(self).update(state, _engine=_native.Dataset.from_recipe(state["_engine"], held))
+        rest = [(schema.held, schema.provider) for schema in state["_schemas"]]
+        vars(self).update(state, _engine=_native.Dataset.from_recipe(state["_engine"], rest))
 
     @property
     def classes(self) -> list[str]:

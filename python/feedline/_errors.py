@@ -29,6 +29,10 @@ class NotFoundError(StorageError, FileNotFoundError):
     """There is no such file, object or bucket."""
 
 
+class ExistsError(StorageError, FileExistsError):
+    """There is a file or a bucket of that name already."""
+
+
 class AccessError(StorageError, PermissionError):
     """The credentials are missing or not good enough."""
 

@@ -136,6 +136,8 @@ class Loader:
             )
         if error := batch.first_skipped():
             self._warn_once("skip", f"{error}. It was skipped; loader.skipped lists it and any others")
+        for warning in self.dataset._engine.take_warnings():
+            self._warn_once(warning, warning)
         return finished
 
     def _warn_once(self, topic: str, message: str) -> None:

@@ -38,6 +38,8 @@ class Schema:
     maps: tuple[tuple[Callable[..., Any], bool], ...] = ()
     #: The samples, if Python holds them.
     held: Any = None
+    #: Of credentials. Like the samples, it cannot be part of the engine's own recipe.
+    provider: Any = None
 
     @staticmethod
     def of(fields: Fields) -> "Schema":

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import IO, Any
 
-from feedline import _arguments, _encoders, _native
+from feedline import _arguments, _encoders, _native, _storage
 from feedline._errors import ArgumentError, ArgumentTypeError, ClosedError, DataWarning
 
 _Sample = Mapping[str, Any]
@@ -98,9 +98,7 @@ class ShardWriter:
                 ),
             },
         }
-        self._engine = _native.ShardWriter(
-            target, json.dumps(options), _arguments.storage_json(storage_options)
-        )
+        self._engine = _native.ShardWriter(target, json.dumps(options), _storage.storage(storage_options))
 
     def _name(self, number: int) -> str:
         try:

@@ -5,7 +5,7 @@ use std::num::NonZero;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use feedline::tools::Share;
-use feedline::{Cancel, OpenOptions};
+use feedline::{Cancel, OpenOptions, StorageOptions};
 
 /// Feeds training jobs from tar shards, zips, folders and label lists, on disk or in a bucket.
 #[derive(Parser)]
@@ -50,6 +50,68 @@ pub enum Command {
         #[command(flatten)]
         ranks: Ranks,
     },
+    /// List a folder, the matches of a pattern, or a store's buckets
+    Ls(Ls),
+    /// Copy files between any two places, skipping those that are there already
+    Cp(Cp),
+}
+
+#[derive(Args)]
+pub struct Storage {
+    /// By default from the store's usual variable, such as AWS_ENDPOINT_URL
+    #[arg(long, alias = "endpoint_url", value_name = "URL")]
+    endpoint_url: Option<String>,
+    /// A profile in ~/.aws
+    #[arg(long)]
+    profile: Option<String>,
+    /// Send requests unsigned, for a public bucket
+    #[arg(long)]
+    anon: bool,
+}
+
+impl Storage {
+    pub fn options(&self) -> StorageOptions {
+        let mut options = StorageOptions::default();
+        (options.endpoint_url, options.profile, options.anon) =
+            (self.endpoint_url.clone(), self.profile.clone(), self.anon);
+        options
+    }
+}
+
+#[derive(Args)]
+pub struct Ls {
+    /// A path, a URL, a brace pattern or a glob
+    #[arg(default_value = ".")]
+    pub source: String,
+    /// List the files at any depth
+    #[arg(short, long)]
+    pub recursive: bool,
+    /// Show sizes, and times in UTC
+    #[arg(short, long)]
+    pub long: bool,
+    #[command(flatten)]
+    pub storage: Storage,
+}
+
+#[derive(Args)]
+pub struct Cp {
+    /// Paths, URLs, brace patterns or globs
+    #[arg(required = true, value_name = "SOURCE")]
+    pub sources: Vec<String>,
+    /// A file or, if it ends in a slash or there are several files, a folder
+    #[arg(value_name = "DEST")]
+    pub destination: String,
+    /// Copy what is in a folder, at any depth, into DEST
+    #[arg(short, long)]
+    pub recursive: bool,
+    /// Copy even the files that are there already
+    #[arg(long)]
+    pub overwrite: bool,
+    /// A profile in ~/.aws for DEST, if that is on another store or account than SOURCE
+    #[arg(long, alias = "dest_profile", value_name = "PROFILE")]
+    pub dest_profile: Option<String>,
+    #[command(flatten)]
+    pub storage: Storage,
 }
 
 #[derive(Args)]
@@ -66,12 +128,14 @@ pub struct Sources {
     /// Of a label list or of a zip's names, if it is not detected rightly
     #[arg(long)]
     pub encoding: Option<String>,
+    #[command(flatten)]
+    storage: Storage,
 }
 
 impl Sources {
     pub fn options(&self, cancel: &Cancel) -> OpenOptions {
         let mut options = OpenOptions::default();
-        (options.progress, options.cancel) = (true, cancel.clone());
+        (options.storage, options.progress, options.cancel) = (self.storage.options(), true, cancel.clone());
         (options.classes, options.label, options.encoding) =
             (self.classes.clone(), self.label.clone(), self.encoding.clone());
         options

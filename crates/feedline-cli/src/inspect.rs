@@ -111,8 +111,9 @@ fn snippet(sources: &Sources, facts: &Inspection) -> String {
     let list = |items: &[String]| {
         format!("[{}]", items.iter().map(|item| quoted(item)).collect::<Vec<_>>().join(", "))
     };
-    let mut arguments =
-        vec![if let [one] = &sources.sources[..] { quoted(one) } else { list(&sources.sources) }];
+    let shown: Vec<_> =
+        sources.sources.iter().map(|source| feedline_store::without_secrets(source).into_owned()).collect();
+    let mut arguments = vec![if let [one] = &shown[..] { quoted(one) } else { list(&shown) }];
     arguments.extend(sources.classes.as_ref().map(|classes| format!("classes={}", list(classes))));
     arguments.extend(sources.label.as_ref().map(|label| format!("label={}", quoted(label))));
     arguments.extend(sources.encoding.as_ref().map(|encoding| format!("encoding={}", quoted(encoding))));

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod data;
+mod files;
 mod inspect;
 
 use std::ffi::OsString;
@@ -56,7 +57,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, cancel: &Cancel) -> u8
         Ok(report) => {
             report.warnings.iter().for_each(|warning| eprintln!("feedline: warning: {warning}"));
             let text = if json { report.json.to_string() } else { report.text };
-            match writeln!(std::io::stdout(), "{text}") {
+            let end = if text.is_empty() { "" } else { "\n" };
+            match write!(std::io::stdout(), "{text}{end}") {
                 Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => DATA_FAULT,
                 _ if report.failed => DATA_FAULT,
                 _ => 0,
@@ -77,6 +79,8 @@ fn dispatch(command: Command, cancel: &Cancel) -> Result<Report> {
         Command::Index { sources, ranks } => data::index(&sources, &ranks, cancel),
         Command::Inspect { sources } => inspect::run(&sources, cancel),
         Command::Verify { sources, threads } => data::verify(&sources, threads, cancel),
+        Command::Ls(arguments) => files::ls(&arguments, cancel),
+        Command::Cp(arguments) => files::cp(&arguments, cancel),
         Command::Preview(arguments) => data::preview(&arguments, cancel),
     }
 }

@@ -39,6 +39,23 @@ impl Piece {
         (self.turn..self.len()).map(|turn| self.item_at(turn))
     }
 
+    /// The neighbouring items that are used up together with this draw's, and whether it is the last of them.
+    pub fn stretch(&self) -> (Range<u64>, bool) {
+        let first = self.turn - self.turn % self.stretch_len();
+        let (end, Range { start, end: stop }) =
+            ((first + self.stretch_len()).min(self.len()), self.items.clone());
+        let items = if self.key.is_none_or(|key| key & 1 == 0) {
+            start + first..start + end
+        } else {
+            stop - end..stop - first
+        };
+        (items, self.turn + 1 == end)
+    }
+
+    fn stretch_len(&self) -> u64 {
+        self.len().div_ceil(STRETCHES).max(LEAST_STRETCH)
+    }
+
     pub(crate) fn item(&self) -> u64 {
         self.item_at(self.turn)
     }
@@ -49,7 +66,7 @@ impl Piece {
 
     fn item_at(&self, turn: u64) -> u64 {
         let Some(key) = self.key else { return self.items.start + turn };
-        let stretch = self.len().div_ceil(STRETCHES).max(LEAST_STRETCH);
+        let stretch = self.stretch_len();
         let start = turn - turn % stretch;
         let place =
             start + Permutation::new(stretch.min(self.len() - start), hash(&[key, start])).get(turn - start);

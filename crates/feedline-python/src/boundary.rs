@@ -13,6 +13,7 @@ pub fn exception(error: Error) -> PyErr {
         ErrorKind::Argument => "ArgumentError",
         ErrorKind::OutOfRange => "OutOfRangeError",
         ErrorKind::NotFound => "NotFoundError",
+        ErrorKind::Exists => "ExistsError",
         ErrorKind::Access => "AccessError",
         ErrorKind::Unavailable => "UnavailableError",
         ErrorKind::Storage => "StorageError",

@@ -5,13 +5,14 @@ use pyo3::prelude::*;
 use crate::batch::Batch;
 use crate::boundary::{attached, detached, from_json, to_json};
 use crate::held;
+use crate::storage::{Storage, provider};
 
 #[pyclass(frozen, module = "feedline._native")]
 pub struct Dataset(pub feedline::Dataset);
 
-fn open_options(options: &str, storage: &str, cancel: &Cancel) -> Result<OpenOptions> {
+fn open_options(options: &str, storage: Option<Storage>, cancel: &Cancel) -> Result<OpenOptions> {
     let mut options: OpenOptions = from_json("options", options)?;
-    options.storage = from_json("storage_options", storage)?;
+    options.storage = storage.map(Storage::options).transpose()?.unwrap_or_default();
     (options.progress, options.cancel) = (true, cancel.clone());
     Ok(options)
 }
@@ -19,9 +20,15 @@ fn open_options(options: &str, storage: &str, cancel: &Cancel) -> Result<OpenOpt
 #[pymethods]
 impl Dataset {
     #[staticmethod]
-    fn open(py: Python, sources: Vec<String>, fields: &str, options: &str, storage: &str) -> PyResult<Self> {
+    fn open(
+        py: Python,
+        sources: Vec<String>,
+        fields: &str,
+        options: &str,
+        storage: Storage,
+    ) -> PyResult<Self> {
         detached(py, |cancel| {
-            let options = open_options(options, storage, cancel)?;
+            let options = open_options(options, Some(storage), cancel)?;
             feedline::Dataset::open(&sources, from_json("fields", fields)?, &options).map(Self)
         })
     }
@@ -33,10 +40,10 @@ impl Dataset {
         labels: Option<Vec<String>>,
         fields: &str,
         options: &str,
-        storage: &str,
+        storage: Storage,
     ) -> PyResult<Self> {
         detached(py, |cancel| {
-            let options = open_options(options, storage, cancel)?;
+            let options = open_options(options, Some(storage), cancel)?;
             feedline::Dataset::from_files(&paths, labels, from_json("fields", fields)?, &options).map(Self)
         })
     }
@@ -45,16 +52,18 @@ impl Dataset {
     fn from_held(py: Python, held: &Bound<PyAny>, fields: &str, options: &str) -> PyResult<Self> {
         let held = held::held(held)?;
         detached(py, |cancel| {
-            let options = open_options(options, "{}", cancel)?;
+            let options = open_options(options, None, cancel)?;
             feedline::Dataset::from_held(held, from_json("fields", fields)?, &options).map(Self)
         })
     }
 
     #[staticmethod]
-    fn from_recipe(py: Python, recipe: &str, held: Vec<Option<Bound<PyAny>>>) -> PyResult<Self> {
-        let held =
-            held.iter().map(|one| one.as_ref().map(held::held).transpose()).collect::<PyResult<_>>()?;
-        detached(py, |cancel| feedline::Dataset::from_recipe(recipe, held, cancel).map(Self))
+    fn from_recipe(py: Python, recipe: &str, rest: Vec<[Option<Bound<PyAny>>; 2]>) -> PyResult<Self> {
+        let convert = |[samples, keys]: [Option<Bound<PyAny>>; 2]| {
+            Ok((samples.as_ref().map(held::held).transpose()?, keys.map(Bound::unbind).map(provider)))
+        };
+        let rest = rest.into_iter().map(convert).collect::<PyResult<_>>()?;
+        detached(py, |cancel| feedline::Dataset::from_recipe(recipe, rest, cancel).map(Self))
     }
 
     #[staticmethod]
@@ -77,6 +86,10 @@ impl Dataset {
 
     fn warnings(&self) -> Vec<String> {
         self.0.warnings()
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
+        self.0.take_warnings()
     }
 
     fn member_names(&self) -> Vec<&str> {

@@ -1,6 +1,5 @@
 //! Samples that Python holds: arrays, lists of files, and objects that give items.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use feedline::{DType, ErrorKind, Result, Sequence, Values, printable};
@@ -10,45 +9,19 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyList;
 
 use crate::boundary::exception;
+use crate::memory::Borrowed;
 
-/// The memory of a NumPy array, which is kept alive.
-struct Borrowed {
-    _array: Py<PyAny>,
-    address: usize,
-    len: usize,
-}
-
-impl Deref for Borrowed {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        if self.len == 0 {
-            return &[];
-        }
-        // SAFETY: the array is contiguous, has `len` bytes at `address`, and lives as long as this does.
-        // The Python side passes only its own copies and arrays that are read-only.
-        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.len) }
-    }
-}
-
-/// `column` is a list of bytes, or a little-endian array in C order.
+/// `column` is a list of bytes, or a little-endian array in C order that nobody will change.
 fn values(column: &Bound<PyAny>) -> PyResult<Values> {
     if column.is_instance_of::<PyList>() {
         let rows: Vec<PyBackedBytes> = column.extract()?;
         return Ok(Values::files(rows.iter().map(|row| row.to_vec()).collect()));
     }
-    let (interface, dtype) = (column.getattr("__array_interface__")?, column.getattr("dtype")?);
+    let dtype = column.getattr("dtype")?;
     let dtype = DType::of(dtype.getattr("kind")?.extract()?, dtype.getattr("itemsize")?.extract()?);
-    let contiguous: bool = column.getattr("flags")?.getattr("c_contiguous")?.extract()?;
-    let unfit = || exception(ErrorKind::Internal.error("an array of the wrong kind reached the engine"));
-    let memory = Borrowed {
-        _array: column.clone().unbind(),
-        address: interface.get_item("data")?.get_item(0)?.extract()?,
-        len: column.getattr("nbytes")?.extract()?,
-    };
-    let axes: Vec<usize> = interface.get_item("shape")?.extract()?;
-    Values::numbers(Arc::new(memory), dtype.filter(|_| contiguous).ok_or_else(unfit)?, &axes)
-        .map_err(exception)
+    let unfit = || exception(ErrorKind::Internal.error("an array of the wrong type reached the engine"));
+    let axes: Vec<usize> = column.getattr("shape")?.extract()?;
+    Values::numbers(Arc::new(Borrowed::of(column)?), dtype.ok_or_else(unfit)?, &axes).map_err(exception)
 }
 
 fn columns(pairs: &Bound<PyAny>) -> PyResult<Vec<(String, Values)>> {

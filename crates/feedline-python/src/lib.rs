@@ -5,8 +5,11 @@
 mod batch;
 mod boundary;
 mod dataset;
+mod files;
 mod held;
 mod loader;
+mod memory;
+mod storage;
 mod writer;
 
 use pyo3::prelude::*;
@@ -24,7 +27,11 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::Dataset;
     #[pymodule_export]
+    use crate::files::{FileReader, FileWriter};
+    #[pymodule_export]
     use crate::loader::{Loader, Pass};
+    #[pymodule_export]
+    use crate::storage::Store;
     #[pymodule_export]
     use crate::writer::ShardWriter;
 

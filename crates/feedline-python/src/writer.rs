@@ -3,6 +3,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::boundary::{attached, detached, from_json};
+use crate::storage::Storage;
 
 #[pyclass(module = "feedline._native")]
 pub struct ShardWriter(feedline::ShardWriter);
@@ -10,10 +11,10 @@ pub struct ShardWriter(feedline::ShardWriter);
 #[pymethods]
 impl ShardWriter {
     #[new]
-    fn new(pattern: &str, options: &str, storage: &str) -> PyResult<Self> {
+    fn new(pattern: &str, options: &str, storage: Storage) -> PyResult<Self> {
         attached(|| {
             let mut options: WriterOptions = from_json("ShardWriter", options)?;
-            options.storage = from_json("storage_options", storage)?;
+            options.storage = storage.options()?;
             feedline::ShardWriter::new(pattern, options).map(Self)
         })
     }

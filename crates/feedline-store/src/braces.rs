@@ -1,6 +1,6 @@
 //! WebDataset's source strings: `::` between parts, `${X}` for the variable `WDS_X`, and braces.
 
-use crate::{ErrorKind, Limit, Result, printable};
+use crate::{ErrorKind, Limit, Result, printable, without_secrets};
 
 const MAX_DEPTH: usize = 32;
 
@@ -9,7 +9,10 @@ pub fn expand(source: &str) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for part in source.split("::") {
         let expanded = substitute(part).and_then(|part| expand_braces(&part, limit, 0));
-        names.extend(expanded.map_err(|problem| ErrorKind::Argument.at(printable(source), problem))?);
+        names.extend(
+            expanded
+                .map_err(|problem| ErrorKind::Argument.at(printable(&*without_secrets(source)), problem))?,
+        );
     }
     Ok(names)
 }

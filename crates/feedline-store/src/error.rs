@@ -16,6 +16,8 @@ pub enum ErrorKind {
     OutOfRange,
     /// There is no such file, object or bucket.
     NotFound,
+    /// There is a file or a bucket of that name already.
+    Exists,
     /// The credentials are missing or not good enough.
     Access,
     /// The store does not answer. Trying again later may help.
@@ -102,7 +104,7 @@ impl Error {
     }
 
     pub(crate) fn changed(place: impl Display) -> Self {
-        ErrorKind::Storage.at(place, "it changed after it was opened. Open the dataset again")
+        ErrorKind::Storage.at(place, "it changed after it was opened. Open it again")
     }
 }
 

@@ -1,35 +1,45 @@
-//! Where data lies: URLs and patterns, credentials, ranged reads and all-or-nothing writes.
+//! Where data lies: URLs and patterns, credentials, ranged reads, the cache and all-or-nothing writes.
 //!
 //! The error type, the cancel token and the limits live here too, since every later stage shares them.
 
 mod braces;
+mod cache;
 mod cancel;
 mod draft;
 mod error;
 mod limits;
 mod local;
 mod location;
+mod manage;
 mod options;
 mod parallel;
 mod process;
+mod reader;
+mod remote;
 mod resolve;
-mod s3;
 mod store;
+mod transfer;
 mod walk;
+mod writer;
 
 pub use braces::expand as expand_braces;
+pub use cache::{CacheOptions, cache_folder, scratch_file};
 pub use cancel::Cancel;
 pub use draft::Draft;
 pub use error::{Error, ErrorKind, Result, printable};
 pub use limits::Limit;
 pub use local::{LocalFile, OpenFiles};
-pub use location::{Location, Object};
-pub use options::StorageOptions;
+pub use location::{Location, Object, Origin, Scheme, without_secrets};
+pub use manage::Listed;
+pub use options::{Credentials, CredentialsProvider, StorageOptions};
 pub use parallel::{IO_THREADS, in_parallel, map_in_parallel};
 pub use process::{PerProcess, block_on, spawn, spawn_blocking};
+pub use reader::FileReader;
 pub use resolve::Named;
 pub use store::Store;
+pub use transfer::Reached;
 pub use walk::{Entry, Listing, Stamp};
+pub use writer::FileWriter;
 
 /// Locks `mutex`. A panic is reported where it happens, so it need not fail every later lock too.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

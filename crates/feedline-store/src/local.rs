@@ -26,7 +26,12 @@ pub(crate) fn describe(location: &Location, metadata: io::Result<Metadata>) -> R
         return Err(ErrorKind::Argument
             .at(location, "it is not a regular file. Data is read by position: save it to one"));
     }
-    Ok(Object { location: location.clone(), size: metadata.len(), version: version(&metadata) })
+    Ok(Object {
+        location: location.clone(),
+        size: metadata.len(),
+        version: version(&metadata),
+        modified: metadata.mtime().try_into().ok(),
+    })
 }
 
 /// An open file that is known to be one version of an object.

@@ -1,5 +1,6 @@
 //! Naming a file or an object.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -9,42 +10,140 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Result, printable};
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Scheme {
+    #[default]
+    S3,
+    Tos,
+    Obs,
+    Gs,
+    Az,
+    Http,
+    Https,
+}
+
+/// A scheme's own spelling comes before its others.
+const SCHEMES: [(&str, Scheme); 10] = [
+    ("s3", Scheme::S3),
+    ("s3a", Scheme::S3),
+    ("tos", Scheme::Tos),
+    ("obs", Scheme::Obs),
+    ("gs", Scheme::Gs),
+    ("gcs", Scheme::Gs),
+    ("az", Scheme::Az),
+    ("abfs", Scheme::Az),
+    ("http", Scheme::Http),
+    ("https", Scheme::Https),
+];
+
+impl Scheme {
+    fn of(text: &str) -> Option<(Self, &str)> {
+        let (name, rest) = text.split_once("://")?;
+        SCHEMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, scheme)| (*scheme, rest))
+    }
+
+    pub fn name(self) -> &'static str {
+        SCHEMES.iter().find(|(_, scheme)| *scheme == self).map_or("", |(name, _)| name)
+    }
+
+    pub fn is_web(self) -> bool {
+        matches!(self, Self::Http | Self::Https)
+    }
+}
+
+/// A bucket, a container, or a web server.
+#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Origin {
+    pub scheme: Scheme,
+    /// With no name, it is the store itself, whose buckets can be listed.
+    pub name: String,
+    /// A web URL's `user:password@` and `?query`. Either may be a secret, so only requests get them.
+    pub(crate) login: String,
+    pub(crate) query: String,
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}://{}", self.scheme.name(), self.name)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Location {
     /// An absolute path, so that a later change of directory does no harm.
     Local(PathBuf),
     /// The key is taken as it is written, with no percent-decoding.
-    S3 { bucket: String, key: String },
+    Remote { origin: Origin, key: String },
+}
+
+/// `text`, which may be a URL, without any password or web query.
+pub fn without_secrets(text: &str) -> Cow<'_, str> {
+    let Some((scheme, mut rest)) = text.split_once("://") else { return text.into() };
+    let is_web = Scheme::of(text).is_some_and(|(scheme, _)| scheme.is_web());
+    if is_web {
+        rest = rest.split(['?', '#']).next().unwrap_or_default();
+    }
+    // A secret key may hold a slash, but no bucket's name holds a colon.
+    let host = rest.split('/').next().unwrap_or_default();
+    let login = if host.contains(':') && !is_web { rest } else { host }.rfind('@');
+    format!("{scheme}://{}", &rest[login.map_or(0, |at| at + 1)..]).into()
 }
 
 impl Location {
     pub fn parse(text: &str) -> Result<Self> {
-        let wrong = |problem: &str| Err(ErrorKind::Argument.at(printable(text), problem));
-        let scheme = text
+        let wrong = |problem: &str| Err(ErrorKind::Argument.at(printable(&*without_secrets(text)), problem));
+        let unknown = text
             .split_once("://")
             .filter(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+'));
-        let path = match scheme {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => {
-                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                if bucket.is_empty()
-                    || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
-                {
-                    return wrong("that is not a bucket's name. Write s3://bucket/key");
+        let path = match (Scheme::of(text), unknown) {
+            (Some((scheme, rest)), _) if scheme.is_web() => {
+                let rest = rest.split('#').next().unwrap_or_default();
+                let (rest, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+                let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+                let (login, name) = host.split_at(host.rfind('@').map_or(0, |at| at + 1));
+                if name.is_empty() || reqwest::Url::parse(&format!("http://{host}/")).is_err() {
+                    return Err(ErrorKind::Argument.error("a URL has no valid host. Write https://host/path"));
                 }
-                return Ok(Self::S3 { bucket: bucket.into(), key: key.into() });
+                let origin = Origin { scheme, name: name.into(), login: login.into(), query: query.into() };
+                return Ok(Self::Remote { origin, key: key.into() });
             }
-            Some(("file", path)) => path,
-            Some(_) => {
-                return wrong("this kind of URL is not supported. Use a local path or s3://bucket/key");
+            (Some((scheme, rest)), _) => {
+                let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
+                if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._$".contains(c)) {
+                    let scheme = scheme.name();
+                    return wrong(&format!(
+                        "that is not a bucket's name. Write {scheme}://bucket/key, with any keys in storage_options"
+                    ));
+                }
+                return Ok(Self::Remote {
+                    origin: Origin { scheme, name: name.into(), ..Origin::default() },
+                    key: key.into(),
+                });
             }
-            None if text.is_empty() => {
+            (_, Some(("file", path))) => path,
+            (_, Some(_)) => {
+                return wrong(
+                    "this kind of URL is not supported. Use a local path, s3://, tos://, obs://, gs://, az:// or https://",
+                );
+            }
+            _ if text.is_empty() => {
                 return Err(ErrorKind::Argument.error("the path is empty. Name a file or a URL"));
             }
-            None => text,
+            _ => text,
         };
         let home = path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
         let absolute = std::path::absolute(home.unwrap_or_else(|| path.into()));
         absolute.map(Self::Local).map_err(|error| Error::io(printable(text), &error))
+    }
+
+    /// The same, but `s3://` alone stands for the store itself.
+    pub fn parse_or_store(text: &str) -> Result<Self> {
+        match Scheme::of(text) {
+            Some((scheme, "")) if !scheme.is_web() => {
+                Ok(Self::Remote { origin: Origin { scheme, ..Origin::default() }, key: String::new() })
+            }
+            _ => Self::parse(text),
+        }
     }
 
     /// The neighbour whose name is this one's with `suffix` added.
@@ -52,20 +151,23 @@ impl Location {
         let mut other = self.clone();
         match &mut other {
             Self::Local(path) => path.as_mut_os_string().push(suffix),
-            Self::S3 { key, .. } => key.push_str(suffix),
+            Self::Remote { key, .. } => key.push_str(suffix),
         }
         other
     }
 
     /// `path` within this folder. A URL stands for itself, as does an absolute path if this is local.
     pub fn join(&self, path: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(path);
+        let mut text = String::from_utf8_lossy(path);
         if let Some(other) = text.contains("://").then(|| Self::parse(&text).ok()).flatten() {
             return other;
         }
         match self {
             Self::Local(folder) => Self::Local(folder.join(OsStr::from_bytes(path))),
-            Self::S3 { bucket, key } => {
+            Self::Remote { origin, key } => {
+                if origin.scheme.is_web() {
+                    text = text.replace('%', "%25").replace('#', "%23").replace('?', "%3F").into();
+                }
                 let mut parts: Vec<_> = key.split_terminator('/').collect();
                 for part in text.trim_start_matches('/').split('/') {
                     if part == ".." {
@@ -74,16 +176,30 @@ impl Location {
                         parts.push(part)
                     }
                 }
-                Self::S3 { bucket: bucket.clone(), key: parts.join("/") }
+                Self::Remote { origin: origin.clone(), key: parts.join("/") }
             }
         }
+    }
+
+    /// What a listing of this folder calls `path`, with nothing read into it.
+    pub fn child(&self, path: &[u8]) -> Self {
+        let slash = if self.name().is_empty() { "" } else { "/" };
+        let mut child = self.with_suffix(slash);
+        match &mut child {
+            Self::Local(folder) => folder.as_mut_os_string().push(OsStr::from_bytes(path)),
+            Self::Remote { origin, .. } if origin.name.is_empty() => {
+                origin.name = String::from_utf8_lossy(path).trim_end_matches('/').into();
+            }
+            Self::Remote { key, .. } => key.push_str(&String::from_utf8_lossy(path)),
+        }
+        child
     }
 
     /// The path, or the key within its bucket.
     pub fn path(&self) -> &[u8] {
         match self {
             Self::Local(path) => path.as_os_str().as_bytes(),
-            Self::S3 { key, .. } => key.as_bytes(),
+            Self::Remote { key, .. } => key.as_bytes(),
         }
     }
 
@@ -91,7 +207,7 @@ impl Location {
     pub fn truncated(&self, len: usize) -> Self {
         match self {
             Self::Local(_) => Self::Local(OsStr::from_bytes(&self.path()[..len]).into()),
-            Self::S3 { bucket, key } => Self::S3 { bucket: bucket.clone(), key: key[..len].into() },
+            Self::Remote { origin, key } => Self::Remote { origin: origin.clone(), key: key[..len].into() },
         }
     }
 
@@ -108,11 +224,26 @@ impl Location {
         matches!(self, Self::Local(_))
     }
 
-    /// The path or URL, which [`Self::parse`] reads back. `Display` escapes it for people.
+    pub fn is_web(&self) -> bool {
+        matches!(self, Self::Remote { origin, .. } if origin.scheme.is_web())
+    }
+
+    /// The path or URL, with no secret. `Display` escapes it for people.
     pub fn url(&self) -> String {
         match self {
             Self::Local(path) => path.to_string_lossy().into_owned(),
-            Self::S3 { bucket, key } => format!("s3://{bucket}/{key}"),
+            Self::Remote { origin, .. } if origin.name.is_empty() => format!("{origin:?}"),
+            Self::Remote { origin, key } => format!("{origin:?}/{key}"),
+        }
+    }
+
+    /// What [`Self::parse`] reads back. It is never to be shown or stored.
+    pub fn url_with_secrets(&self) -> String {
+        match self {
+            Self::Local(_) => self.url(),
+            Self::Remote { origin: Origin { scheme, name, login, query }, key } => {
+                format!("{}://{login}{name}/{key}{query}", scheme.name())
+            }
         }
     }
 }
@@ -121,7 +252,7 @@ impl fmt::Display for Location {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&match self {
             Self::Local(path) => printable(path.as_os_str().as_bytes()),
-            Self::S3 { .. } => printable(self.url()),
+            Self::Remote { .. } => printable(self.url()),
         })
     }
 }
@@ -133,6 +264,8 @@ pub struct Object {
     pub size: u64,
     /// The ETag, or the time of the last change.
     pub version: String,
+    /// Seconds since 1970, if the store says.
+    pub modified: Option<u64>,
 }
 
 impl Object {

@@ -1,11 +1,14 @@
 //! How to reach an object store.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// What is left unset comes from the usual AWS variables and then from `~/.aws`.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+use crate::Result;
+
+/// What is left unset comes from the store's usual variables, and for S3 then from `~/.aws`.
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StorageOptions {
@@ -13,28 +16,62 @@ pub struct StorageOptions {
     pub endpoint_url: Option<String>,
     #[serde(alias = "region_name")]
     pub region: Option<String>,
-    #[serde(alias = "aws_access_key_id")]
+    /// For Azure, the account's name.
+    #[serde(alias = "aws_access_key_id", alias = "access_key_id", alias = "account_name")]
     pub key: Option<String>,
-    #[serde(alias = "aws_secret_access_key")]
+    #[serde(alias = "aws_secret_access_key", alias = "secret_access_key", alias = "account_key")]
     pub secret: Option<String>,
-    #[serde(alias = "aws_session_token", alias = "session_token")]
+    /// A session token; for Azure a shared access signature; or else a bearer token.
+    #[serde(
+        alias = "aws_session_token",
+        alias = "session_token",
+        alias = "security_token",
+        alias = "sas_token"
+    )]
     pub token: Option<String>,
+    /// Gives the three above, and is asked again every few seconds and whenever they are refused.
+    #[serde(skip)]
+    pub credentials_provider: Option<CredentialsProvider>,
     /// A profile in `~/.aws`.
     pub profile: Option<String>,
+    /// Azure's.
+    pub connection_string: Option<String>,
     /// Send requests unsigned.
     pub anon: bool,
     /// With no keys, ask for the role of the machine, container or pod.
     pub instance_credentials: bool,
+    /// `path`, `virtual` or `auto`.
+    pub addressing_style: Option<String>,
+    /// The URL of an HTTP proxy. By default `HTTPS_PROXY` and its kin hold.
+    pub proxy: Option<String>,
+    /// Whether to check the server's certificate. The default is to.
+    pub verify: Option<bool>,
+    /// A PEM file of further authorities to trust.
+    pub ca_bundle: Option<String>,
     /// Seconds that a request may go without a byte. The default is 15.
     pub timeout: Option<f64>,
+    /// Seconds that making a connection may take. The default is 5.
+    pub connect_timeout: Option<f64>,
     /// Seconds to keep retrying a store that has answered before. The default is 30.
     pub retry_for: Option<f64>,
+    /// Bytes in each of an upload's first thousand parts. The default is 8 MiB.
+    pub part_size: Option<u64>,
 }
 
-/// Leaves the secrets out.
+/// Leaves the secrets out, and the endpoint, which may hold a password.
 impl fmt::Debug for StorageOptions {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = out.debug_struct("StorageOptions");
-        fields.field("endpoint_url", &self.endpoint_url).field("region", &self.region).finish_non_exhaustive()
+        out.debug_struct("StorageOptions").field("region", &self.region).finish_non_exhaustive()
     }
 }
+
+/// As the like-named [`StorageOptions`]. What does not apply is empty.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Credentials {
+    pub key: String,
+    pub secret: String,
+    pub token: String,
+}
+
+/// It may block: it is called on a thread of its own.
+pub type CredentialsProvider = Arc<dyn Fn() -> Result<Credentials> + Send + Sync>;

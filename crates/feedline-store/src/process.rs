@@ -1,11 +1,13 @@
 //! State that must not cross a fork, the I/O runtime among it.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::pin::pin;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinHandle;
 
 use crate::{Cancel, ErrorKind, Result};
 
@@ -87,6 +89,38 @@ fn runtime() -> Result<&'static Runtime> {
 pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Result<()> {
     runtime()?.spawn(task);
     Ok(())
+}
+
+/// Work on the I/O threads, which ends if this is dropped.
+pub(crate) struct Task<T> {
+    /// Not touched in a forked child, where the runtime's locks may be held for ever.
+    handle: ManuallyDrop<JoinHandle<Result<T>>>,
+    pid: u32,
+}
+
+impl<T: Send + 'static> Task<T> {
+    pub fn start(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<Self> {
+        Ok(Self { handle: ManuallyDrop::new(runtime()?.spawn(work)), pid: std::process::id() })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.handle.is_finished()
+    }
+
+    pub fn wait(mut self, cancel: &Cancel) -> Result<T> {
+        let failed =
+            |error| ErrorKind::Internal.error(format!("a request failed ({error}). Please report it"));
+        block_on(cancel, async { (&mut *self.handle).await.map_err(failed)? })
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        if self.pid == std::process::id() {
+            // SAFETY: this is the last use of `handle`.
+            unsafe { ManuallyDrop::take(&mut self.handle) }.abort();
+        }
+    }
 }
 
 /// Starts `work`, which may block, on a thread that is kept for that.

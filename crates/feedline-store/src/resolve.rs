@@ -9,7 +9,6 @@ use glob::{MatchOptions, Pattern};
 
 use crate::{
     Cancel, Error, ErrorKind, Location, Object, Result, Store, block_on, braces, local, map_in_parallel,
-    printable,
 };
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
@@ -35,10 +34,8 @@ impl Store {
         let mut names = Vec::new();
         for source in sources {
             if source.starts_with("pipe:") {
-                return Err(ErrorKind::Argument.at(
-                    printable(source),
-                    "a pipe cannot be read by position. Name the shards by path or URL",
-                ));
+                return Err(ErrorKind::Argument
+                    .at("pipe:", "a pipe cannot be read by position. Name the shards by path or URL"));
             }
             // A path that exists means itself, whatever signs it holds.
             names.extend(if Path::new(source).exists() {
@@ -56,6 +53,8 @@ impl Store {
                 Location::Local(path) if path.is_dir() => Named::Folder(location),
                 Location::Local(path) if path.exists() => Named::File(self.stat(&location, cancel)?),
                 _ if known.contains_key(&location) => Named::File(known[&location].clone()),
+                // A web server has no folders, and this says what is wrong.
+                _ if location.is_web() => Named::File(self.stat(&location, cancel)?),
                 _ if name.contains(WILDCARDS) => Named::Matches(self.glob(name, &location, cancel)?),
                 _ => Named::Folder(location),
             })
@@ -89,24 +88,24 @@ impl Store {
     ) -> Result<HashMap<Location, Object>> {
         let mut folders: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for location in locations {
-            if let Location::S3 { bucket, key } = location
+            if let Location::Remote { origin, key } = location
                 && !(key.is_empty() || key.ends_with('/'))
             {
-                folders.entry((bucket, folder_of(key))).or_default().push((location, bucket, key));
+                folders.entry((origin, folder_of(key))).or_default().push((location, key));
             }
         }
         if folders.is_empty() {
             return Ok(HashMap::new());
         }
         let listings = stream::iter(folders.into_values()).map(|mut wanted| async move {
-            let (place, bucket, first) = wanted[0];
+            let (place, first) = wanted[0];
             if wanted.len() < LIST_FROM {
                 return Ok((Vec::new(), wanted));
             }
             let prefix = wanted.iter().fold(first.as_str(), |prefix, (.., key)| common_prefix(prefix, key));
-            match self.bucket(bucket, place)?.list(prefix, false, 1 + wanted.len() / 50).await {
+            match self.bucket(place)?.0.list(prefix, false, 1 + wanted.len() / 50).await {
                 Ok(pages) => {
-                    wanted.retain(|_| !pages.complete);
+                    wanted.retain(|_| pages.next.is_some());
                     Ok((pages.objects, wanted))
                 }
                 Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
@@ -120,9 +119,14 @@ impl Store {
         let mut known: HashMap<_, _> = listed.into_iter().flatten().map(by_location).collect();
 
         let unknown = unsure.into_iter().flatten().filter(|(location, ..)| !known.contains_key(*location));
-        let stats = stream::iter(unknown).map(|(location, bucket, key)| async move {
-            match self.bucket(bucket, location)?.stat(key).await {
-                Err(error) if error.kind() == ErrorKind::NotFound || key.contains('*') => Ok(None),
+        let stats = stream::iter(unknown).map(|(location, key)| async move {
+            match self.bucket(location)?.0.stat(key).await {
+                Err(error)
+                    if error.kind() == ErrorKind::NotFound
+                        || (key.contains('*') && error.kind() != ErrorKind::Unavailable) =>
+                {
+                    Ok(None)
+                }
                 found => found.map(Some),
             }
         });
@@ -156,14 +160,15 @@ impl Store {
                     }
                 }
             }
-            Location::S3 { bucket, key } => {
+            Location::Remote { key, .. } => {
                 let pattern = Pattern::new(key).map_err(invalid)?;
                 let (prefix, rest) = key.split_at(key.find(WILDCARDS).unwrap_or(key.len()));
                 let deep = rest.contains('/') || rest.contains("**");
-                found =
-                    block_on(cancel, self.bucket(bucket, location)?.list(prefix, deep, usize::MAX))?.objects;
+                found = block_on(cancel, self.bucket(location)?.0.list(prefix, deep, usize::MAX))?.objects;
                 found.retain(|object| match &object.location {
-                    Location::S3 { key, .. } => pattern.matches_with(key, MATCHING),
+                    Location::Remote { key, .. } => {
+                        !key.ends_with('/') && pattern.matches_with(key, MATCHING)
+                    }
                     Location::Local(_) => false,
                 });
             }

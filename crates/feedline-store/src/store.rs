@@ -1,54 +1,74 @@
-//! One interface to local files and S3.
+//! One interface to local files, buckets and web servers.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use crate::s3::Bucket;
+use crate::cache::Cache;
+use crate::remote::{Bucket, Environment};
 use crate::{
-    Cancel, Error, ErrorKind, Location, Object, OpenFiles, PerProcess, Result, StorageOptions, block_on,
-    local, lock,
+    CacheOptions, Cancel, Error, ErrorKind, Location, Object, OpenFiles, Origin, PerProcess, Result,
+    StorageOptions, block_on, local, lock,
 };
 
 /// Storage options, and the clients that this process has made from them.
 pub struct Store {
     options: StorageOptions,
-    buckets: PerProcess<Mutex<HashMap<String, Arc<Bucket>>>>,
+    environment: Environment,
+    buckets: PerProcess<Mutex<HashMap<Origin, Arc<Bucket>>>>,
+    cache: Option<Arc<Cache>>,
 }
 
 impl Store {
     /// Takes note of the environment now, so that the store stays the same one if that changes.
     pub fn new(options: &StorageOptions) -> Self {
-        Self { options: crate::s3::with_environment(options), buckets: PerProcess::new() }
-    }
-
-    pub(crate) fn bucket(&self, name: &str, place: &Location) -> Result<Arc<Bucket>> {
-        let mut buckets = lock(self.buckets.get_or(Mutex::default));
-        if !buckets.contains_key(name) {
-            let bucket =
-                Bucket::connect(name, &self.options).map_err(|error| error.kind().at(place, &error))?;
-            buckets.insert(name.to_owned(), Arc::new(bucket));
+        Self {
+            options: options.clone(),
+            environment: Environment::now(),
+            buckets: PerProcess::new(),
+            cache: None,
         }
-        Ok(buckets[name].clone())
     }
 
-    /// A name for `location` that also tells apart like-named buckets on different servers.
+    /// Has [`Self::read`] and [`Self::fetch`] go through a cache.
+    pub fn cache_in(&mut self, options: &CacheOptions) {
+        self.cache = Some(Cache::new(options));
+    }
+
+    /// Says once why the cache has stopped growing, if it should not have.
+    pub fn take_warning(&self) -> Option<String> {
+        self.cache.as_ref()?.take_warning()
+    }
+
+    /// The client for a remote location, and the key.
+    pub(crate) fn bucket<'a>(&self, location: &'a Location) -> Result<(Arc<Bucket>, &'a str)> {
+        let Location::Remote { origin, key } = location else {
+            return Err(ErrorKind::Argument.at(location, "it is a local path. Name a bucket's URL"));
+        };
+        let mut buckets = lock(self.buckets.get_or(Mutex::default));
+        if !buckets.contains_key(origin) {
+            let bucket = Bucket::connect(origin, &self.options, &self.environment);
+            buckets
+                .insert(origin.clone(), Arc::new(bucket.map_err(|error| error.kind().at(location, &error))?));
+        }
+        Ok((buckets[origin].clone(), key))
+    }
+
+    /// A name for `location` that tells apart like-named buckets on different servers. Store only its hash.
     pub fn full_name(&self, location: &Location) -> Result<String> {
         Ok(match location {
             Location::Local(path) => format!("{path:?}"),
-            Location::S3 { bucket, .. } => {
-                format!("{} {}", self.bucket(bucket, location)?.endpoint(), location.url())
-            }
+            _ => format!("{} {}", self.bucket(location)?.0.endpoint, location.url_with_secrets()),
         })
     }
 
     pub fn stat(&self, location: &Location, cancel: &Cancel) -> Result<Object> {
         match location {
             Location::Local(path) => local::describe(location, path.metadata()),
-            Location::S3 { bucket, key } => block_on(cancel, self.bucket(bucket, location)?.stat(key)),
+            _ => self.bucket(location).and_then(|(bucket, key)| block_on(cancel, bucket.stat(key))),
         }
     }
 
-    /// Fills `out` from `offset` on.
+    /// Fills `out` from `offset` on, and gives the bytes that were read for it other than from the cache.
     pub fn read(
         &self,
         object: &Object,
@@ -56,22 +76,20 @@ impl Store {
         out: &mut [u8],
         files: &OpenFiles,
         cancel: &Cancel,
-    ) -> Result<()> {
-        match &object.location {
-            Location::Local(_) => files.read(object, offset, out),
-            Location::S3 { .. } => block_on(cancel, self.fetch(object, offset, out)),
+    ) -> Result<u64> {
+        match object.is_local() {
+            true => files.read(object, offset, out).map(|()| out.len() as u64),
+            false => block_on(cancel, self.fetch(object, offset, out)),
         }
     }
 
     /// [`Self::read`] for the I/O threads, which must not be given local files.
-    pub async fn fetch(&self, object: &Object, offset: u64, out: &mut [u8]) -> Result<()> {
-        match &object.location {
-            Location::Local(_) => {
-                Err(ErrorKind::Internal.at(&object.location, "a local file was sent to the I/O threads"))
-            }
-            Location::S3 { bucket, key } => {
-                self.bucket(bucket, &object.location)?.read(key, &object.version, offset, out).await
-            }
+    pub async fn fetch(&self, object: &Object, offset: u64, out: &mut [u8]) -> Result<u64> {
+        let (bucket, _) = self.bucket(&object.location)?;
+        // With no version, a cached page could be that of an earlier object.
+        match self.cache.as_ref().filter(|_| !object.version.is_empty()) {
+            Some(cache) => cache.read(&bucket, object, &self.full_name(&object.location)?, offset, out).await,
+            None => bucket.read(object, offset, out).await.map(|()| out.len() as u64),
         }
     }
 
@@ -79,7 +97,7 @@ impl Store {
     pub fn remove(&self, location: &Location, cancel: &Cancel) -> Result<()> {
         let removed = match location {
             Location::Local(path) => std::fs::remove_file(path).map_err(|error| Error::io(location, &error)),
-            Location::S3 { bucket, key } => block_on(cancel, self.bucket(bucket, location)?.remove(key)),
+            _ => self.bucket(location).and_then(|(bucket, key)| block_on(cancel, bucket.remove(key))),
         };
         removed.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
     }

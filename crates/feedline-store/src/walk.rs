@@ -16,11 +16,12 @@ const CONCURRENT_LISTINGS: usize = 32;
 pub struct Stamp {
     pub size: u64,
     pub version: String,
+    pub modified: Option<u64>,
 }
 
 impl From<Object> for Stamp {
-    fn from(Object { size, version, .. }: Object) -> Self {
-        Self { size, version }
+    fn from(Object { size, version, modified, .. }: Object) -> Self {
+        Self { size, version, modified }
     }
 }
 
@@ -34,8 +35,8 @@ pub struct Entry {
 
 impl Entry {
     pub fn object(&self, folder: &Location) -> Result<Object> {
-        let Stamp { size, version } = self.stamp.clone().map_err(|error| *error)?;
-        Ok(Object { location: folder.join(&self.path), size, version })
+        let Stamp { size, version, modified } = self.stamp.clone().map_err(|error| *error)?;
+        Ok(Object { location: folder.child(&self.path), size, version, modified })
     }
 }
 
@@ -114,13 +115,17 @@ impl Store {
     }
 
     async fn list_bucket(&self, root: &Location, within: &str, deep: bool) -> Result<Listing> {
-        let Location::S3 { bucket, key } = root else { return Ok(Listing::default()) };
-        let top = if key.is_empty() || key.ends_with('/') { key.clone() } else { format!("{key}/") };
+        let (bucket, key) = self.bucket(root)?;
+        let top = if key.is_empty() || key.ends_with('/') { key.to_owned() } else { format!("{key}/") };
         let prefix = format!("{top}{within}");
-        let pages = self.bucket(bucket, root)?.list(&prefix, deep, usize::MAX).await?;
+        let pages = bucket.list(&prefix, deep, usize::MAX).await?;
         let entry = |object: Object| {
-            // What does not start with the prefix is the folder's own marker.
-            object.location.path().strip_prefix(prefix.as_bytes())?;
+            // What ends in a slash is a folder's marker.
+            object
+                .location
+                .path()
+                .strip_prefix(prefix.as_bytes())
+                .filter(|_| !object.location.name().is_empty())?;
             Some(Entry { path: object.location.path()[top.len()..].to_vec(), stamp: Ok(object.into()) })
         };
         Ok(Listing {

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use feedline_store::{Cancel, ErrorKind, LocalFile, Object, OpenFiles, Result};
 use tokio::sync::Semaphore;
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, Pool};
 use crate::dataset::Part;
-use crate::loader::Counters;
+use crate::loader::{Counters, Reads};
 use crate::record::Record;
 use crate::shards::Shards;
 use crate::spill::{Held, Holder};
@@ -20,22 +20,45 @@ const CHUNK_BYTES: u64 = 8 << 20;
 /// A larger member is read only when its turn comes.
 const LARGEST_FETCH: u64 = 1 << 30;
 
-/// A range of a remote shard, or a remote file, that has been asked for.
+/// A request takes one turn, and one more for each so many bytes. Small ones mostly wait, so more are in flight.
+const TURNS: usize = 192;
+const BYTES_PER_TURN: u64 = 512 << 10;
+
+/// A range of a shard, or a remote file, that has been asked for.
 pub(crate) struct Chunk {
     shard: usize,
     range: Range<u64>,
     outcome: Arc<OnceLock<Result<Held>>>,
+    /// Set for a local range, which the first thread that needs it reads.
+    local: Option<Fetcher>,
 }
 
 impl Chunk {
-    /// Waits for the chunk. The wait ends when the fetch does, however that ends.
+    pub fn has_ended(&self) -> bool {
+        self.outcome.get().is_some()
+    }
+
+    /// The wait ends when the fetch does, however that ends. `read` fills a local chunk from its offset.
+    pub fn wait(&self, read: impl FnOnce(u64, &mut [u8]) -> Result<()>) {
+        let Some(fetcher) = &self.local else {
+            self.outcome.wait();
+            return;
+        };
+        self.outcome.get_or_init(|| {
+            let mut bytes = fetcher.pool.lend((self.range.end - self.range.start) as usize)?;
+            read(self.range.start, &mut bytes)?;
+            fetcher.holder.hold(bytes)
+        });
+    }
+
+    /// It has been waited for.
     pub fn read<'a>(&'a self, span: Range<u64>, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         let held = self.outcome.wait().as_ref().map_err(Clone::clone)?;
         held.read((span.start - self.range.start) as usize, (span.end - span.start) as usize, scratch)
     }
 }
 
-/// The chunks for some samples, in order. Local shards have none: the page cache holds their bytes.
+/// The chunks for some samples, in order. Local shards mostly have none: the page cache holds their bytes.
 #[derive(Default)]
 pub(crate) struct Fetched {
     chunks: Vec<Chunk>,
@@ -67,11 +90,12 @@ impl Fetched {
 
 #[derive(Clone)]
 pub(crate) struct Fetcher {
-    pub holder: Arc<Holder>,
+    holder: Arc<Holder>,
     /// Fair, so that what was asked for first arrives first.
-    pub requests: Arc<Semaphore>,
-    pub counters: Arc<Counters>,
-    pub cancel: Cancel,
+    turns: Arc<Semaphore>,
+    counters: Arc<Counters>,
+    cancel: Cancel,
+    pool: Arc<Pool>,
 }
 
 /// Makes sure that a chunk's readers are woken, even if its task is dropped or panics.
@@ -85,12 +109,17 @@ impl Drop for Promise {
 }
 
 impl Fetcher {
-    /// Starts fetching the members that `part`'s fields need of `samples`.
+    pub fn new(holder: Arc<Holder>, counters: Arc<Counters>, cancel: Cancel) -> Self {
+        Self { holder, turns: Arc::new(Semaphore::new(TURNS)), counters, cancel, pool: Pool::new(32) }
+    }
+
+    /// Starts fetching the members that `part`'s fields need of `samples`. With `gather`, local ones get chunks too.
     pub fn start(
         &self,
         part: &Part,
         samples: impl Iterator<Item = u64>,
         files: &OpenFiles,
+        gather: bool,
     ) -> Result<Fetched> {
         let (mut record, mut spans, mut fetched) = (Record::default(), Vec::new(), Fetched::default());
         for sample in samples {
@@ -125,11 +154,19 @@ impl Fetcher {
                 (None, Some(data)) if !data.is_local() => (data.clone(), range.start),
                 (None, data) => {
                     // A fault is left for the read to report.
-                    data.and_then(|data| files.get(data).ok()).inspect(|file| file.read_ahead(range));
+                    data.and_then(|data| files.get(data).ok()).inspect(|file| file.read_ahead(range.clone()));
+                    if gather && range.end - range.start <= CHUNK_BYTES {
+                        fetched.chunks.push(Chunk {
+                            shard,
+                            range,
+                            outcome: Arc::default(),
+                            local: Some(self.clone()),
+                        });
+                    }
                     continue;
                 }
             };
-            let chunk = Chunk { shard, range: range.clone(), outcome: Arc::default() };
+            let chunk = Chunk { shard, range: range.clone(), outcome: Arc::default(), local: None };
             let (fetcher, shards, promise) =
                 (self.clone(), part.shards.clone(), Promise(chunk.outcome.clone()));
             feedline_store::spawn(async move {
@@ -152,13 +189,13 @@ impl Fetcher {
     }
 
     async fn fetch(&self, shards: &Shards, object: &Object, offset: u64, len: u64) -> Result<Held> {
-        let _turn = self.requests.acquire().await;
+        let _turn = self.turns.acquire_many(1 + (len.min(CHUNK_BYTES) / BYTES_PER_TURN) as u32).await;
         let mut bytes = Buffer::new(len as usize)?;
-        shards.store.fetch(object, offset, &mut bytes).await?;
+        let mut reads = Reads::default();
+        reads.note(len, shards.store.fetch(object, offset, &mut bytes).await?);
         let held = self.holder.hold(bytes)?;
         self.counters.add(|stats| {
-            stats.reads += 1;
-            stats.bytes_read += len;
+            reads.add_to(stats);
             stats.bytes_spilled += if held.is_spilled() { len } else { 0 };
         });
         Ok(held)

@@ -1,4 +1,4 @@
-//! Feeds training jobs from tar shards, zips, folders and label lists, on disk or S3, in one exact order.
+//! Feeds training jobs from tar shards, zips, folders and label lists, on disk or in a bucket, in one exact order.
 //!
 //! ```no_run
 //! use feedline::{BatchSize, Dataset, Field, Loader, LoaderOptions, OpenOptions, Transform};
@@ -60,7 +60,9 @@ pub use feedline_order::LastBatch;
 use feedline_store::lock;
 #[doc(hidden)]
 pub use feedline_store::printable;
-pub use feedline_store::{Cancel, Error, ErrorKind, Result, StorageOptions};
+pub use feedline_store::{
+    CacheOptions, Cancel, Credentials, CredentialsProvider, Error, ErrorKind, Result, StorageOptions,
+};
 pub use field::{ArrayOptions, Field};
 #[doc(hidden)]
 pub use loader::Poll;

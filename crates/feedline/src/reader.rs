@@ -3,11 +3,14 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use feedline_store::{Cancel, Error, ErrorKind, Limit, LocalFile, OpenFiles, Result, printable};
+use feedline_store::{
+    Cancel, Error, ErrorKind, Limit, LocalFile, OpenFiles, Result, printable, without_secrets,
+};
 
 use crate::content::{Content, inflate};
 use crate::fetch::Fetched;
 use crate::index::{Compression, SIDECAR_SUFFIX, header_check};
+use crate::loader::Reads;
 use crate::record::{Member, Place, Record, TAR_BLOCK};
 use crate::shard::{Body, Shard};
 use crate::shards::Shards;
@@ -46,7 +49,10 @@ impl<'s> Sample<'s> {
     pub fn place_of(&self, member: &Member) -> String {
         match member.place {
             Place::File { path, .. } => {
-                format!("{}: {}", self.shard.location, printable(self.record.text(path)))
+                let path = self.record.text(path);
+                let shown = str::from_utf8(path)
+                    .map_or_else(|_| printable(path), |path| printable(&*without_secrets(path)));
+                format!("{}: {shown}", self.shard.location)
             }
             _ => format!("{}.{}", self.place(), printable(self.name_of(member))),
         }
@@ -69,8 +75,8 @@ pub(crate) struct MemberReader<'a> {
     member_limit: u64,
     /// Time spent waiting for storage.
     pub waited: Duration,
-    /// Reads that had not been fetched ahead, and their bytes.
-    pub direct: (u64, u64),
+    /// Reads that had not been fetched ahead.
+    pub direct: Reads,
 }
 
 impl<'a> MemberReader<'a> {
@@ -115,9 +121,17 @@ impl<'a> MemberReader<'a> {
         };
         let stored = match sample.fetched.and_then(|fetched| fetched.chunk(sample.number, &span)) {
             Some(chunk) => {
-                let began = Instant::now();
                 self.held = 0..0;
-                chunk.read(span.clone(), &mut self.bytes).inspect(|_| self.waited += began.elapsed())?
+                if !chunk.has_ended() {
+                    let began = Instant::now();
+                    chunk.wait(|offset, out| {
+                        let data = sample.shard.data().expect("a local chunk is a range of a shard");
+                        let read = sample.shards.store.read(data, offset, out, self.files, self.cancel);
+                        read.map(|len| self.direct.note(len, len))
+                    });
+                    self.waited += began.elapsed();
+                }
+                chunk.read(span.clone(), &mut self.bytes)?
             }
             None => {
                 if span.start < self.held.start || span.end > self.held.end {
@@ -160,12 +174,13 @@ impl<'a> MemberReader<'a> {
     fn load(&mut self, sample: &Sample, member: &Member, mut span: Range<u64>) -> Result<()> {
         let (began, store) = (Instant::now(), &sample.shards.store);
         self.held = 0..0;
+        let mut fetched = 0;
         if let Some(data) = sample.shard.data() {
             let all = sample.record.members.iter().filter_map(Member::span);
             let all = all.fold(span.clone(), |all, one| all.start.min(one.start)..all.end.max(one.end));
             span = if all.end - all.start <= SMALL_SAMPLE { all } else { span };
             let bytes = room(&mut self.bytes, (span.end - span.start) as usize)?;
-            store.read(data, span.start, bytes, self.files, self.cancel)?;
+            fetched = store.read(data, span.start, bytes, self.files, self.cancel)?;
         } else if member.size > self.member_limit {
             return Err(sample.bad(
                 member,
@@ -173,13 +188,13 @@ impl<'a> MemberReader<'a> {
             ));
         } else if let Some(file) = sample.shard.file(sample.record, member) {
             let bytes = room(&mut self.bytes, member.size as usize)?;
-            match file.is_local() {
+            fetched = match file.is_local() {
                 // It is read once in an epoch, so it would only push shards out of the open files.
-                true => LocalFile::open(&file)?.read(0, bytes)?,
+                true => LocalFile::open(&file)?.read(0, bytes).map(|()| file.size)?,
                 false => store.read(&file, 0, bytes, self.files, self.cancel)?,
-            }
+            };
         }
-        self.direct = (self.direct.0 + 1, self.direct.1 + span.end - span.start);
+        self.direct.note(span.end - span.start, fetched);
         (self.held, self.waited) = (span, self.waited + began.elapsed());
         Ok(())
     }

@@ -136,7 +136,7 @@ impl Shard {
             return None;
         };
         let version = String::from_utf8_lossy(record.text(version)).into_owned();
-        Some(Object { location: root.join(record.text(path)), size: member.size, version })
+        Some(Object { location: root.join(record.text(path)), size: member.size, version, modified: None })
     }
 
     pub fn is_in_memory(&self) -> bool {

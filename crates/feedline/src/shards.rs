@@ -1,6 +1,6 @@
 //! A list of sources, seen as one run of samples.
 
-use feedline_store::{Cancel, Result, StorageOptions, Store};
+use feedline_store::{CacheOptions, Cancel, Result, StorageOptions, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::classes::Classes;
@@ -13,6 +13,8 @@ use crate::source::{self, Opened, Source};
 #[non_exhaustive]
 pub struct OpenOptions {
     pub storage: StorageOptions,
+    /// Keep what is fetched from a bucket or a web server on the local disk.
+    pub cache: Option<CacheOptions>,
     /// The names of the classes, in the order of their numbers. By default those that are found, sorted.
     pub classes: Option<Vec<String>>,
     /// The column of a label list that holds the label. By default it is found by its heading.
@@ -68,13 +70,19 @@ impl Shards {
         Ok(all)
     }
 
-    pub fn new(store: Store, mut list: Vec<Shard>, options: &OpenOptions, wants_label: bool) -> Result<Self> {
+    pub fn new(
+        mut store: Store,
+        mut list: Vec<Shard>,
+        options: &OpenOptions,
+        wants_label: bool,
+    ) -> Result<Self> {
         let mut starts = vec![0];
         list.iter().for_each(|shard| starts.push(starts[starts.len() - 1] + shard.samples));
         let bytes = list.iter().fold(0, |sum: u64, shard| sum.saturating_add(shard.bytes));
         let digest = list.iter().fold(Digest::EMPTY, |digest, shard| digest.then(shard.digest)).sum;
         let mut warnings = Vec::new();
         let classes = Classes::find(&mut list, options, wants_label, &mut warnings)?;
+        options.cache.iter().for_each(|cache| store.cache_in(cache));
         let options = OpenOptions { cancel: Cancel::default(), ..options.clone() };
         Ok(Self { store, options, sources: Vec::new(), list, starts, bytes, digest, classes, warnings })
     }

@@ -6,10 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use feedline_store::{Error, Result};
+use feedline_store::{Error, Result, cache_folder, scratch_file};
 
 use crate::buffer::Buffer;
-use crate::index::cache_folder;
 use crate::lock;
 use crate::reader::room;
 
@@ -54,14 +53,7 @@ impl Holder {
     }
 
     fn file(&self) -> Result<&File> {
-        let make = || {
-            let folder = cache_folder();
-            std::fs::create_dir_all(&folder)
-                .and_then(|()| tempfile::tempfile_in(folder))
-                .or_else(|_| tempfile::tempfile())
-                .map_err(failed)
-        };
-        self.file.get_or_init(make).as_ref().map_err(Clone::clone)
+        self.file.get_or_init(|| scratch_file().map_err(failed)).as_ref().map_err(Clone::clone)
     }
 
     pub fn hold(self: &Arc<Self>, bytes: Buffer) -> Result<Held> {

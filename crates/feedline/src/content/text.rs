@@ -4,6 +4,9 @@ use encoding_rs::Encoding;
 
 /// Enough of `text` to know it by, for a message.
 pub(crate) fn start_of(text: &str) -> &str {
+    // A URL's query may be a secret.
+    let text =
+        text.split_once('?').filter(|(before, _)| before.contains("://")).map_or(text, |(before, _)| before);
     &text[..text.char_indices().nth(40).map_or(text.len(), |(at, _)| at)]
 }
 

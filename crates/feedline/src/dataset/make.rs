@@ -62,8 +62,10 @@ impl Dataset {
             );
             return Err(ErrorKind::Argument.at("from_files", problem));
         }
-        let paths =
-            paths.iter().map(|path| Ok(Location::parse(path.as_ref())?.url())).collect::<Result<_>>()?;
+        let paths = paths
+            .iter()
+            .map(|path| Ok(Location::parse(path.as_ref())?.url_with_secrets()))
+            .collect::<Result<_>>()?;
         let (fields, sources) = (checked(fields)?, vec![Source::Paths { paths, labels }]);
         Self::of_shards(Shards::of_sources(Store::new(&options.storage), sources, options, false)?, fields)
     }

@@ -145,6 +145,11 @@ impl Dataset {
         general.chain(self.shards().into_iter().flat_map(|shard| shard.warnings)).collect()
     }
 
+    /// What has gone wrong since, without stopping the work: with the cache, for one. Each is given once.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.parts.iter().filter_map(|part| part.shards.store.take_warning()).collect()
+    }
+
     /// The names of the members in the shards, sorted.
     pub fn member_names(&self) -> Vec<&str> {
         let shards = self.parts.iter().flat_map(|part| &part.shards.list);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedline_store::{Cancel, ErrorKind, Result, Store};
+use feedline_store::{Cancel, CredentialsProvider, ErrorKind, Result, Store};
 use serde::{Deserialize, Serialize};
 
 use super::selection::Selection;
@@ -45,15 +45,23 @@ impl Dataset {
             .map_err(|error| ErrorKind::Argument.error(format!("the dataset cannot be pickled: {error}")))
     }
 
-    /// `held` has an entry for each dataset of a mix.
+    /// `rest` has what a recipe cannot hold, for each dataset of a mix.
     #[doc(hidden)]
-    pub fn from_recipe(recipe: &str, held: Vec<Option<Held>>, cancel: &Cancel) -> Result<Self> {
+    pub fn from_recipe(
+        recipe: &str,
+        rest: Vec<(Option<Held>, Option<CredentialsProvider>)>,
+        cancel: &Cancel,
+    ) -> Result<Self> {
         let Recipe::V1(parts) = serde_json::from_str(recipe).map_err(|error| {
             ErrorKind::State.error(format!(
                 "the pickled dataset is damaged or from a newer feedline ({error}). Open it anew"
             ))
         })?;
-        let open = |(PartRecipe { mut sources, digest, mut options, fields, selection, quota }, held)| {
+        let open = |(
+            PartRecipe { mut sources, digest, mut options, fields, selection, quota },
+            (held, provider),
+        )| {
+            options.storage.credentials_provider = provider;
             (options.cancel, options.progress) = (cancel.clone(), true);
             let shards = match held {
                 Some(held) => Held::shards(held, &options)?,
@@ -70,6 +78,6 @@ impl Dataset {
             }
             Ok(Part { shards: Arc::new(shards), fields, selection: Arc::new(selection), quota })
         };
-        Ok(Self { parts: parts.into_iter().zip(held).map(open).collect::<Result<_>>()? })
+        Ok(Self { parts: parts.into_iter().zip(rest).map(open).collect::<Result<_>>()? })
     }
 }

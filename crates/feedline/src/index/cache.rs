@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use feedline_store::{Cancel, Draft, Error, ErrorKind, Limit, Location, Object, OpenFiles, Result, Store};
+use feedline_store::{
+    Cancel, Draft, Error, ErrorKind, Limit, Location, Object, OpenFiles, Result, Store, cache_folder,
+};
 use indicatif::ProgressBar;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
@@ -23,15 +25,6 @@ const MAP_FROM: u64 = 32 << 10;
 const MOST_MAPPED: usize = 16_000;
 /// Bytes that all scans of remote shards hold between them.
 const SCAN_BYTES: u64 = 64 << 20;
-
-/// `FEEDLINE_CACHE`, or `feedline` in the user's cache folder.
-pub(crate) fn cache_folder() -> PathBuf {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let users = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    let folder = variable("FEEDLINE_CACHE")
-        .unwrap_or_else(|| users().unwrap_or_else(std::env::temp_dir).join("feedline"));
-    std::path::absolute(&folder).unwrap_or(folder)
-}
 
 pub(crate) fn write_sidecar(store: &Store, shard: &Location, index: &Index, cancel: &Cancel) -> Result<()> {
     let mut draft = Draft::new(shard.with_suffix(SIDECAR_SUFFIX))?;

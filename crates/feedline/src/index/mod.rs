@@ -7,7 +7,7 @@ mod note;
 mod scan;
 mod unpack;
 
-pub(crate) use cache::{Indexer, SIDECAR_SUFFIX, cache_folder, write_sidecar};
+pub(crate) use cache::{Indexer, SIDECAR_SUFFIX, write_sidecar};
 pub(crate) use format::{Index, header_check};
 pub(crate) use note::Note;
 pub(crate) use scan::scan_file;

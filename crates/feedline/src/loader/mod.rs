@@ -16,8 +16,8 @@ use feedline_store::{ErrorKind, PerProcess, Result};
 
 pub use self::options::{BatchSize, LoaderOptions, OnError};
 pub use self::pass::{Pass, Poll};
-pub(crate) use self::stats::Counters;
 pub use self::stats::Stats;
+pub(crate) use self::stats::{Counters, Reads};
 use crate::buffer::Pool;
 use crate::fetch::Fetched;
 use crate::ranks::{self, Ranks};

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use feedline_order::{Draw, Piece, Row};
-use feedline_store::Result;
-use tokio::sync::Semaphore;
+use crate::dataset::Part;
+use feedline_order::{Blocks, Draw, Piece, Row};
+use feedline_store::{Object, Result};
 
 use super::job::Job;
 use super::queue::Step;
@@ -15,6 +15,11 @@ use crate::fetch::{Fetched, Fetcher};
 use crate::lock;
 use crate::shard::{Body, Shard};
 use crate::supply::Request;
+
+/// Local samples that take no more than this are read a stretch at a time, since a call for each would cost
+/// more than decoding it. That holds a stretch in memory for each row, so it is not done for larger batches.
+const TINY_SAMPLE: u64 = 4 << 10;
+const MOST_GATHERING_ROWS: u64 = 1024;
 
 pub(super) fn run(job: &Job) -> Result<()> {
     assert_ne!(job.sabotage.as_deref(), Some("planner"), "a test asked for a panic");
@@ -40,23 +45,29 @@ struct Planner<'a> {
     /// For each source that is fully shuffled and small enough to keep, the samples fetched at a time.
     stretches: Vec<Option<u64>>,
     in_memory: Vec<bool>,
+    gathered: Vec<bool>,
 }
 
 impl<'a> Planner<'a> {
     fn new(job: &'a Job) -> Self {
-        let fetcher = Fetcher {
-            holder: job.warm.holder.clone(),
-            requests: Arc::new(Semaphore::new((4 * job.threads).clamp(16, 128))),
-            counters: job.warm.counters.clone(),
-            cancel: job.cancel.clone(),
-        };
+        let fetcher = Fetcher::new(job.warm.holder.clone(), job.warm.counters.clone(), job.cancel.clone());
         let extents = job.data.parts.iter().map(|part| part.extent()).zip(&job.blocks);
         let stretches = extents.map(|(extent, blocks)| {
             (job.shuffle && blocks.len == 1 && extent.is_small()).then(|| extent.samples_per_request())
         });
         let in_memory =
             job.data.parts.iter().map(|part| part.shards.list.iter().all(Shard::is_in_memory)).collect();
-        Self { job, fetcher, open: HashMap::new(), stretches: stretches.collect(), in_memory }
+        let is_gathered = |(part, blocks): (&Part, &Blocks)| {
+            let (extent, is_local) =
+                (part.extent(), |shard: &Shard| shard.data().is_some_and(Object::is_local));
+            (blocks.len > 1 || !job.shuffle)
+                && extent.bytes <= TINY_SAMPLE * extent.samples
+                && 2 * part.len() >= part.shards.len()
+                && job.slots.end - job.slots.start <= MOST_GATHERING_ROWS
+                && part.shards.list.iter().all(is_local)
+        };
+        let gathered = job.data.parts.iter().zip(&job.blocks).map(is_gathered).collect();
+        Self { job, fetcher, gathered, open: HashMap::new(), stretches: stretches.collect(), in_memory }
     }
 
     fn fetch(&mut self, draw: Draw, piece: &Piece) -> Result<Option<Arc<Fetched>>> {
@@ -67,6 +78,9 @@ impl<'a> Planner<'a> {
         }
         if self.in_memory[draw.source] {
             return Ok(None);
+        }
+        if self.gathered[draw.source] {
+            return self.gather(draw.source, piece).map(Some);
         }
         let stretch = self.stretches[draw.source];
         let key = (draw.source, stretch.map_or(piece.id(), |len| draw.sample - draw.sample % len));
@@ -91,6 +105,22 @@ impl<'a> Planner<'a> {
         Ok(Some(fetched))
     }
 
+    fn gather(&mut self, source: usize, piece: &Piece) -> Result<Arc<Fetched>> {
+        let (items, is_last) = piece.stretch();
+        let key = (source, items.start);
+        let fetched = match self.open.get(&key) {
+            Some(fetched) => fetched.clone(),
+            None => {
+                let fetched = self.start(source, items.map(|item| self.job.order.sample(source, item)))?;
+                self.open.entry(key).or_insert(fetched).clone()
+            }
+        };
+        if is_last {
+            self.open.remove(&key);
+        }
+        Ok(fetched)
+    }
+
     /// A stretch of small data: as an earlier pass left it, or else fetched now and kept for later ones.
     fn resident(&self, key @ (source, first): (usize, u64), len: u64) -> Result<Arc<Fetched>> {
         let resident = &self.job.warm.resident;
@@ -103,6 +133,8 @@ impl<'a> Planner<'a> {
     }
 
     fn start(&self, source: usize, samples: impl Iterator<Item = u64>) -> Result<Arc<Fetched>> {
-        self.fetcher.start(&self.job.data.parts[source], samples, &self.job.files).map(Arc::new)
+        self.fetcher
+            .start(&self.job.data.parts[source], samples, &self.job.files, self.gathered[source])
+            .map(Arc::new)
     }
 }

@@ -22,8 +22,33 @@ pub struct Stats {
     /// Ranges read from storage, and their bytes.
     pub reads: u64,
     pub bytes_read: u64,
+    /// Bytes that the cache had, which those two leave out.
+    pub bytes_from_cache: u64,
     /// Bytes that went to disk because of the memory limit.
     pub bytes_spilled: u64,
+}
+
+/// Reads that have yet to be added to the totals.
+#[derive(Default)]
+pub(crate) struct Reads {
+    count: u64,
+    fetched: u64,
+    cached: u64,
+}
+
+impl Reads {
+    /// A read of `len` bytes, for which `fetched` came from the store.
+    pub fn note(&mut self, len: u64, fetched: u64) {
+        self.count += u64::from(fetched > 0);
+        self.fetched += fetched;
+        self.cached += len.saturating_sub(fetched);
+    }
+
+    pub fn add_to(self, stats: &mut Stats) {
+        stats.reads += self.count;
+        stats.bytes_read += self.fetched;
+        stats.bytes_from_cache += self.cached;
+    }
 }
 
 #[derive(Default)]

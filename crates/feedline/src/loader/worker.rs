@@ -29,13 +29,12 @@ pub(super) fn run(job: &Job) -> Result<()> {
             step.assembly
                 .fill(row, |slot| fill(job, &mut decoder, step.number, *origin, fetched.as_deref(), slot));
         }
-        let (waited, (reads, bytes)) =
+        let (waited, reads) =
             (std::mem::take(&mut decoder.reader.waited), std::mem::take(&mut decoder.reader.direct));
         job.warm.counters.add(|stats| {
             stats.decode_seconds += began.elapsed().saturating_sub(waited).as_secs_f64();
             stats.read_seconds += waited.as_secs_f64();
-            stats.reads += reads;
-            stats.bytes_read += bytes;
+            reads.add_to(stats);
         });
         if step.filled.fetch_add(rows.len(), Ordering::SeqCst) + rows.len() == step.rows.len() {
             job.files.settle()?;

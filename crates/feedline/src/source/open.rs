@@ -84,7 +84,7 @@ fn open_unless_tar(context: &Context, indexer: &Indexer, source: &Source) -> Res
                 Kind::List => list::open(context, object),
                 Kind::Idx => idx::open(context, object),
                 Kind::Cifar => cifar::open(context, object),
-                Kind::Image => list::of_paths(context, &[object.location.url()], None),
+                Kind::Image => list::of_paths(context, &[object.location.url_with_secrets()], None),
             }
         }
         Source::Inside(object, inner) => open_zip(context, object, inner),
@@ -153,7 +153,7 @@ fn open_folder(context: &Context, root: &Location, Listing { mut files, folders 
 
 fn of_entries(context: &Context, root: &Location, entries: Vec<Entry>, shape: Shape) -> Result<Shard> {
     let file = |Entry { path, stamp }| match stamp {
-        Ok(Stamp { size, version }) => File { path, size, stored: Stored::Object(version) },
+        Ok(Stamp { size, version, .. }) => File { path, size, stored: Stored::Object(version) },
         Err(error) => File { path, size: 0, stored: Stored::Faulty(error) },
     };
     let read = |file: &File| match &file.stored {
@@ -161,6 +161,7 @@ fn of_entries(context: &Context, root: &Location, entries: Vec<Entry>, shape: Sh
             location: root.join(&file.path),
             size: file.size,
             version: version.clone(),
+            modified: None,
         }),
         Stored::Faulty(error) => Err(*error.clone()),
         Stored::Zip(_) => unreachable!("a folder's files are in no zip"),

@@ -29,8 +29,9 @@ pub(crate) fn recognise(
     for named in store.resolve(&given, cancel)? {
         match (named, sources.last_mut()) {
             (Named::File(object), last) if kind(&object) == Some(Kind::Image) => match last {
-                Some(Source::Paths { paths, .. }) => paths.push(object.location.url()),
-                _ => sources.push(Source::Paths { paths: vec![object.location.url()], labels: None }),
+                Some(Source::Paths { paths, .. }) => paths.push(object.location.url_with_secrets()),
+                _ => sources
+                    .push(Source::Paths { paths: vec![object.location.url_with_secrets()], labels: None }),
             },
             (Named::File(object), _) => sources.push(Source::File(object)),
             (Named::Matches(objects), _) => sources.extend(of_matches(objects)?),

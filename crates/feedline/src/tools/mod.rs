@@ -1,5 +1,6 @@
-//! What the command line does with whole datasets: indexing, packing, checking and showing them.
+//! What the command line does with whole datasets: listing, copying, indexing, packing, checking and showing them.
 
+mod files;
 mod index;
 mod inspect;
 mod pack;
@@ -7,6 +8,7 @@ mod preview;
 mod sweep;
 mod verify;
 
+pub use files::{Copied, CopyOptions, copy, ls};
 pub use index::index;
 pub use inspect::{Inspection, MemberFacts, inspect};
 pub use pack::{PackOptions, Packed, pack};

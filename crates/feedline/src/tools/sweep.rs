@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use feedline_store::{Cancel, OpenFiles, Result, in_parallel};
-use tokio::sync::Semaphore;
 
 use crate::dataset::Part;
 use crate::fetch::{Fetched, Fetcher};
@@ -15,7 +14,6 @@ use crate::spill::Holder;
 /// What one round of samples may hold.
 const ROUND_BYTES: u64 = 32 << 20;
 const ROUND_SAMPLES: usize = 8192;
-const REQUESTS: usize = 32;
 
 /// Gives `sink` the result of `work` on each of `samples`, in their order. `part`'s fields say what to fetch.
 pub(super) fn sweep<T: Send + Sync>(
@@ -27,8 +25,7 @@ pub(super) fn sweep<T: Send + Sync>(
     mut sink: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
     let (files, cancel, mut samples) = (OpenFiles::default(), cancel.child(), samples.fuse());
-    let (holder, requests) = (Holder::new(u64::MAX), Arc::new(Semaphore::new(REQUESTS)));
-    let fetcher = Fetcher { holder, requests, counters: Arc::default(), cancel: cancel.clone() };
+    let fetcher = Fetcher::new(Holder::new(u64::MAX), Arc::default(), cancel.clone());
     let mut next_round = || -> Result<(Vec<u64>, Fetched)> {
         let (mut round, mut record, mut bytes) = (Vec::new(), Record::default(), 0);
         while (bytes < ROUND_BYTES || round.len() < threads)
@@ -39,7 +36,7 @@ pub(super) fn sweep<T: Send + Sync>(
             bytes += record.members.iter().map(|member| member.size).sum::<u64>();
             round.push(sample);
         }
-        let fetched = fetcher.start(part, round.iter().copied(), &files)?;
+        let fetched = fetcher.start(part, round.iter().copied(), &files, false)?;
         Ok((round, fetched))
     };
 

@@ -25,7 +25,9 @@ impl Pattern {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let wrong = |problem: &str| ErrorKind::Argument.at(printable(text), problem);
+        let wrong = |problem: &str| {
+            ErrorKind::Argument.at(printable(&*feedline_store::without_secrets(text)), problem)
+        };
         if has_ending(text.as_bytes(), &["bz2", "xz"]) {
             return Err(wrong(
                 "such shards could not be read back. End the name in .tar, .tar.gz or .tar.zst",

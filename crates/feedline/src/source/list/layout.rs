@@ -70,7 +70,7 @@ pub(super) fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize,
 impl Layout {
     /// The layout, which of `lines` is the first that is surely a sample, and which of its cells is the path.
     pub fn find(lines: &[&str], exists: Exists) -> Option<(Self, usize, usize)> {
-        let is_image = |cell: &str| is_image_file(cell.as_bytes());
+        let is_image = |cell: &str| is_image_file(feedline_store::without_secrets(cell).as_bytes());
         let on_disk = |cell: &str| !cell.is_empty() && exists(&tidy(cell));
         let tests: [(Exists, usize); 3] =
             [(&is_image, HEAD), (&on_disk, HEAD_ON_DISK), (&has_file_ending, HEAD)];

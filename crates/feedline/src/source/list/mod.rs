@@ -51,7 +51,7 @@ fn find_stored(context: &Context, root: &Location, paths: &[String]) -> Result<V
         let found = context.store.find_all(&locations, context.cancel)?;
         context.counted(paths.len() as u64);
         files.extend(found.into_iter().zip(paths).map(|(object, path)| {
-            let Stamp { size, version } = object?.into();
+            let Stamp { size, version, .. } = object?.into();
             Some(File { path: path.clone().into_bytes(), size, stored: Stored::Object(version) })
         }));
     }
@@ -77,6 +77,8 @@ pub(super) fn of_paths(context: &Context, paths: &[String], labels: Option<&[Str
         .iter()
         .fold(folder_of(paths[0].as_bytes()), |folder, path| common_folder(folder, path.as_bytes()));
     let (root, skip) = match Location::parse(&String::from_utf8_lossy(shared)) {
+        // Each web URL has its own escapes and query, and so is kept whole.
+        Ok(root) if root.is_web() => (root, 0),
         Ok(root) => (root, shared.len()),
         Err(_) => (Location::parse("/")?, 0),
     };
@@ -144,8 +146,10 @@ pub(super) fn choose<'a>(tree: &'a Tree, named: Option<&[u8]>) -> Result<Option<
 pub(super) fn of_tree(tree: &Tree, list: &File, remarks: &mut Remarks) -> Result<Builder> {
     let by_path: HashMap<_, _> = tree.files.iter().map(|file| (&file.path[..], file)).collect();
     // A bucket's rules for paths are the ones that need no disk.
-    let home =
-        Location::S3 { bucket: String::new(), key: String::from_utf8_lossy(folder_of(&list.path)).into() };
+    let home = Location::Remote {
+        origin: Default::default(),
+        key: String::from_utf8_lossy(folder_of(&list.path)).into(),
+    };
     let find = |paths: &[String]| {
         Ok(paths
             .iter()

@@ -1,6 +1,6 @@
 //! From a list's rows to samples: finding their files, and telling class names from numbers.
 
-use feedline_store::{ErrorKind, Limit, Location, Result};
+use feedline_store::{ErrorKind, Limit, Location, Result, without_secrets};
 
 use super::{List, Row};
 use crate::content::{Number, parse_numbers};
@@ -65,6 +65,7 @@ pub(super) fn build(
     let files = finder.all(&list.rows)?;
     let mut missing = list.rows.iter().zip(&files).filter(|(_, file)| file.is_none());
     if let Some((Row { line, path, .. }, _)) = missing.next() {
+        let path = without_secrets(path);
         let others = match missing.count() {
             0 => "no other is missing".into(),
             1 => "nor is 1 other".into(),
@@ -82,7 +83,8 @@ pub(super) fn build(
     let (mut builder, files) = (Builder::new(), files.into_iter().flatten().collect::<Vec<_>>());
     builder.hidden = list.label_heading.clone();
     for (row, file) in list.rows.iter().zip(&files) {
-        let (key, ending) = split_ending(row.path.as_bytes());
+        let path = without_secrets(&row.path);
+        let (key, ending) = split_ending(path.as_bytes());
         let ending = member_name(ending);
         let label = row.label.as_deref().map(|label| match Number::parse(label) {
             // Spreadsheets and data frames write 3 as 3.0.
@@ -116,6 +118,7 @@ fn are_names(rows: &[Row], classes: Option<&[String]>, unit: &str) -> Result<boo
         !given.contains(label) && NO_VALUE.iter().any(|blank| label.eq_ignore_ascii_case(blank))
     };
     if let Some(Row { line, path, .. }) = rows.iter().find(|row| row.label.as_deref().is_none_or(is_blank)) {
+        let path = without_secrets(path);
         return Err(format!(
             "{unit} {line}: {path:?} has no label, unlike {unit} {labelled}. Give it one, or leave it out"
         ));

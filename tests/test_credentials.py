@@ -1,32 +1,22 @@
-"""Credentials, and a store that misbehaves."""
+"""Endpoints and credentials, and that secrets stay secret."""
 
-import collections
 import json
+import os
+import pickle
 import ssl
 import threading
+import traceback
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import boto3
 import pytest
+import tos
 import trustme
 
 import feedline as fl
-from s3_proxy import proxied
+from s3_proxy import proxied, refusal
 from s3_server import KEY, SECRET, free_port
-from support import labels, rows, training_fields, write_shards
-
-
-def test_a_bucket_gives_the_batches_that_a_folder_does(shards, remote_shards, s3):
-    for options in ({}, {"shuffle": True}, {"shuffle": True, "block_size": 7, "rank": 1, "world_size": 3}):
-        here, there = (
-            [
-                rows(batch)
-                for batch in fl.Loader(
-                    fl.Dataset(source, training_fields(), storage_options=s3.options), 8, **options
-                )
-            ]
-            for source in (shards, remote_shards)
-        )
-        assert here == there
+from support import command, finish, get, labels, numbers, put, python, training_fields
 
 
 def test_settings_come_from_the_environment(remote_shards, s3, monkeypatch):
@@ -167,107 +157,134 @@ def test_wrong_options_are_explained(s3, wrong, message):
         fl.Dataset("s3://data/a.tar", storage_options=s3.options | wrong)
 
 
-@pytest.mark.parametrize("fault", [408, 429, 500, 503, "drop", "cut", "stall"])
-def test_passing_faults_are_ridden_out(remote_shards, proxy, cache, fault):
-    seen = collections.Counter()
-
-    def fail_the_first_try(request):
-        # A body that was cut is asked for again from where it broke, so only its end is the same.
-        name = request.method, request.path, request.headers.get("range", "").rpartition("-")[2]
-        seen[name] += 1
-        return fault if seen[name] == 1 and request.reads_shard else None
-
-    proxy.rule = fail_the_first_try
-    data = fl.Dataset(remote_shards, training_fields(), storage_options=proxy.options | {"timeout": 0.5})
-    assert labels(fl.Loader(data, 8)) == list(range(100))
-    assert max(count for (_, path, _), count in seen.items() if path.endswith(".tar")) > 1
-
-
 @pytest.mark.parametrize(
-    ("fault", "error"),
+    "provider",
     [
-        (503, fl.UnavailableError),
-        ("stall", fl.UnavailableError),
-        (403, fl.AccessError),
-        (404, fl.NotFoundError),
+        lambda: (KEY, SECRET),
+        lambda: {"key": KEY, "secret": SECRET, "token": None},
+        tos.StaticCredentialsProvider(KEY, SECRET),
+        boto3.Session(KEY, SECRET),
     ],
 )
-def test_an_outage_is_never_skipped_and_never_ends_an_epoch(remote_shards, proxy, fault, error):
-    data = fl.Dataset(
-        remote_shards, training_fields(), storage_options=proxy.options | {"timeout": 0.5, "retry_for": 1}
-    )
-    proxy.rule = lambda request: fault if "part-02" in request.path else None
-    loader = fl.Loader(data, 10, on_error="skip")
-    batches = iter(loader)
-    assert labels(next(batches) for _ in range(6)) == list(range(60))
-    for _ in range(2):
-        with pytest.raises(error, match=r"part-02\.tar"):
-            next(batches)
-    assert loader.skipped == []
-
-    proxy.rule = lambda request: None
-    loader.load_state_dict(loader.state_dict())
-    assert labels(loader) == list(range(60, 100))
+def test_providers_work_as_they_are(remote_shards, s3, provider):
+    options = {"endpoint_url": s3.options["endpoint_url"], "credentials_provider": provider}
+    assert len(fl.Dataset(remote_shards, storage_options=options)) == 100
 
 
-@pytest.fixture(scope="module")
-def bulky(tmp_path_factory, upload):
-    samples = [{"__key__": str(n), "bin": n.to_bytes(2, "big") * 10_000} for n in range(1000)]
-    return upload(write_shards(tmp_path_factory.mktemp("bulky"), samples, [500, 123, 377]))
-
-
-def numbers(loader):
-    blobs = [blob for (column,) in loader for blob in column]
-    assert all(blob == blob[:2] * 10_000 for blob in blobs)
-    return [int.from_bytes(blob[:2], "big") for blob in blobs]
-
-
-@pytest.mark.parametrize("shuffle", [False, True])
-def test_ranks_fetch_each_byte_once_between_them(bulky, proxy, shuffle):
-    data = fl.Dataset(bulky, (fl.Bytes("bin"),), storage_options=proxy.options)
-    proxy.take_shard_reads()
-    loaders = [
-        fl.Loader(data, 10, shuffle=shuffle, block_size=10, rank=rank, world_size=4) for rank in range(4)
-    ]
-    assert sorted(number for loader in loaders for number in numbers(loader)) == list(range(1000))
-    reads = proxy.take_shard_reads()
-    assert (
-        sum(read.size for read in reads)
-        == sum(loader.stats()["bytes_read"] for loader in loaders)
-        <= 1000 * 20_992
-    )
-    assert len(reads) < 250
-
-
-def test_small_data_is_fetched_once_for_all_epochs(bulky, proxy):
-    loader = fl.Loader(fl.Dataset(bulky, (fl.Bytes("bin"),), storage_options=proxy.options), 50, shuffle=True)
-    proxy.take_shard_reads()
-    assert numbers(loader) != numbers(loader)
-    reads = proxy.take_shard_reads()
-    assert len(reads) < 25
-    assert sum(read.size for read in reads) <= 1000 * 20_992
-
-
-def test_resuming_fetches_only_what_is_left(bulky, proxy):
-    loader = fl.Loader(
-        fl.Dataset(bulky, (fl.Bytes("bin"),), storage_options=proxy.options), 4, shuffle=True, block_size=2
-    )
-    loader.load_state_dict(loader.state_dict(step=225))
-    proxy.take_shard_reads()
-    wanted = set(numbers(loader))
-    first = {"00": 0, "01": 500, "02": 623}
-    fetched = {
-        first[read.path[-6:-4]] + at // 20_992
-        for read in proxy.take_shard_reads()
-        for at in read.span[::20_992]
+def test_a_provider_goes_along_in_a_pickle(remote_shards, s3, monkeypatch):
+    monkeypatch.setenv("TOS_ACCESS_KEY", KEY)
+    monkeypatch.setenv("TOS_SECRET_KEY", SECRET)
+    options = {
+        "endpoint_url": s3.options["endpoint_url"],
+        "credentials_provider": tos.EnvCredentialsProvider(),
     }
-    assert fetched == wanted
+    assert pickle.loads(pickle.dumps(fl.Dataset(remote_shards, storage_options=options)))[7]["cls"] == b"7"
 
 
-def test_past_the_memory_limit_blocks_spill_and_the_order_stays(bulky, s3):
-    data = fl.Dataset(bulky, (fl.Bytes("bin"),), storage_options=s3.options)
-    roomy, tight = (
-        fl.Loader(data, 8, shuffle=True, block_size=10, memory_limit=limit) for limit in (None, 500_000)
-    )
-    assert numbers(roomy) == numbers(tight)
-    assert roomy.stats()["bytes_spilled"] == 0 < tight.stats()["bytes_spilled"]
+def temporary_keys(minio):
+    found = minio.client("sts").assume_role(RoleArn="arn:xxx:xxx:xxx:xxxx", RoleSessionName="test")[
+        "Credentials"
+    ]
+    return found["AccessKeyId"], found["SecretAccessKey"], found["SessionToken"]
+
+
+@pytest.mark.parametrize("source", ["provider", "profile"])
+def test_temporary_keys_may_rotate_within_an_epoch(bulky, minio, proxy, tmp_path, monkeypatch, source):
+    issued, turn = [], threading.Lock()
+
+    def rotate():
+        issued.append(temporary_keys(minio))
+        settings = zip(
+            ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"], issued[-1], strict=True
+        )
+        put(tmp_path / "keys", "\n".join(["[default]", *map(" = ".join, settings)]).encode())
+
+    def only_the_newest(request):
+        with turn:
+            if len(proxy.requests) > 100 * len(issued) and len(issued) < 4:
+                rotate()
+        return (
+            None if request.headers["x-amz-security-token"] == issued[-1][2] else refusal(400, "ExpiredToken")
+        )
+
+    rotate()
+    proxy.rule, options = only_the_newest, {"endpoint_url": proxy.options["endpoint_url"]}
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    options |= {"credentials_provider": lambda: issued[-1]} if source == "provider" else {}
+    data = fl.Dataset(bulky, (fl.Bytes("bin"),), storage_options=options)
+    assert sorted(numbers(fl.Loader(data, 8, shuffle=True, block_size=2))) == list(range(1000))
+    assert len({request.headers["x-amz-security-token"] for request in proxy.requests}) >= 3
+
+
+def test_a_provider_that_fails_keeps_its_traceback_but_not_its_words(remote_shards, s3):
+    def provider():
+        raise KeyError(SECRET)
+
+    with pytest.raises(fl.AccessError, match="credentials_provider failed with KeyError") as caught:
+        fl.Dataset(
+            remote_shards,
+            storage_options={"endpoint_url": s3.options["endpoint_url"], "credentials_provider": provider},
+        )
+    assert SECRET not in str(caught.value)
+    assert "in provider" in "".join(traceback.format_exception(caught.value))
+
+
+def test_python_may_exit_while_a_provider_is_being_asked(s3):
+    code = """
+        import threading, time
+        asked = threading.Event()
+        def provider():
+            asked.set()
+            time.sleep(0.5)
+            return "a", "b"
+        options = {"endpoint_url": sys.argv[1], "credentials_provider": provider}
+        def read():
+            try:
+                fl.open("s3://data/none", "rb", options)
+            except fl.Error:
+                pass
+        threading.Thread(target=read, daemon=True).start()
+        asked.wait()
+    """
+    assert finish(python(code, s3.options["endpoint_url"])) == ("", "")
+
+
+def test_secrets_reach_no_error_repr_state_or_file(remote_shards, minio, proxy, cache):
+    key, secret, token = temporary_keys(minio)
+    endpoint = proxy.options["endpoint_url"].replace("//", "//user:hunter2hunter2@")
+    options = {"endpoint_url": endpoint, "key": key, "secret": secret, "token": token}
+    data = fl.Dataset(remote_shards, storage_options=options, cache=True)
+    loader = fl.Loader(data, 50)
+    seen = [
+        repr(list(loader)),
+        repr(data),
+        repr(data.shards),
+        repr(loader.state_dict()),
+        repr(loader.stats()),
+    ]
+    proxy.rule = lambda request: refusal(400, "InvalidToken", f"{token} and {secret} are wrong")
+    for url, wrong in [
+        (f"{remote_shards}/part-00.tar", {}),
+        (f"s3://{key}:{secret}@data/a", {}),
+        (remote_shards, {"secret": secret.encode()}),
+        (remote_shards, {"anon": secret}),
+        (remote_shards, {"endpoint_url": f"ftp://me:{token}@"}),
+        (remote_shards, {"proxy": f"http://me:{token}@"}),
+    ]:
+        with pytest.raises(fl.Error) as caught:
+            get(url, options | wrong)
+        seen.append("".join(traceback.format_exception(caught.value)))
+    seen += [path.read_bytes().decode("latin1") + str(path) for path in cache.rglob("*") if path.is_file()]
+    assert [text for text in seen if any(one in text for one in (secret, token, "hunter2"))] == []
+
+
+def test_the_command_line_takes_an_endpoint_and_profiles(remote_shards, s3, prefix, tmp_path):
+    keys = f"aws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"
+    endpoint = s3.options["endpoint_url"]
+    (tmp_path / "keys").write_text(f"[a]\n{keys}[b]\n{keys}endpoint_url = {endpoint}\n")
+    # A profile that is named comes before this.
+    dead = f"http://127.0.0.1:{free_port()}"
+    environment = {"AWS_SHARED_CREDENTIALS_FILE": os.fspath(tmp_path / "keys"), "AWS_ENDPOINT_URL": dead}
+    flags = ["--profile=a", f"--endpoint-url={endpoint}", "--dest-profile=b"]
+    command("cp", "-r", remote_shards, prefix, *flags, env=environment)
+    assert "100 samples" in command("inspect", prefix, "--profile=b", env=environment)[0]

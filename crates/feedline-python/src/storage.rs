@@ -1,0 +1,128 @@
+//! Storage options, and a store's operations.
+
+use std::sync::Arc;
+
+use feedline::tools::{self, CopyOptions};
+use feedline::{Credentials, CredentialsProvider, ErrorKind, Result, StorageOptions};
+use feedline_store::{Listed, Location, Reached};
+use pyo3::prelude::*;
+
+use crate::boundary::{attached, detached, from_json, to_json};
+use crate::files::{FileReader, FileWriter};
+
+/// `function` gives a key, a secret and a token.
+pub fn provider(function: Py<PyAny>) -> CredentialsProvider {
+    Arc::new(move || {
+        let answer = Python::try_attach(|py| {
+            function.call0(py).and_then(|answer| answer.extract(py)).map_err(|raised| {
+                // Its own words could hold a secret.
+                let name = raised.get_type(py).name().map(|name| name.to_string()).unwrap_or_default();
+                ErrorKind::Access
+                    .error(format!("credentials_provider failed with {name}. Check it"))
+                    .caused_by(raised)
+            })
+        });
+        let (key, secret, token) =
+            answer.unwrap_or_else(|| Err(ErrorKind::Closed.error("Python is exiting")))?;
+        Ok(Credentials { key, secret, token })
+    })
+}
+
+/// The options as JSON, and any provider of credentials.
+#[derive(FromPyObject)]
+pub struct Storage(String, Option<Py<PyAny>>);
+
+impl Storage {
+    pub fn options(self) -> Result<StorageOptions> {
+        let mut options: StorageOptions = from_json("storage_options", &self.0)?;
+        options.credentials_provider = self.1.map(provider);
+        Ok(options)
+    }
+}
+
+#[pyclass(frozen, module = "feedline._native")]
+pub struct Store(pub Arc<feedline_store::Store>);
+
+#[pymethods]
+impl Store {
+    #[new]
+    fn new(storage: Storage) -> PyResult<Self> {
+        attached(|| Ok(Self(Arc::new(feedline_store::Store::new(&storage.options()?)))))
+    }
+
+    fn stat(&self, py: Python, url: &str) -> PyResult<String> {
+        detached(py, |cancel| Ok(to_json(&Listed::from(self.0.stat(&Location::parse(url)?, cancel)?))))
+    }
+
+    fn page(
+        &self,
+        py: Python,
+        prefix: &str,
+        deep: bool,
+        start: Option<&str>,
+        most: Option<u32>,
+    ) -> PyResult<String> {
+        detached(py, |cancel| {
+            Ok(to_json(&self.0.page(&Location::parse_or_store(prefix)?, deep, start, most, cancel)?))
+        })
+    }
+
+    fn remove(&self, py: Python, urls: Vec<String>) -> PyResult<()> {
+        detached(py, |cancel| {
+            self.0
+                .remove_all(&urls.iter().map(|url| Location::parse(url)).collect::<Result<Vec<_>>>()?, cancel)
+        })
+    }
+
+    fn make_folder(&self, py: Python, url: &str) -> PyResult<()> {
+        detached(py, |cancel| self.0.make_folder(&Location::parse(url)?, cancel))
+    }
+
+    fn remove_folder(&self, py: Python, url: &str) -> PyResult<()> {
+        detached(py, |cancel| self.0.remove_folder(&Location::parse(url)?, cancel))
+    }
+
+    fn reader(&self, py: Python, url: &str) -> PyResult<FileReader> {
+        detached(py, |cancel| {
+            feedline_store::FileReader::new(self.0.clone(), self.0.stat(&Location::parse(url)?, cancel)?)
+                .map(FileReader)
+        })
+    }
+
+    /// `mode` is `w`, `x` or `a`.
+    fn writer(&self, py: Python, url: &str, mode: char) -> PyResult<FileWriter> {
+        detached(py, |cancel| {
+            let (store, target) = (&self.0, Location::parse(url)?);
+            let writer = match mode {
+                'x' => feedline_store::FileWriter::exclusive(store, target, cancel),
+                'a' => feedline_store::FileWriter::appending(store, target, cancel),
+                _ => feedline_store::FileWriter::new(store, target),
+            };
+            Ok(FileWriter(Some(writer?)))
+        })
+    }
+
+    /// The two names are taken as they are.
+    fn copy_file(&self, py: Python, source: &str, target: &str) -> PyResult<u64> {
+        detached(py, |cancel| {
+            let object = self.0.stat(&Location::parse(source)?, cancel)?;
+            Reached(&self.0, &object)
+                .copy_to(&self.0, &Location::parse(target)?, &|_| {}, cancel)
+                .map(|()| object.size)
+        })
+    }
+
+    fn copy(
+        &self,
+        py: Python,
+        sources: Vec<String>,
+        to: &Self,
+        destination: &str,
+        overwrite: bool,
+    ) -> PyResult<String> {
+        let options = CopyOptions { recursive: true, overwrite, progress: true };
+        detached(py, |cancel| {
+            Ok(to_json(&tools::copy(&self.0, &sources, &to.0, destination, options, cancel)?))
+        })
+    }
+}

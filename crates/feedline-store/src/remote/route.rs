@@ -1,0 +1,231 @@
+//! Where a bucket's requests go: each vendor's endpoints, regions and addressing.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::Url;
+
+use super::environment::variables;
+use crate::{ErrorKind, Origin, Result, Scheme, StorageOptions, without_secrets};
+
+/// All but what signatures leave as it is.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const ESCAPED_IN_KEYS: &AsciiSet = &ESCAPED.remove(b'/');
+const TOS_DOMAINS: [&str; 4] = [".volces.com", ".ivolces.com", ".bytepluses.com", ".ibytepluses.com"];
+const OBS_DOMAINS: [&str; 2] = [".myhuaweicloud.com", ".myhuaweicloud.eu"];
+/// Other stores that refuse a bucket in the path.
+const VIRTUAL_DOMAINS: [&str; 2] = [".aliyuncs.com", ".myqcloud.com"];
+
+pub(super) fn escape_key(key: &str) -> String {
+    utf8_percent_encode(key, ESCAPED_IN_KEYS).to_string()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Route {
+    /// Whose rules hold. The endpoint may show that `s3://` means another vendor.
+    pub vendor: Scheme,
+    pub endpoint: Url,
+    pub region: String,
+    /// The bucket's name goes before the host's, and not into the path.
+    pub is_virtual: bool,
+}
+
+fn aws_endpoint(region: &str) -> String {
+    format!("https://s3.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" })
+}
+
+fn is_region(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
+}
+
+impl Route {
+    pub fn find(origin: &Origin, vendor: Scheme, options: &StorageOptions) -> Result<Self> {
+        let wrong = |problem: String| ErrorKind::Argument.error(problem);
+        let region = options.region.as_deref().map(str::trim);
+        if let Some(region) = region.filter(|region| !is_region(region)) {
+            return Err(wrong(format!("{region:?} is not a region. Write it like us-east-1")));
+        }
+        let [endpoint_variable, _, key_variables, ..] = variables(vendor);
+        let text = match (options.endpoint_url.as_deref().map(str::trim), vendor, region) {
+            (_, Scheme::Http | Scheme::Https, _) => format!("{origin:?}"),
+            (Some(given), ..) if given.contains("://") => given.into(),
+            (Some(given), ..) => format!("https://{given}"),
+            (_, Scheme::S3, _) => aws_endpoint(region.unwrap_or("us-east-1")),
+            (_, Scheme::Tos, Some(region)) => format!("https://tos-{region}.volces.com"),
+            (_, Scheme::Obs, Some(region)) => format!("https://obs.{region}.myhuaweicloud.com"),
+            (_, Scheme::Gs, _) => "https://storage.googleapis.com".into(),
+            (_, Scheme::Az, _) => match options.key.as_deref().filter(|account| is_region(account)) {
+                Some(account) => format!("https://{account}.blob.core.windows.net"),
+                None => {
+                    let variable = key_variables.rsplit(' ').next().unwrap_or_default();
+                    return Err(wrong(format!(
+                        "the storage account is not known. Set {variable}, or \"account_name\" in storage_options"
+                    )));
+                }
+            },
+            _ => {
+                return Err(wrong(format!(
+                    "the endpoint is not known. Set {endpoint_variable}, or \"endpoint_url\" or \"region\" in storage_options"
+                )));
+            }
+        };
+        let not_a_url = || {
+            wrong(format!(
+                "the endpoint {:?} is not a URL. Write it like http://host:9000",
+                without_secrets(&text)
+            ))
+        };
+        let endpoint =
+            Url::parse(&without_secrets(&text)).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut route = Self {
+            vendor,
+            endpoint: endpoint.ok_or_else(not_a_url)?,
+            region: "us-east-1".into(),
+            is_virtual: false,
+        };
+        if !vendor.is_web() && vendor != Scheme::Az {
+            route.read_host(&origin.name).ok_or_else(not_a_url)?;
+        }
+        route.region = region.map_or(route.region, Into::into);
+        match options.addressing_style.as_deref() {
+            None | Some("auto") => {}
+            Some("path") => route.is_virtual = false,
+            Some("virtual") => route.is_virtual = route.endpoint.domain().is_some(),
+            Some(other) => {
+                return Err(wrong(format!(
+                    "addressing_style must be \"path\", \"virtual\" or \"auto\", not {other:?}"
+                )));
+            }
+        }
+        Ok(route)
+    }
+
+    /// Takes the vendor, the region and the addressing from the endpoint's name. An address has none of them.
+    fn read_host(&mut self, bucket: &str) -> Option<()> {
+        let Some(given) = self.endpoint.domain().map(str::to_owned) else { return Some(()) };
+        let within = |domains: &[&str]| domains.iter().any(|domain| given.ends_with(domain));
+        let (is_tos, is_obs, is_aws) =
+            (within(&TOS_DOMAINS), within(&OBS_DOMAINS), within(&[".amazonaws.com", ".amazonaws.com.cn"]));
+        // Consoles show the endpoint with the bucket in it.
+        let is_service = |host: &&str| {
+            (is_tos || is_obs || is_aws)
+                && ["tos-", "obs.", "s3."].iter().any(|start| host.starts_with(start))
+        };
+        let mut host =
+            given.strip_prefix(&format!("{bucket}.")).filter(is_service).unwrap_or(&given).to_owned();
+        let labels: Vec<_> = host.split('.').map(str::to_owned).collect();
+        if let Some(region) = labels[0].strip_prefix("tos-").filter(|_| is_tos) {
+            // Users know the native endpoint. The S3 protocol has one of its own.
+            self.region = region.trim_start_matches("s3-").into();
+            host = format!("tos-s3-{}.{}", self.region, labels[1..].join("."));
+        } else if (is_obs || is_aws)
+            && labels.len() > 3
+            && matches!(&labels[0][..], "obs" | "s3")
+            && labels[1].contains('-')
+        {
+            self.region = labels[1].clone();
+        }
+        self.vendor = [(is_tos, Scheme::Tos), (is_obs, Scheme::Obs)]
+            .into_iter()
+            .find(|(is, _)| *is)
+            .map_or(self.vendor, |(_, vendor)| vendor);
+        // A name with a dot would not match the certificate of its virtual host.
+        self.is_virtual = matches!(self.vendor, Scheme::Tos | Scheme::Obs)
+            || within(&VIRTUAL_DOMAINS)
+            || (is_aws && !bucket.contains('.'));
+        self.endpoint.set_host(Some(&host)).ok()
+    }
+
+    /// The same for a bucket that has said it is in `region`.
+    pub fn in_region(&self, region: &str) -> Option<Self> {
+        let is_usual = self.shown() == aws_endpoint(&self.region);
+        let endpoint = if is_usual { aws_endpoint(region).parse().ok()? } else { self.endpoint.clone() };
+        is_region(region).then(|| Self { endpoint, region: region.into(), ..self.clone() })
+    }
+
+    pub fn shown(&self) -> &str {
+        self.endpoint.as_str().trim_end_matches('/')
+    }
+
+    pub fn url(&self, origin: &Origin, key: &str, query: &[(&str, String)]) -> Option<Url> {
+        let (bucket, mut base) = (&origin.name, self.endpoint.clone());
+        if origin.scheme.is_web() {
+            return format!("{}://{}{bucket}/{key}{}", origin.scheme.name(), origin.login, origin.query)
+                .parse()
+                .ok();
+        }
+        let path = match key {
+            _ if bucket.is_empty() => String::new(),
+            _ if self.is_virtual => {
+                base.set_host(Some(&format!("{bucket}.{}", self.endpoint.domain()?))).ok()?;
+                escape_key(key)
+            }
+            "" => bucket.clone(),
+            _ => format!("{bucket}/{}", escape_key(key)),
+        };
+        let query: Vec<_> = query
+            .iter()
+            .map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, ESCAPED)))
+            .collect();
+        let mark = if query.is_empty() { "" } else { "?" };
+        format!("{}/{path}{mark}{}", base.as_str().trim_end_matches('/'), query.join("&")).parse().ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Location;
+
+    /// Nothing is sent.
+    #[test]
+    fn each_vendors_endpoint_forms_lead_to_its_s3_protocol() {
+        let beijing = "https://b.tos-s3-cn-beijing.volces.com/k cn-beijing Tos";
+        let north = "https://b.obs.cn-north-4.myhuaweicloud.com/k cn-north-4 Obs";
+        for (url, endpoint, region, expected) in [
+            ("tos://b/k", "tos-cn-beijing.volces.com", "", beijing),
+            ("tos://b/k", "https://tos-s3-cn-beijing.volces.com/", "", beijing),
+            ("tos://b/k", "b.tos-cn-beijing.volces.com", "", beijing),
+            ("tos://b/k", "", "cn-beijing", beijing),
+            ("s3://b/k", "tos-cn-beijing.volces.com", "", beijing),
+            (
+                "tos://b/k",
+                "http://tos-cn-shanghai.ivolces.com",
+                "",
+                "http://b.tos-s3-cn-shanghai.ivolces.com/k cn-shanghai Tos",
+            ),
+            (
+                "tos://b/k",
+                "tos-ap-southeast-1.bytepluses.com",
+                "",
+                "https://b.tos-s3-ap-southeast-1.bytepluses.com/k ap-southeast-1 Tos",
+            ),
+            ("obs://b/k", "obs.cn-north-4.myhuaweicloud.com", "", north),
+            ("obs://b/k", "", "cn-north-4", north),
+            ("s3://b/k", "obs.cn-north-4.myhuaweicloud.com:443", "", north),
+            ("obs://b/k", "http://127.0.0.1:9000", "", "http://127.0.0.1:9000/b/k us-east-1 Obs"),
+            (
+                "s3://b/a b+%#?名",
+                "",
+                "",
+                "https://b.s3.us-east-1.amazonaws.com/a%20b%2B%25%23%3F%E5%90%8D us-east-1 S3",
+            ),
+            ("s3://b.c/k", "", "cn-north-1", "https://s3.cn-north-1.amazonaws.com.cn/b.c/k cn-north-1 S3"),
+            ("s3://b/k", "https://u:p@store.example/s3", "", "https://store.example/s3/b/k us-east-1 S3"),
+            ("gs://b/k", "", "", "https://storage.googleapis.com/b/k us-east-1 Gs"),
+            ("az://b/k", "", "", "https://me.blob.core.windows.net/b/k us-east-1 Az"),
+        ] {
+            let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+            let options = StorageOptions {
+                endpoint_url: given(endpoint),
+                region: given(region),
+                key: given("me"),
+                ..Default::default()
+            };
+            let Ok(Location::Remote { origin, key }) = Location::parse(url) else { panic!("{url}") };
+            let route = Route::find(&origin, origin.scheme, &options).unwrap();
+            assert_eq!(
+                format!("{} {} {:?}", route.url(&origin, &key, &[]).unwrap(), route.region, route.vendor),
+                expected
+            );
+        }
+    }
+}

@@ -1,0 +1,228 @@
+"""File objects on any store, and copying between stores."""
+
+import dataclasses
+import io
+import json
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from feedline import _arguments, _native, _storage
+from feedline._errors import ArgumentError, DataWarning
+
+#: Smaller reads and writes are gathered in Python.
+_BUFFER = 64 << 10
+
+
+class _Ranges(io.RawIOBase):
+    mode = "rb"
+
+    def __init__(self, engine: _native.FileReader) -> None:
+        self._engine, self._position = engine, 0
+        self.name, self.size = engine.url(), engine.size()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        position = offset + (0, self._position, self.size)[whence]
+        if position < 0:
+            raise OSError(f"{self.name}: position {position} lies before the start")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any, /) -> int:
+        count = self._engine.read_into(self._position, np.frombuffer(buffer, np.uint8))
+        self._position += count
+        return count
+
+    def readall(self) -> bytes:
+        content = self._engine.read(self._position, self.size)
+        self._position += len(content)
+        return content
+
+    def close(self) -> None:
+        vars(self).pop("_engine", None)
+        super().close()
+
+
+class Reader(io.BufferedReader):
+    """One version of a file. If that is replaced, reading fails rather than blending the two."""
+
+    def __init__(self, engine: _native.FileReader) -> None:
+        super().__init__(_Ranges(engine), _BUFFER)
+        self.size = engine.size()
+
+
+class Writer(io.BufferedIOBase):
+    """A file that appears whole on a clean close, and otherwise not at all."""
+
+    mode = "wb"
+
+    def __init__(self, engine: _native.FileWriter, name: str, autocommit: bool = True) -> None:
+        self._engine, self.name, self._autocommit = engine, name, autocommit
+        self._pending, self._size = bytearray(), engine.size()
+        self._turn, self._pid = threading.RLock(), os.getpid()
+        self._handling = sys.exc_info()[1]
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def write(self, data: Any, /) -> int:
+        view = memoryview(data)
+        with self._turn:
+            if self.closed:
+                raise ValueError(f"{self.name}: the file is closed")
+            if view.nbytes < _BUFFER or not view.c_contiguous:
+                self._pending += view.tobytes()
+            else:
+                self._send()
+                self._engine.write(np.frombuffer(view, np.uint8))
+            if len(self._pending) >= _BUFFER:
+                self._send()
+            self._size += view.nbytes
+        return view.nbytes
+
+    def _send(self) -> None:
+        pending, self._pending = self._pending, bytearray()
+        if pending:
+            self._engine.write(np.frombuffer(pending, np.uint8))
+
+    def commit(self) -> None:
+        """Closes the file and makes it appear, whatever exception is being handled."""
+        with self._turn:
+            try:
+                self._send()
+                self._engine.commit()
+            finally:
+                self.discard()
+
+    def discard(self) -> None:
+        """Closes the file, and leaves what was there before it."""
+        with self._turn:
+            super().close()
+            self._engine.discard()
+
+    def _finish(self) -> None:
+        if self._pid != os.getpid():
+            super().close()
+        elif not self.closed:
+            self.commit() if self._autocommit else super().close()
+
+    def close(self) -> None:
+        """Makes the file appear, unless this is the cleaning up after an exception."""
+        error = sys.exc_info()[1]
+        if error is None or error is self._handling or isinstance(error, StopIteration | EOFError):
+            self._finish()
+        else:
+            self._abandon(
+                f"it was closed during a {type(error).__name__}. To keep it, call commit()", RuntimeWarning
+            )
+
+    def _abandon(self, reason: str, category: type[Warning]) -> None:
+        if not self.closed and self._pid == os.getpid():
+            self.discard()
+            warnings.warn(f"{self.name} was not written, since {reason}", category, stacklevel=3)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._finish() if error is None or self._pid != os.getpid() else self.discard()
+
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """The wrappers in `io` call this when they are collected, just before they call `close`."""
+        self._abandon("it was never closed. Use a with block", DataWarning)
+
+    def __del__(self) -> None:
+        self._dealloc_warn(self)
+
+
+class TextWriter(io.TextIOWrapper):
+    def __init__(self, writer: Writer, **text: Any) -> None:
+        self._writer = writer
+        stream: Any = writer
+        super().__init__(stream, **text)
+
+    def commit(self) -> None:
+        self.flush()
+        self._writer.commit()
+
+    def discard(self) -> None:
+        self._writer.discard()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close() if error is None else self._writer.__exit__(kind, error, trace)
+
+
+def split_mode(mode: str) -> tuple[str, bool]:
+    """Its letter, and whether it is for text."""
+    letter = _arguments.text("mode", mode).replace("b" if "b" in mode else "t", "", 1)
+    if letter not in ("r", "w", "x", "a"):
+        raise ArgumentError(f'mode must be "r", "w", "x" or "a", with or without "b", not {mode!r}')
+    return letter, "b" not in mode
+
+
+def open(
+    url: _arguments.PathLike,
+    mode: str = "rb",
+    storage_options: _storage.Options = None,
+    *,
+    encoding: str | None = None,
+    errors: str | None = None,
+    newline: str | None = None,
+) -> Any:
+    """A file on disk, in a bucket or on a web server. Text is UTF-8 unless `encoding` says otherwise.
+
+    What is written appears whole when the file is closed cleanly. After an exception, an interrupt, a kill
+    or no close at all, what was there before stays.
+    """
+    url, (letter, is_text) = _arguments.path("url", url), split_mode(mode)
+    store = _native.Store(_storage.storage(storage_options))
+    text: dict[str, Any] = {"encoding": encoding or "utf-8", "errors": errors, "newline": newline}
+    if letter == "r":
+        reader = Reader(store.reader(url))
+        return io.TextIOWrapper(reader, **text) if is_text else reader
+    writer = Writer(store.writer(url, letter), url)
+    return TextWriter(writer, **text) if is_text else writer
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Copied:
+    """The files that were copied, those that were there already, and the bytes of the former."""
+
+    copied: int
+    skipped: int
+    bytes: int
+
+
+def copy(
+    source: _arguments.PathLike | Iterable[_arguments.PathLike],
+    destination: _arguments.PathLike,
+    storage_options: _storage.Options = None,
+    *,
+    destination_options: _storage.Options = None,
+    overwrite: bool = False,
+) -> Copied:
+    """Copies a file, the matches of a pattern, or what is in a folder, between any two stores, in parallel.
+
+    Each file appears whole or not at all, and one that is there already is skipped unless `overwrite` is
+    set. `storage_options` hold for the destination too, unless it has its own.
+    """
+    store = _native.Store(_storage.storage(storage_options))
+    other = store if destination_options is None else _native.Store(_storage.storage(destination_options))
+    sources, target = _arguments.paths("source", source), _arguments.path("destination", destination)
+    return Copied(**json.loads(store.copy(sources, other, target, bool(overwrite))))

@@ -1,0 +1,241 @@
+"""The half of a file system that reads, writes and removes, and each vendor's arguments."""
+
+import io
+import os
+import shutil
+from types import TracebackType
+from typing import Any
+
+from fsspec.compression import compr
+from fsspec.core import get_compression
+
+from feedline import _files
+from feedline._errors import ArgumentError, ExistsError, NotFoundError
+from feedline.fs._names import Names
+
+
+class _Compressed(io.BufferedIOBase):
+    """fsspec's compressors leave the file beneath them open, which here would mean never written."""
+
+    def __init__(self, file: _files.Writer, compressor: Any) -> None:
+        self._file, self.name, self.discard, self._dealloc_warn = (
+            file,
+            file.name,
+            file.discard,
+            file._dealloc_warn,
+        )
+        # The compressor may outlive the file, and must not be what closes it.
+        sink = io.BytesIO()
+        vars(sink).update(
+            write=lambda data: 0 if file.closed else file.write(data), tell=file.tell, close=tuple
+        )
+        self._stream = compressor(sink, mode="w")
+
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        return int(self._stream.write(data))
+
+    def commit(self) -> None:
+        self._stream.close()
+        self._file.commit()
+
+    def close(self) -> None:
+        self._stream.close()
+        self._file.close()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close() if error is None else self.discard()
+
+    def __del__(self) -> None:
+        self._dealloc_warn(self)
+
+
+class _FileSystem(Names):
+    def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **kwargs: Any) -> Any:
+        url, (letter, _) = self._url(path), _files.split_mode(mode)
+        if letter == "r":
+            file: Any = _files.Reader(self._store.reader(url))
+        else:
+            file = _files.Writer(self._store.writer(url, letter), url, autocommit)
+        file.fs, file.path, file.full_name = self, path, url
+        return file
+
+    def open(
+        self,
+        path: str,
+        mode: str = "rb",
+        block_size: int | None = None,
+        cache_options: Any = None,
+        compression: str | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """What is written appears whole on a clean close, and otherwise not at all."""
+        letter, is_text = _files.split_mode(mode)
+        if letter == "r":
+            return super().open(path, mode, block_size, cache_options, compression, **kwargs)
+        file = super().open(path, f"{letter}b", autocommit=kwargs.get("autocommit", not self._intrans))
+        if compression := get_compression(self._url(path), compression):
+            file = _Compressed(file, compr[compression])
+        text = {name: kwargs[name] for name in ("encoding", "errors", "newline") if name in kwargs}
+        return _files.TextWriter(file, **text) if is_text else file
+
+    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
+        reader = self._store.reader(self._url(path))
+        first, last, _ = slice(start, end).indices(reader.size())
+        return reader.read(first, max(last - first, 0))
+
+    def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **kwargs: Any) -> None:
+        with self.open(path, "xb" if mode == "create" else "wb") as file:
+            file.write(value)
+
+    def touch(self, path: str, truncate: bool = True, **kwargs: Any) -> None:
+        """An object's time cannot be set, so with `truncate=False` one that exists is an error."""
+        self.pipe_file(path, b"", "overwrite" if truncate else "create")
+
+    def _transfer(self, source: str, target: str, callback: Any) -> None:
+        size = self._store.copy_file(source, target)
+        if callback is not None:
+            callback.set_size(size)
+            callback.relative_update(size)
+
+    def cp_file(
+        self,
+        path1: str,
+        path2: str,
+        preserve_etag: bool | None = None,
+        managed_copy_threshold: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        try:
+            self._transfer(self._url(path1), self._url(path2), None)
+        except NotFoundError:
+            if not self.isdir(path1):
+                raise
+            self.makedirs(path2, exist_ok=True)
+
+    def put_file(
+        self,
+        lpath: str,
+        rpath: str,
+        chunksize: int | None = None,
+        callback: Any = None,
+        mode: str = "overwrite",
+        **kwargs: Any,
+    ) -> None:
+        if os.path.isdir(lpath):
+            return self.makedirs(rpath, exist_ok=True)
+        if mode == "create" and self.isfile(rpath):
+            raise ExistsError(f"{self._url(rpath)}: there is such a file already. Choose another name")
+        self._transfer(os.path.abspath(lpath), self._url(rpath), callback)
+
+    def get_file(
+        self, rpath: str, lpath: Any, callback: Any = None, outfile: Any = None, **kwargs: Any
+    ) -> None:
+        if outfile is not None or hasattr(lpath, "write"):
+            with self.open(rpath) as file:
+                return shutil.copyfileobj(file, lpath if outfile is None else outfile, 1 << 20)
+        if ".." in self._strip_protocol(rpath).split("/"):
+            raise ArgumentError(
+                f"{self._url(rpath)!r}: a key with a '..' part is not copied to a disk. Rename it"
+            )
+        try:
+            self._transfer(self._url(rpath), os.path.abspath(lpath), callback)
+        except NotFoundError:
+            if not self.isdir(rpath):
+                raise
+            os.makedirs(lpath, exist_ok=True)
+
+    def mkdir(self, path: str, create_parents: bool = True, **kwargs: Any) -> None:
+        """Makes a bucket, or within one a folder's marker."""
+        if self.exists(path):
+            raise ExistsError(f"{self._url(path)}: it exists already. Use makedirs(path, exist_ok=True)")
+        if not create_parents and not self.isdir(parent := self._parent(path)):
+            raise NotFoundError(f"{self._url(parent)}: there is no such folder. Pass create_parents=True")
+        self._store.make_folder(self._url(path))
+
+    def makedirs(self, path: str, exist_ok: bool = False) -> None:
+        """Never makes a bucket, since libraries call it for the folder of whatever they write."""
+        if "/" not in self._strip_protocol(path) and not self.isdir(path):
+            raise NotFoundError(f"{self._url(path)}: there is no such bucket. Check its name, or use mkdir")
+        if not (exist_ok and self.isdir(path)):
+            self.mkdir(path)
+
+    def rmdir(self, path: str) -> None:
+        if self.info(path)["type"] == "file":
+            raise NotADirectoryError(f"{self._url(path)}: it is a file. Use rm")
+        self._store.remove_folder(self._url(path))
+
+    def rm_file(self, path: str) -> None:
+        self._store.remove([self._url(path)])
+
+    def rm(self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None) -> None:
+        """Nothing is removed unless all of `path` is there, and none of it is a whole bucket."""
+        doomed: list[str] = []
+        for one in path if isinstance(path, list | tuple) else [path]:
+            # A name that exists means itself, whatever signs it holds.
+            for entry in map(self.info, [one] if self.exists(one) else self.expand_path(one)):
+                name, url = entry["name"], self._url(entry["name"])
+                if "/" not in name:
+                    raise ArgumentError(f"{url}: a whole bucket is not removed this way. Name what is in it")
+                below = (
+                    {name: entry}
+                    if entry["type"] == "file"
+                    else self._below(name, maxdepth if recursive else 1)
+                )
+                if len(below) > 1 and not recursive:
+                    raise IsADirectoryError(f"{url}: it is a folder, and not empty. Pass recursive=True")
+                doomed += [self._url(key) for key, found in below.items() if found["type"] == "file"]
+                doomed += [
+                    f"{self._url(key)}/"
+                    for key, found in below.items()
+                    if found["type"] != "file" and maxdepth is None
+                ]
+        self._store.remove(doomed)
+
+
+class S3FileSystem(_FileSystem):
+    """S3, or a store that speaks its protocol. It takes `storage_options` as keywords."""
+
+    protocol = ("s3", "s3a")
+
+
+class ObsFileSystem(_FileSystem):
+    """Huawei OBS. It takes `storage_options` as keywords."""
+
+    protocol = ("obs",)
+
+
+class TosFileSystem(_FileSystem):
+    """Volcengine TOS, with tosfs's arguments and methods. It takes `storage_options` as keywords too."""
+
+    protocol = ("tos",)
+
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        key: str = "",
+        secret: str = "",
+        region: str | None = None,
+        session_token: str | None = None,
+        max_retry_num: int | None = None,
+        max_connections: int | None = None,
+        connection_timeout: float | None = None,
+        socket_timeout: float | None = None,
+        **options: Any,
+    ) -> None:
+        given = {
+            "endpoint_url": options.pop("endpoint_url", None) or endpoint,
+            "key": key,
+            "secret": secret,
+            "region": region,
+        }
+        limits = {"connection_timeout": connection_timeout, "socket_timeout": socket_timeout}
+        super().__init__(**given, **limits, session_token=session_token, **options)
