@@ -4,7 +4,9 @@ import argparse
 import math
 import multiprocessing
 import os
+import resource
 import statistics
+import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -78,3 +80,10 @@ def compare(rates: dict[str, list[float]], ours: str, theirs: str, target: float
     ratio = statistics.median(ratios)
     value = f"{ratio:.2f}x (rounds from {min(ratios):.2f} to {max(ratios):.2f})"
     report(f"{ours} against {theirs}", value, f"{target}x", ratio >= target)
+
+
+def peak_size() -> int:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Linux's getrusage would count the parent's peak too.
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])

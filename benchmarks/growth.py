@@ -1,7 +1,6 @@
 """Time and memory of open, index and pack, at 100,000 samples and at 1,000,000."""
 
 import os
-import resource
 import shutil
 import statistics
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 import psutil
 
 import feedline as fl
-from common import MIB, Bench, in_fresh_process, report
+from common import MIB, Bench, in_fresh_process, peak_size, report
 from feedline.__main__ import main
 
 SIZES = (100_000, 1_000_000)
@@ -48,13 +47,6 @@ def cost(folder: Path, action: str, source: str) -> tuple[float, float]:
         sys.argv[1:] = [action, str(folder / source), *[str(folder / "packed")] * (action == "pack")]
         assert main() == 0
     return time.perf_counter() - began, (peak_size() - before) / MIB
-
-
-def peak_size() -> int:
-    if sys.platform != "linux":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # Linux's getrusage would count the parent's peak too.
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def run(bench: Bench) -> None:

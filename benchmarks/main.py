@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import checkpoints
 import growth
 import latency
-import transfer
 import learning
 import memory
 import mixing
@@ -17,6 +17,7 @@ import s3_server
 import scale
 import sources
 import speed
+import transfer
 from common import Bench
 
 BENCHMARKS = {
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "growth": growth.run,
     "transfer": transfer.run,
     "latency": latency.run,
+    "checkpoints": checkpoints.run,
     "accuracy": accuracy.run,
     "memory": memory.run,
     "mixing": mixing.run,

@@ -1,4 +1,4 @@
-"""512 MiB through a file object on MinIO, beside s3torchconnector, obstore and s3fs, each with its defaults."""
+"""512 MiB through a file object on MinIO, beside s3torchconnector, obstore and s3fs as they come."""
 
 import hashlib
 import os

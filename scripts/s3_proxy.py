@@ -45,6 +45,7 @@ def refusal(status: int, code: str, message: str = "No") -> Reply:
 
 #: None passes the request on, and a number or a `Reply` is the answer. "stall" never answers, "drop" closes
 #: the connection, and "reset" resets it. "cut" closes it halfway through the body, and "lose" before that.
+#: "flip" changes a bit of the request's body.
 Rule = Callable[[Request], Reply | int | str | None]
 
 
@@ -100,7 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif action == "reset":
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.connection.close()
-        elif action in (None, "cut", "lose"):
+        elif action in (None, "cut", "lose", "flip"):
+            body = bytes([body[0] ^ 1]) + body[1:] if action == "flip" else body
             # The Host header is signed, so it goes on as it came.
             with contextlib.closing(
                 http.client.HTTPConnection("127.0.0.1", self.server.upstream.port)

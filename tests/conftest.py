@@ -13,6 +13,10 @@ from support import numbered, write_shards, write_tar
 s3_server.isolate()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=8, help="times to kill a job that is saving checkpoints")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _session_cache(tmp_path_factory):
     os.environ["FEEDLINE_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -174,3 +174,12 @@ def test_a_page_that_is_no_listing_is_never_an_empty_one(proxy, prefix):
     proxy.rule = lambda request: Reply(200, b"<html>Please log in</html>")
     with pytest.raises(fl.UnavailableError, match="not what such a store gives"):
         fl.Dataset(f"{prefix}/", storage_options=proxy.options | {"retry_for": 0})
+
+
+@pytest.mark.parametrize("scheme", ["s3", "obs"])
+@pytest.mark.parametrize("size", [99, 9 << 20])
+def test_a_body_that_is_damaged_on_its_way_is_sent_again(minio, proxy, prefix, scheme, size):
+    url, flips = prefix.replace("s3", scheme, 1) + "/a", ["flip"]
+    proxy.rule = lambda request: flips.pop() if flips and request.method == "PUT" else None
+    put(url, content := os.urandom(size), proxy.options)
+    assert (flips, get(url, proxy.options)) == ([], content)

@@ -1,4 +1,4 @@
-"""Ranks from the real XLA, JAX and MindSpore runtimes, which share an environment of older pins."""
+"""The real XLA, JAX and MindSpore, which share an environment of older pins."""
 
 import json
 import os
@@ -110,3 +110,97 @@ with open(f"{rank}.json", "w") as out:
     assert [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)] == [
         [half] * 2 for half in HALVES
     ]
+
+
+@pytest.fixture(params=["disk", "s3"])
+def folder(request, tmp_path, prefix):
+    return tmp_path if request.param == "disk" else prefix
+
+
+def test_a_resnet_from_pytorch_gives_the_same_logits_in_mindspore_and_converts_back(folder, s3):
+    code = """
+        import mindspore, torch, torchvision
+        from feedline.integrations.mindspore import load_checkpoint, save_checkpoint
+        from jobs.resnet_mindspore import ResNet18
+        folder, theirs, ours = sys.argv[1], torchvision.models.resnet18(), ResNet18()
+        images = torch.randn(4, 3, 64, 64)
+        # So that no batch norm has the values that it would start with anyway.
+        for norm in theirs.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                norm.weight.data.uniform_(0.5, 1.5), norm.bias.data.normal_(0, 0.1)
+        for _ in range(20):
+            theirs(images)
+        with fl.open(f"{folder}/a.pt", "wb") as file:
+            torch.save(theirs.state_dict(), file)
+
+        there = fl.convert(f"{folder}/a.pt", f"{folder}/b.ckpt")
+        assert {name.rpartition(".")[2] for name in there.unmatched} == {"num_batches_tracked"}
+        assert mindspore.load_param_into_net(ours, load_checkpoint(f"{folder}/b.ckpt")) == ([], [])
+        logits = ours.set_train(False)(mindspore.Tensor(images.numpy())).asnumpy()
+        expected = theirs.eval()(images)
+        assert expected.std() > 0.1
+
+        save_checkpoint(ours, f"{folder}/c.ckpt", crc_check=True, append_dict={"note": "text"})
+        back = fl.convert(f"{folder}/c.ckpt", f"{folder}/d.pt")
+        assert (back.unmatched, back.unsure) == (["note"], [])
+        with fl.open(f"{folder}/d.pt") as file:
+            (again := torchvision.models.resnet18()).load_state_dict(torch.load(file))
+        assert torch.equal(again.eval()(images), expected)
+        print(abs(logits - expected.detach().numpy()).max())
+    """
+    difference = float(finish(python(code, folder, env=CPU | s3.environment))[0].split()[-1])
+    print("largest difference in a logit:", difference)
+    assert difference < 1e-4
+
+
+def test_other_layers_and_types_convert_to_what_mindspore_has(tmp_path):
+    code = """
+        import mindspore, numpy as np, torch
+        from mindspore import nn
+        from torch import nn as tn
+        conv = nn.Conv1d(4, 2, 3, pad_mode="valid", has_bias=True)
+        ours = nn.SequentialCell([nn.Embedding(5, 4), conv, nn.LayerNorm([2], epsilon=1e-5)])
+        theirs = tn.Sequential(tn.Embedding(5, 4), tn.Conv1d(4, 2, 3), tn.LayerNorm(2))
+        done = fl.convert(theirs.state_dict(), sys.argv[1], like=ours.parameters_dict())
+        assert (done.unmatched, done.missing) == ([], [])
+        mindspore.load_checkpoint(sys.argv[1], ours)
+        tokens = np.array([[1, 2, 3, 4]])
+        expected = theirs(torch.tensor(tokens)).detach()
+        np.testing.assert_allclose(ours(mindspore.Tensor(tokens)).asnumpy(), expected, atol=1e-3)
+
+        odd = {"scalar": torch.tensor(3), "half": torch.randn(2).bfloat16(), "mask": torch.randn(3) > 0}
+        fl.convert(odd, sys.argv[1], names="keep")
+        mindspore.save_checkpoint(mindspore.load_checkpoint(sys.argv[1]), sys.argv[2])
+        fl.convert(sys.argv[2], sys.argv[2] + ".pt")
+        torch.testing.assert_close(torch.load(sys.argv[2] + ".pt"), odd)
+        print("same")
+    """
+    assert finish(python(code, tmp_path / "a.ckpt", tmp_path / "b.ckpt", env=CPU))[0].endswith("same\n")
+
+
+def test_each_frameworks_tensors_are_snapshotted_and_load_in_each_other(folder, s3):
+    code = """
+        import jax, jax.numpy as jnp, mindspore, numpy as np, torch, torch_xla
+        values = np.arange(6, dtype="f4").reshape(2, 3)
+        on_xla = torch.from_numpy(values - 1).to(torch_xla.device()) + 1
+        parameter = mindspore.Parameter(values.copy(), "p")
+        full = {"xla": on_xla, "jax": jnp.array(values.T).T, "mindspore": parameter}
+        half = {"xla": on_xla.bfloat16(), "jax": jnp.array(values, jnp.bfloat16)}
+        half["mindspore"] = parameter.bfloat16()
+        run = fl.Checkpoints(sys.argv[1])
+        run.save(1, {"full": full, "half": half, "key": jax.random.key(7), "wide": np.array([2**40])})
+        on_xla.zero_(), full["jax"].delete(), parameter.set_data(parameter * 0)
+        kinds = {"numpy": np.ndarray, "torch": torch.Tensor, "jax": jax.Array, "mindspore": mindspore.Tensor}
+        for output, kind in kinds.items():
+            state = run.load(output=output)
+            assert state["wide"].tolist() == [2**40]
+            for part, dtype in [("full", "float32"), ("half", "bfloat16")]:
+                for one in state[part].values():
+                    assert isinstance(one, kind) and str(one.dtype).lower().endswith(dtype), (output, one)
+                    wide = one.float() if hasattr(one, "float") else one.astype("f4")
+                    assert wide.tolist() == values.tolist()
+        saved = run.load(output="saved")
+        assert isinstance(saved["half"]["mindspore"], mindspore.Tensor)
+        print(jax.random.bits(saved["key"]) == jax.random.bits(jax.random.key(7)))
+    """
+    assert finish(python(code, folder, env=CPU | s3.environment))[0].endswith("True\n")

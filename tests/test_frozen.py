@@ -1,18 +1,24 @@
 """What a release stored keeps its meaning.
 
 frozen/v1 holds two shards and their indexes as `ShardWriter` wrote them, and loader states with the
-rows that followed each. Never make them anew: a new format version gets a new folder.
+rows that followed each. The other folders hold a checkpoint and half a pack. Never make any of them anew:
+a new format version gets a new folder.
 """
 
+import collections
 import json
+import math
 import shutil
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 import feedline as fl
 from feedline import transforms as T
-from support import ranks
+from support import ranks, write_folder, write_zip
 
 FROZEN = Path(__file__).parent / "frozen" / "v1"
 CASES = json.loads((FROZEN / "states.json").read_text())
@@ -76,3 +82,56 @@ def test_a_stored_index_is_used_without_a_scan(upload, proxy, cache):
 
 def test_stored_shards_open_without_their_indexes(tmp_path):
     assert_whole(fl.Dataset([shutil.copy(shard, tmp_path) for shard in sorted(FROZEN.glob("*.tar"))]))
+
+
+def test_a_version_1_checkpoint_loads():
+    run = fl.Checkpoints(FROZEN.parent / "checkpoint-v1")
+    state = run.load("best", "saved")
+    assert (run.steps(), run.loaded.metrics) == ([12], {"loss": 0.25})
+    model = state.pop("model")
+    assert (model["a"].dtype, model["a"].tolist()) == (torch.bfloat16, [[1, 3], [2, 4]])
+    assert (model["tied"] is model["a"], model._metadata) == (True, {"": {"version": 2}})
+    assert repr(state.pop("array")) == repr(np.arange(3, dtype=np.int16))
+    assert repr(state) == repr(
+        {
+            0: (None, True, 2**70, 0.1, -math.inf, "猫", b"\0"),
+            "others": [np.float32(1.5), {1}, frozenset([2]), collections.Counter([3, 3])],
+        }
+    )
+
+
+def test_a_version_1_pack_keeps_its_classes_and_is_known_to_be_unfinished():
+    with pytest.warns(fl.DataWarning, match="1 of the 2 shards"):
+        assert fl.Dataset(FROZEN.parent / "pack-v1").classes == ["cat", "猫"]
+
+
+def fingerprints(folder):
+    """What a saved state relies on for the sources and the transforms that states.json leaves out."""
+    files = [("a/0.txt", b"0"), ("b/1.txt", b"11")]
+    write_folder(folder, [*files, ("list.csv", b"path,label,note\na/0.txt,3,x\n")])
+    pixels = np.arange(4 * 36, dtype=np.uint8).reshape(4, 6, 6)
+    sources = {
+        "folder": fl.Dataset(folder),
+        "zip": fl.Dataset(write_zip(folder / "a.zip", files)),
+        "list": fl.Dataset(folder / "list.csv"),
+        "arrays": fl.Dataset.from_arrays({"x": pixels}),
+        "sequence": fl.Dataset.from_sequence(range(5)),
+    }
+    found = {name: fl.Loader(data, 1).state_dict()["dataset"] for name, data in sources.items()}
+    for step in [
+        T.RandomCrop(4, 1),
+        T.RandomVerticalFlip(),
+        T.RandomRotation(180),
+        T.ColorJitter(0.5, 0.5),
+        T.RandomErasing(0.9),
+        T.RandomApply([T.RandomVerticalFlip(1)]),
+    ]:
+        ((images,),) = fl.Loader(fl.Dataset.from_arrays([pixels], [fl.Image(None, [step], mode="L")]), 4)
+        found[type(step).__name__] = f"{zlib.crc32(images):08x}"
+    return found | {
+        "rng": sources["sequence"].map(lambda _, rng: int(rng.bit_generator.random_raw()), rng=True)[3]
+    }
+
+
+def test_other_sources_and_transforms_keep_their_identities_and_draws(tmp_path):
+    assert fingerprints(tmp_path) == json.loads((FROZEN / "fingerprints.json").read_text())

@@ -1,6 +1,8 @@
 """Feeds training jobs from tar shards, zips, folders and label lists: fast, and in one exact order."""
 
 from feedline import transforms
+from feedline._checkpoints import Checkpoint, Checkpoints
+from feedline._convert import Conversion, convert
 from feedline._dataset import Dataset, Shard, mix
 from feedline._errors import (
     AccessError,
@@ -35,7 +37,10 @@ __all__ = [
     "Array",
     "Bytes",
     "Cache",
+    "Checkpoint",
+    "Checkpoints",
     "ClosedError",
+    "Conversion",
     "Copied",
     "DataError",
     "DataWarning",
@@ -62,6 +67,7 @@ __all__ = [
     "Text",
     "UnavailableError",
     "Valid",
+    "convert",
     "copy",
     "mix",
     "open",

@@ -2,7 +2,7 @@
 
 import sys
 
-from feedline import _native
+from feedline import _convert, _native
 
 
 def main() -> int:
@@ -12,6 +12,8 @@ def main() -> int:
             from feedline.recipes import _demo
 
             return _demo.main(arguments[1:])
+        if arguments[:1] == ["convert"]:
+            return _convert.main(arguments[1:])
         return _native.run_command(arguments)
     except KeyboardInterrupt:
         return 130

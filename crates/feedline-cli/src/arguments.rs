@@ -26,7 +26,13 @@ pub enum Command {
         #[arg(allow_hyphen_values = true, hide = true)]
         rest: Vec<OsString>,
     },
-    /// Show what a source holds, and the code that loads it
+    /// Convert weights between PyTorch, safetensors and MindSpore (Python package only)
+    #[command(disable_help_flag = true)]
+    Convert {
+        #[arg(allow_hyphen_values = true, hide = true)]
+        rest: Vec<OsString>,
+    },
+    /// Show what a source holds and the code that loads it, or a run's checkpoints
     Inspect {
         #[command(flatten)]
         sources: Sources,

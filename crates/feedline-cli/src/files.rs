@@ -2,21 +2,19 @@
 
 use std::sync::Arc;
 
-use chrono::DateTime;
 use feedline::tools::{self, CopyOptions};
 use feedline::{Cancel, Result, StorageOptions, printable};
 use feedline_store::{Listed, Store};
 use indicatif::HumanBytes;
 
 use crate::arguments::{Cp, Ls};
-use crate::{Report, counted};
+use crate::{Report, counted, shown_time};
 
 pub fn ls(arguments: &Ls, cancel: &Cancel) -> Result<Report> {
     let found =
         tools::ls(&Store::new(&arguments.storage.options()), &arguments.source, arguments.recursive, cancel)?;
     let line = |Listed { url, size, modified, .. }: &Listed| {
-        let time = modified.and_then(|seconds| DateTime::from_timestamp(seconds.try_into().ok()?, 0));
-        let time = time.map(|time| time.naive_utc().to_string()).unwrap_or_default();
+        let time = shown_time(*modified);
         let size = if url.ends_with('/') { String::new() } else { size.to_string() };
         if arguments.long { format!("{size:>13}  {time:19}  {}", printable(url)) } else { printable(url) }
     };

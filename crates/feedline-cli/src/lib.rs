@@ -1,6 +1,7 @@
 //! The data commands. They are a library so that the Python package can ship them too.
 
 mod arguments;
+mod checkpoints;
 mod data;
 mod files;
 mod inspect;
@@ -43,6 +44,12 @@ fn counted(count: u64, thing: &str) -> String {
     format!("{} {thing}{ending}", indicatif::HumanCount(count))
 }
 
+/// Seconds since 1970 as a date and a time in UTC, or as nothing.
+fn shown_time(seconds: Option<u64>) -> String {
+    let time = seconds.and_then(|seconds| chrono::DateTime::from_timestamp(seconds.try_into().ok()?, 0));
+    time.map(|time| time.naive_utc().to_string()).unwrap_or_default()
+}
+
 /// Runs the command in `arguments`, which leave out the program's name, and gives the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, cancel: &Cancel) -> u8 {
     let Arguments { command, json } =
@@ -75,9 +82,14 @@ fn dispatch(command: Command, cancel: &Cancel) -> Result<Report> {
     match command {
         Command::Demo { .. } => Err(ErrorKind::Argument
             .error("the demo trains with PyTorch. Install the Python package, and run its `feedline demo`")),
+        Command::Convert { .. } => Err(ErrorKind::Argument.error(
+            "PyTorch's files need Python. Install the Python package, and run its `feedline convert`",
+        )),
         Command::Pack(arguments) => data::pack(&arguments, cancel),
         Command::Index { sources, ranks } => data::index(&sources, &ranks, cancel),
-        Command::Inspect { sources } => inspect::run(&sources, cancel),
+        Command::Inspect { sources } => {
+            checkpoints::inspect(&sources, cancel).unwrap_or_else(|| inspect::run(&sources, cancel))
+        }
         Command::Verify { sources, threads } => data::verify(&sources, threads, cancel),
         Command::Ls(arguments) => files::ls(&arguments, cancel),
         Command::Cp(arguments) => files::cp(&arguments, cancel),

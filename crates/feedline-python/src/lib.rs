@@ -4,6 +4,7 @@
 
 mod batch;
 mod boundary;
+mod checkpoint;
 mod dataset;
 mod files;
 mod held;
@@ -24,6 +25,8 @@ mod _native {
     #[pymodule_export]
     use crate::batch::{Batch, Memory};
     use crate::boundary::{attached, detached, from_json};
+    #[pymodule_export]
+    use crate::checkpoint::{Checkpoints, Tensor, convert_names, fail_at_exit, read_weights, write_weights};
     #[pymodule_export]
     use crate::dataset::Dataset;
     #[pymodule_export]

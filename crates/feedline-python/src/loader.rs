@@ -6,9 +6,9 @@ use crate::boundary::{attached, detached, to_json};
 use crate::dataset::Dataset;
 
 /// A framework's name, and the rank and world size that it reports.
-type Report = (String, u64, u64);
+pub type Report = (String, u64, u64);
 
-fn claim((source, rank, world_size): Report) -> Claim {
+pub fn claim((source, rank, world_size): Report) -> Claim {
     Claim { source, rank: Some(rank), world_size: Some(world_size) }
 }
 

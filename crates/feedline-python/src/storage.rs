@@ -67,6 +67,10 @@ impl Store {
         })
     }
 
+    fn ls(&self, py: Python, source: &str) -> PyResult<String> {
+        detached(py, |cancel| Ok(to_json(&tools::ls(&self.0, source, false, cancel)?)))
+    }
+
     fn remove(&self, py: Python, urls: Vec<String>) -> PyResult<()> {
         detached(py, |cancel| {
             self.0

@@ -41,6 +41,17 @@ fn path_of(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
 }
 
+/// Some network file systems cannot sync a folder, and have made its entries durable anyway.
+fn sync_folder(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+/// A synced file is still lost in a crash if the folders above it are not.
+fn make_folders(folder: &Path) -> io::Result<()> {
+    let new = folder.ancestors().take_while(|folder| !folder.exists()).count();
+    std::fs::create_dir_all(folder).map(|()| folder.ancestors().skip(1).take(new).for_each(sync_folder))
+}
+
 #[cfg(target_os = "linux")]
 fn nameless(folder: &Path, mode: u32) -> Option<File> {
     use rustix::fs::{Mode, OFlags};
@@ -73,7 +84,7 @@ impl Draft {
             None => (std::env::temp_dir(), 0o600),
         };
         let make = || {
-            std::fs::create_dir_all(&folder)?;
+            make_folders(&folder)?;
             let (file, name) = match nameless(&folder, mode) {
                 Some(file) => (file, None),
                 None => {
@@ -160,8 +171,7 @@ impl Draft {
             std::fs::rename(&*name, &real).map(|()| name.disable_cleanup(true))
         };
         rename().map_err(|error| Error::io(&self.target, &error))?;
-        // Some network file systems cannot sync a folder, and have made the rename durable anyway.
-        let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        sync_folder(folder);
         local::describe(&self.target, self.file.metadata())
     }
 }

@@ -62,6 +62,18 @@ impl Store {
         block_on(cancel, removals.buffer_unordered(CONCURRENT_REMOVALS).try_collect())
     }
 
+    /// Clears away what killed writers of `target` have left. Nobody may be writing it.
+    pub fn abort_uploads(&self, target: &Location, cancel: &Cancel) -> Result<()> {
+        if target.is_local() {
+            crate::Draft::sweep(std::slice::from_ref(target));
+            return Ok(());
+        }
+        let (bucket, key) = self.bucket(target)?;
+        // Keys that may not list uploads leave them to the bucket's lifecycle rules.
+        block_on(cancel, bucket.abort_all(key))
+            .or_else(|error| if error.kind() == ErrorKind::Access { Ok(()) } else { Err(error) })
+    }
+
     /// Makes a bucket, or within one a folder's marker.
     pub fn make_folder(&self, folder: &Location, cancel: &Cancel) -> Result<()> {
         let folder = folder.child(b"");

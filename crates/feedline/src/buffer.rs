@@ -35,7 +35,7 @@ impl Buffer {
         } else {
             let map = MmapMut::map_anon(len).map_err(|error| {
                 ErrorKind::Argument.error(format!(
-                    "{len} bytes cannot be allocated ({error}). Use smaller batches or images"
+                    "{len} bytes cannot be allocated ({error}). Free some memory, or use smaller batches or images"
                 ))
             })?;
             // Only a hint: huge pages make the first touch far cheaper.

@@ -51,6 +51,14 @@ impl Chunk {
         });
     }
 
+    /// A hint that `span` is about to be read, piece by piece.
+    pub fn touch(&self, span: Range<u64>) {
+        if let (Some(Ok(held)), Some(start)) = (self.outcome.get(), span.start.checked_sub(self.range.start))
+        {
+            held.touch(start as usize..(span.end - self.range.start) as usize);
+        }
+    }
+
     /// It has been waited for.
     pub fn read<'a>(&'a self, span: Range<u64>, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         let held = self.outcome.wait().as_ref().map_err(Clone::clone)?;

@@ -19,6 +19,8 @@
 mod assembly;
 mod batch;
 mod buffer;
+#[doc(hidden)]
+pub mod checkpoint;
 mod classes;
 mod content;
 mod dataset;

@@ -40,6 +40,13 @@ impl<'s> Sample<'s> {
         self.record.members.iter().filter(|member| !names[member.name].hidden)
     }
 
+    /// All that it takes in its shard, if that is little.
+    fn small_span(&self) -> Option<Range<u64>> {
+        let spans = self.record.members.iter().filter_map(Member::span);
+        let all = spans.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))?;
+        (all.end - all.start <= SMALL_SAMPLE).then_some(all)
+    }
+
     /// `url: key`, for messages.
     pub fn place(&self) -> String {
         format!("{}: {}", self.shard.location, printable(&self.record.key))
@@ -69,6 +76,8 @@ pub(crate) struct MemberReader<'a> {
     bytes: Vec<u8>,
     /// What `bytes` holds of the current sample's shard.
     held: Range<u64>,
+    /// No member of the current sample has been read from a chunk.
+    is_first: bool,
     unpacked: Vec<u8>,
     inflated: Vec<u8>,
     inflated_limit: u64,
@@ -88,6 +97,7 @@ impl<'a> MemberReader<'a> {
             cancel,
             bytes,
             held,
+            is_first: true,
             unpacked,
             inflated,
             inflated_limit,
@@ -99,7 +109,7 @@ impl<'a> MemberReader<'a> {
 
     /// To be called before the members of another sample are read.
     pub fn next_sample(&mut self) {
-        self.held = 0..0;
+        (self.held, self.is_first) = (0..0, true);
     }
 
     /// The member as it is stored.
@@ -130,6 +140,9 @@ impl<'a> MemberReader<'a> {
                         read.map(|len| self.direct.note(len, len))
                     });
                     self.waited += began.elapsed();
+                }
+                if std::mem::take(&mut self.is_first) {
+                    sample.small_span().into_iter().for_each(|all| chunk.touch(all));
                 }
                 chunk.read(span.clone(), &mut self.bytes)?
             }
@@ -176,9 +189,7 @@ impl<'a> MemberReader<'a> {
         self.held = 0..0;
         let mut fetched = 0;
         if let Some(data) = sample.shard.data() {
-            let all = sample.record.members.iter().filter_map(Member::span);
-            let all = all.fold(span.clone(), |all, one| all.start.min(one.start)..all.end.max(one.end));
-            span = if all.end - all.start <= SMALL_SAMPLE { all } else { span };
+            span = sample.small_span().unwrap_or(span);
             let bytes = room(&mut self.bytes, (span.end - span.start) as usize)?;
             fetched = store.read(data, span.start, bytes, self.files, self.cancel)?;
         } else if member.size > self.member_limit {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -78,6 +79,15 @@ impl Holder {
 impl Held {
     pub fn is_spilled(&self) -> bool {
         matches!(self.place, Place::File(_))
+    }
+
+    /// Brings `range` into the processor's cache, where its lines can come together and not one after another.
+    pub fn touch(&self, range: Range<usize>) {
+        if let Place::Memory(bytes) = &self.place {
+            std::hint::black_box(
+                bytes.get(range).unwrap_or_default().iter().step_by(64).fold(0, |all, byte| all | byte),
+            );
+        }
     }
 
     pub fn read<'a>(&'a self, start: usize, len: usize, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {

@@ -85,6 +85,8 @@ impl Refusal {
             "InternalError",
             "IncompleteBody",
             "XAmzContentSHA256Mismatch",
+            "XAmzContentChecksumMismatch",
+            "BadDigest",
             "OperationAborted",
         ];
         matches!(self.status, 408 | 429 | 500 | 502..) || codes.contains(&&self.code[..])

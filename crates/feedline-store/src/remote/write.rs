@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::Method;
 use quick_xml::escape::escape;
@@ -15,6 +16,7 @@ use crate::{Error, ErrorKind, Object, Result, Scheme};
 /// In time-outs: a server may still be taking in the last of a body, and joining or copying takes it long.
 const BODY_PATIENCE: u32 = 2;
 const JOIN_PATIENCE: u32 = 8;
+const CHECKSUM_KIND: &str = "x-amz-checksum-algorithm";
 const LARGEST_COPY: u64 = 5 << 30;
 
 /// An upload in parts, none of which is seen until they are joined.
@@ -22,6 +24,8 @@ pub(crate) struct Multipart {
     id: String,
     /// Goes into the object's metadata, to show whether a join whose answer was lost took place.
     mark: String,
+    /// The store has agreed to check each part's CRC, which guards it at a tenth of the cost of signing it.
+    by_crc: bool,
 }
 
 fn element(body: &[u8], name: &str) -> Option<String> {
@@ -91,10 +95,21 @@ impl Bucket {
     pub async fn begin_parts(&self, key: &str) -> Result<Multipart> {
         let mark = format!("{:016x}", RandomState::new().hash_one(std::process::id()));
         if self.is_azure() {
-            return Ok(Multipart { id: String::new(), mark });
+            return Ok(Multipart { id: String::new(), mark, by_crc: false });
         }
         let call = Call::new(Method::POST, key).query("uploads", "").header(self.mark_header().await?, &mark);
-        Ok(Multipart { id: self.call(&call, |answer| element(&answer.body, "UploadId")).await?, mark })
+        let begun = |answer: Answer| {
+            let by_crc = header(&answer.headers, CHECKSUM_KIND) == Some("CRC32");
+            Some(Multipart { id: element(&answer.body, "UploadId")?, mark: mark.clone(), by_crc })
+        };
+        // The other vendors want no such header, and TLS guards a body by itself.
+        if self.route().vendor == Scheme::S3 && self.route().endpoint.scheme() == "http" {
+            match self.call(&call.clone().header(CHECKSUM_KIND, "CRC32"), begun).await {
+                Err(error) if error.kind() == ErrorKind::Storage => {}
+                upload => return upload,
+            }
+        }
+        self.call(&call, begun).await
     }
 
     /// Gives what the join needs to know of the part. `number` counts from 1.
@@ -112,9 +127,15 @@ impl Bucket {
             let call = self.with_body(call.query("comp", "block").query("blockid", &id), body).await;
             return self.call(&call, |_| Some(format!("<Latest>{id}</Latest>"))).await;
         }
-        let call = self.with_body(call.query("partNumber", number).query("uploadId", &upload.id), body).await;
+        let call = call.query("partNumber", number).query("uploadId", &upload.id);
+        let crc = upload.by_crc.then(|| BASE64_STANDARD.encode(crc32fast::hash(&body).to_be_bytes()));
+        let call = match &crc {
+            Some(crc) => Call { body, patience: BODY_PATIENCE, ..call }.header("x-amz-checksum-crc32", crc),
+            None => self.with_body(call, body).await,
+        };
         let e_tag = self.call(&call, |answer| e_tag(answer).filter(|e_tag| !e_tag.is_empty())).await?;
-        Ok(format!("<Part><PartNumber>{number}</PartNumber><ETag>{}</ETag></Part>", escape(e_tag)))
+        let crc = crc.map(|crc| format!("<ChecksumCRC32>{crc}</ChecksumCRC32>")).unwrap_or_default();
+        Ok(format!("<Part><PartNumber>{number}</PartNumber><ETag>{}</ETag>{crc}</Part>", escape(e_tag)))
     }
 
     pub async fn join_parts(
@@ -157,6 +178,26 @@ impl Bucket {
                 self.call(&Call::new(Method::DELETE, key).query("uploadId", &upload.id), |_| Some(())).await
             }
         }
+    }
+
+    /// Aborts every unfinished upload of `key`.
+    pub async fn abort_all(&self, key: &str) -> Result<()> {
+        if self.is_azure() {
+            return Ok(());
+        }
+        let call = Call::new(Method::GET, "").query("uploads", "").query("prefix", key);
+        let listing = self.call(&call, |answer| String::from_utf8(answer.body).ok()).await?;
+        let uploads = listing
+            .split("<Upload>")
+            .skip(1)
+            .filter(|upload| element(upload.as_bytes(), "Key").as_deref() == Some(key));
+        for id in uploads.filter_map(|upload| element(upload.as_bytes(), "UploadId")).collect::<Vec<_>>() {
+            match self.abort_parts(key, &Multipart { id, mark: String::new(), by_crc: false }).await {
+                Err(error) if has_code(&error, &["NoSuchUpload"]) => {}
+                aborted => aborted?,
+            }
+        }
+        Ok(())
     }
 
     /// Has the store copy `source`, of the bucket `from`, by itself. `false` is a copy that it cannot make.

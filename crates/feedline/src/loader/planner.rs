@@ -111,7 +111,9 @@ impl<'a> Planner<'a> {
         let fetched = match self.open.get(&key) {
             Some(fetched) => fetched.clone(),
             None => {
-                let fetched = self.start(source, items.map(|item| self.job.order.sample(source, item)))?;
+                // Gaps are read through, so a few samples mark out the whole stretch.
+                let marks = items.clone().step_by(16).chain([items.end - 1]);
+                let fetched = self.start(source, marks.map(|item| self.job.order.sample(source, item)))?;
                 self.open.entry(key).or_insert(fetched).clone()
             }
         };

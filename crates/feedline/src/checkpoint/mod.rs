@@ -1,0 +1,17 @@
+//! Checkpoints that are never seen half written, and weights that cross frameworks.
+
+mod background;
+mod convert;
+mod manifest;
+mod mindspore;
+mod retention;
+mod run;
+mod tensor;
+mod tensor_file;
+
+pub use background::Checkpoints;
+pub use convert::{Conversion, Names, Weights, convert_names};
+pub use manifest::{Metrics, Summary};
+pub use retention::{Mode, Retention};
+pub use run::{Loaded, Run, Snapshot, Which};
+pub use tensor::Tensor;

@@ -1,0 +1,38 @@
+"""Lightning's checkpoints on any store."""
+
+import importlib.util
+from typing import Any
+
+import fsspec
+import torch
+from lightning.fabric.plugins import CheckpointIO as _Base
+
+from feedline import _arguments, _files, _native, _storage
+from feedline.fs import S3FileSystem
+
+__all__ = ["CheckpointIO"]
+
+# Lightning asks fsspec what is in a checkpoint folder.
+if importlib.util.find_spec("s3fs") is None and "s3" not in fsspec.registry:
+    fsspec.register_implementation("s3", S3FileSystem)
+
+
+class CheckpointIO(_Base):
+    """Give it to `Trainer(plugins=...)`. A checkpoint then appears whole or not at all."""
+
+    def __init__(self, storage_options: _storage.Options = None) -> None:
+        self._options = storage_options
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with _files.open(path, "wb", storage_options or self._options) as file:
+            torch.save(checkpoint, file)
+
+    def load_checkpoint(
+        self, path: Any, map_location: Any = "cpu", weights_only: bool | None = None
+    ) -> dict[str, Any]:
+        with _files.open(path, "rb", self._options) as file:
+            checkpoint: dict[str, Any] = torch.load(file, map_location, weights_only=weights_only)
+        return checkpoint
+
+    def remove_checkpoint(self, path: Any) -> None:
+        _native.Store(_storage.storage(self._options)).remove([_arguments.path("path", path)])

@@ -1,0 +1,38 @@
+"""MindSpore's `.ckpt` files on any store. MindSpore takes only local paths, so they pass through one."""
+
+import os
+import tempfile
+from typing import Any
+
+import mindspore
+
+from feedline import _arguments, _native, _storage
+from feedline._errors import ArgumentError
+
+__all__ = ["load_checkpoint", "save_checkpoint"]
+
+
+def _copy(source: str, target: str, options: _storage.Options) -> None:
+    _native.Store(_storage.storage(options)).copy_file(source, target)
+
+
+def save_checkpoint(
+    save_obj: Any, url: _arguments.PathLike, storage_options: _storage.Options = None, **options: Any
+) -> None:
+    """`mindspore.save_checkpoint`, with its keywords. The file appears whole, or the old one stays."""
+    if options.get("async_save"):
+        raise ArgumentError("async_save would return before there is a file to send. Use fl.Checkpoints")
+    with tempfile.TemporaryDirectory() as folder:
+        local = os.path.join(folder, f"weights.{options.get('format', 'ckpt')}")
+        mindspore.save_checkpoint(save_obj, local, **options)
+        _copy(local, _arguments.path("url", url), storage_options)
+
+
+def load_checkpoint(
+    url: _arguments.PathLike, net: Any = None, storage_options: _storage.Options = None, **options: Any
+) -> Any:
+    """`mindspore.load_checkpoint`, with its keywords."""
+    with tempfile.TemporaryDirectory() as folder:
+        local = os.path.join(folder, f"weights.{options.get('format', 'ckpt')}")
+        _copy(_arguments.path("url", url), local, storage_options)
+        return mindspore.load_checkpoint(local, net, **options)

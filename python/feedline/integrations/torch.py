@@ -1,0 +1,101 @@
+"""`torch.distributed.checkpoint` on any store. The files are torch's own, and its readers open them."""
+
+import contextlib
+import dataclasses
+import json
+import re
+import uuid
+from typing import Any, cast
+
+from torch.distributed.checkpoint import FileSystemReader, FileSystemWriter
+from torch.distributed.checkpoint.filesystem import FileSystemBase
+
+from feedline import _arguments, _files, _native, _storage
+from feedline._errors import NotFoundError
+
+__all__ = ["StorageReader", "StorageWriter"]
+
+_OWN_FILE = re.compile(r"__\d+_[0-9a-f]{8}_\d+\.distcp")
+
+
+class _Files(FileSystemBase):
+    """Every write is all or nothing, so the metadata needs no temporary name and is never removed."""
+
+    def __init__(self, options: _storage.Options) -> None:
+        self._options = options
+
+    def store(self) -> _native.Store:
+        return _native.Store(_storage.storage(self._options))
+
+    def create_stream(self, path: Any, mode: str) -> Any:
+        return _files.open(str(path).removesuffix(".tmp"), mode, self._options)
+
+    def rename(self, path: Any, new_path: Any) -> None:
+        pass
+
+    def rm_file(self, path: Any) -> None:
+        pass
+
+    def mkdir(self, path: Any) -> None:
+        pass
+
+    def init_path(self, path: Any) -> str:
+        return _arguments.path("path", path)
+
+    def concat_path(self, path: Any, suffix: str) -> str:
+        return f"{str(path).rstrip('/')}/{suffix}"
+
+    def exists(self, path: Any) -> bool:
+        with contextlib.suppress(NotFoundError):
+            return bool(self.store().stat(str(path)))
+        return False
+
+    @classmethod
+    def validate_checkpoint_id(cls, checkpoint_id: Any) -> bool:
+        return True
+
+
+class StorageWriter(FileSystemWriter):
+    """For `torch.distributed.checkpoint.save` and `async_save`. It takes `FileSystemWriter`'s keywords.
+
+    Each save's files have names of their own, so one that is overwritten stays whole until the new one is.
+    """
+
+    def __init__(
+        self, path: _arguments.PathLike, storage_options: _storage.Options = None, **options: Any
+    ) -> None:
+        super().__init__(".", **options | {"sync_files": False})
+        files = self._files = _Files(storage_options)
+        self.fs, self.path = cast(Any, files), files.init_path(path)
+
+    def prepare_global_plan(self, plans: list[Any]) -> list[Any]:
+        mark = uuid.uuid4().hex[:8]
+        return [
+            dataclasses.replace(plan, storage_data=dataclasses.replace(data, prefix=f"{data.prefix}{mark}_"))
+            for plan in cast(list[Any], super().prepare_global_plan(plans))
+            for data in [plan.storage_data]
+        ]
+
+    def finish(self, metadata: Any, results: list[list[Any]]) -> None:
+        super().finish(metadata, results)
+        # Without collectives, no rank knows which files the others have written.
+        if getattr(self, "use_collectives", True):
+            used, store = (
+                {result.storage_data.relative_path for some in results for result in some},
+                self._files.store(),
+            )
+            found = {
+                file["url"].rpartition("/")[2]: file["url"] for file in json.loads(store.ls(str(self.path)))
+            }
+            store.remove(
+                [url for name, url in found.items() if _OWN_FILE.fullmatch(name) and name not in used]
+            )
+
+
+class StorageReader(FileSystemReader):
+    """For `torch.distributed.checkpoint.load`. Its metadata is a pickle, so trust the checkpoint first."""
+
+    def __init__(self, path: _arguments.PathLike, storage_options: _storage.Options = None) -> None:
+        super().__init__(".")
+        files = _Files(storage_options)
+        self.fs, self.path = cast(Any, files), files.init_path(path)
