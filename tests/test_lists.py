@@ -120,6 +120,8 @@ def test_a_list_may_have_no_labels_or_several_numbers(tmp_path):
         ("images/a.jpg,1\nimages/b c.jpg,1,2\n", "line 2 has 3 columns"),
         ("images/a.jpg,1,cat\n", "line 1: it is unclear"),
         ('images/a.jpg,"cat\nimages/b c.jpg,dog\n', "line 1: the quote"),
+        ("images/a.jpg,N/A\nimages/b c.jpg,1\n", "line 1: .*no label, unlike line 2"),
+        ('[\n{"path": "images/a.jpg"}\n]', "JSON Lines"),
         ("path,label\n,1\nimages/a.jpg,2\n", "line 2 has no path"),
         ('{"path": "images/a.jpg"}\n{"path"\n', "line 2 is not a JSON"),
         ("images/图 1.png 猫\n".encode() * 3 + b"images/a.jpg \xff\n", "line 4 is not in the encoding"),
@@ -136,6 +138,18 @@ def test_a_missing_file_is_named_with_its_line_and_the_count_of_others(tmp_path,
     source = write_zip(tmp_path / "a.zip", files) if where == "zip" else write_folder(tmp_path, files)
     with pytest.raises(fl.NotFoundError, match=r'dataset\.txt: line 3: the file "images/x\.jpg" .* 2 others'):
         fl.Dataset(upload(source) if where == "s3" else source, storage_options=s3.options)
+
+
+def test_json_lines_may_hold_what_python_writes(tmp_path):
+    text = json.dumps({"path": PATHS[0], "score": float("-inf"), "box": [1, 2.5], "more": {"a": None}})
+    score, box, more = opened(tmp_path, text, (fl.Float("score"), fl.Array("box"), fl.Json("more")))[0]
+    assert (score, box.tolist(), more) == (float("-inf"), [1, 2.5], {"a": None})
+
+
+@pytest.mark.parametrize("slip", ["Daisy", "daisy."])
+def test_a_class_that_is_spelt_in_two_ways_is_a_warning(tmp_path, slip):
+    with pytest.warns(fl.DataWarning, match=f'"daisy" and "{slip}" are taken for two classes'):
+        opened(tmp_path, lines("{path},{label}", [*NAMES[:3], slip]))
 
 
 def test_several_lists_need_a_choice(tmp_path):

@@ -96,7 +96,7 @@ def _picture(value: Any) -> Any:
         pixels = (pixels.clip(0, 1) * 255).round().astype(np.uint8)
     pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
     levels = pixels.dtype == np.uint8 and pixels.ndim >= 2 and pixels.shape[2:] in ((), (3,), (4,))
-    if not levels and (pixels.dtype, pixels.ndim) != (np.uint16, 2):
+    if not levels and (pixels.dtype.name, pixels.ndim) != ("uint16", 2):
         raise TypeError(
             "an image is uint8, or floats in 0..1, of shape (height, width[, channels]), "
             f"not {pixels.dtype} of {pixels.shape}"

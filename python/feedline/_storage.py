@@ -51,7 +51,7 @@ def cache_spec(cache: Cache | _arguments.PathLike | bool | None) -> dict[str, An
         return None
     if not isinstance(cache, Cache | str | os.PathLike | bool):
         raise ArgumentTypeError(f"cache must be True, a folder or fl.Cache(folder, size), not {cache!r}")
-    cache = cache if isinstance(cache, Cache) else Cache(None if cache is True else cache)
+    cache = cache if isinstance(cache, Cache) else Cache(None if isinstance(cache, bool) else cache)
     folder = None if cache.folder is None else _arguments.path("cache", cache.folder)
     if folder is not None and (not folder or "://" in folder):
         raise ArgumentError("cache must be a folder on the local disk")

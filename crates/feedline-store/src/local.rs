@@ -94,7 +94,13 @@ impl LocalFile {
 pub struct OpenFiles {
     files: RwLock<HashMap<Vec<u8>, Arc<LocalFile>>>,
     /// Set if checks are put off: the files that are owed one, and the first that failed.
-    deferred: Option<Mutex<(Vec<Arc<LocalFile>>, Option<Error>)>>,
+    deferred: Option<Mutex<Owed>>,
+}
+
+#[derive(Default)]
+struct Owed {
+    files: Vec<Arc<LocalFile>>,
+    failure: Option<Error>,
 }
 
 impl OpenFiles {
@@ -112,8 +118,8 @@ impl OpenFiles {
         }
         let mut state = lock(deferred);
         file.owed.store(true, Ordering::SeqCst);
-        state.0.push(file);
-        let many = state.0.len() >= MOST_OWED;
+        state.files.push(file);
+        let many = state.files.len() >= MOST_OWED;
         drop(state);
         if many { self.settle() } else { Ok(()) }
     }
@@ -121,11 +127,11 @@ impl OpenFiles {
     /// Fails, now and from then on, if a file had changed by the time of a read that has returned.
     pub fn settle(&self) -> Result<()> {
         let Some(mut state) = self.deferred.as_ref().map(lock) else { return Ok(()) };
-        for file in std::mem::take(&mut state.0) {
+        for file in std::mem::take(&mut state.files) {
             file.owed.store(false, Ordering::SeqCst);
-            state.1 = state.1.take().or_else(|| file.check().err());
+            state.failure = state.failure.take().or_else(|| file.check().err());
         }
-        state.1.clone().map_or(Ok(()), Err)
+        state.failure.clone().map_or(Ok(()), Err)
     }
 
     /// `object` is local.

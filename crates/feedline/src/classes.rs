@@ -14,6 +14,8 @@ use crate::source::is_split_name;
 /// Past this many, a tar's folders are no classes.
 const MOST_FOLDERS: usize = 1 << 20;
 
+type ByFolder = HashMap<Vec<u8>, String>;
+
 #[derive(Default)]
 pub(crate) struct Classes {
     /// Empty if the data has only numbers.
@@ -21,7 +23,7 @@ pub(crate) struct Classes {
     /// For each shard, the number of each of its labels, as text.
     numbers: Vec<Vec<String>>,
     /// For tars of class folders: what comes before the folder's name, and each folder's number.
-    folders: Option<(Vec<u8>, HashMap<Vec<u8>, String>)>,
+    folders: Option<(Vec<u8>, ByFolder)>,
     /// Samples of such tars that are only a stray file, such as a licence. They are in order.
     pub strays: Vec<u64>,
 }
@@ -56,6 +58,20 @@ impl Classes {
                  Open all the sources with one classes=, or pack them together",
                 shard.location
             ));
+        }
+
+        for shard in list.iter().filter(|shard| shard.kind == "list" && options.classes.is_none()) {
+            let mut spellings = HashMap::new();
+            let bare =
+                |name: &str| name.trim_end_matches(|end: char| end == '.' || end.is_control()).to_lowercase();
+            if let Some((first, second)) =
+                shard.labels.iter().find_map(|name| Some((spellings.insert(bare(name), name)?, name)))
+            {
+                warnings.push(format!(
+                    "{}: {first:?} and {second:?} are taken for two classes. Mend one or, if they are, list all in classes=",
+                    shard.location
+                ));
+            }
         }
 
         let by_name: HashMap<_, _> = names.iter().zip(0..).collect();
@@ -114,7 +130,7 @@ impl Classes {
 /// The class folders of tars that have no labels of their own.
 struct Folders {
     prefix: Vec<u8>,
-    names: HashMap<Vec<u8>, String>,
+    names: ByFolder,
     /// For each shard, their numbers and keys.
     strays: Vec<Vec<(u64, Vec<u8>)>>,
     /// Whether the samples are single images. Only then is the label a part of the raw sample.

@@ -27,6 +27,7 @@ pub(crate) struct Shard {
     pub warnings: Vec<String>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each shard, and most are tars")]
 pub(crate) enum Body {
     /// `data` is the tar itself, or what it was unpacked to.
     Tar {

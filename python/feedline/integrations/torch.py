@@ -7,8 +7,7 @@ import re
 import uuid
 from typing import Any, cast
 
-from torch.distributed.checkpoint import FileSystemReader, FileSystemWriter
-from torch.distributed.checkpoint.filesystem import FileSystemBase
+from torch.distributed.checkpoint.filesystem import FileSystemBase, FileSystemReader, FileSystemWriter
 
 from feedline import _arguments, _files, _native, _storage
 from feedline._errors import NotFoundError
@@ -64,7 +63,8 @@ class StorageWriter(FileSystemWriter):
     def __init__(
         self, path: _arguments.PathLike, storage_options: _storage.Options = None, **options: Any
     ) -> None:
-        super().__init__(".", **options | {"sync_files": False})
+        options["sync_files"] = False
+        super().__init__(".", **options)
         files = self._files = _Files(storage_options)
         self.fs, self.path = cast(Any, files), files.init_path(path)
 

@@ -19,9 +19,12 @@ pub(super) struct Spool {
     needed: AtomicBool,
     file: OnceCell<File>,
     end: AtomicU64,
-    /// Where each object starts in the file, by its key and version.
-    starts: Mutex<HashMap<(Vec<u8>, String), Arc<OnceCell<u64>>>>,
+    /// By key and version.
+    starts: Mutex<HashMap<(Vec<u8>, String), Start>>,
 }
+
+/// Where an object starts in the file, once it is all there.
+type Start = Arc<OnceCell<u64>>;
 
 impl Spool {
     pub fn is_needed(&self) -> bool {

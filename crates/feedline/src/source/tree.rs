@@ -160,7 +160,7 @@ impl Tree<'_> {
         let by_folder = !own_labels
             && if self.shape == Shape::Matches { loose == 0 && !splits } else { 2 * loose < groups.len() };
         if by_folder && splits {
-            let mut names: Vec<_> = classes.iter().map(|name| printable(name)).collect();
+            let mut names: Vec<_> = classes.iter().map(printable).collect();
             names.sort();
             let example = self.root.join(
                 &[

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::layout::{Exists, Layout, has_file_ending, is_numbers, is_remark, narrowed, records, tidy};
-use crate::content::start_of;
+use crate::content::{Json, start_of};
 use crate::names::is_image_file;
 
 /// Headings, the most telling first. Spaces, dashes and underscores in them do not count.
@@ -73,11 +73,13 @@ pub(crate) struct Row {
     pub others: Vec<(usize, String)>,
 }
 
-/// Cells by column. Each row comes with its line's number.
+/// Its number, and its cells by column.
+type Line = (usize, Vec<String>);
+
 struct Grid<'a> {
     headings: Vec<String>,
     path: usize,
-    rows: Box<dyn Iterator<Item = Result<(usize, Vec<String>), String>> + 'a>,
+    rows: Box<dyn Iterator<Item = Result<Line, String>> + 'a>,
 }
 
 fn among(headings: &[String], known: &[&str]) -> Option<usize> {
@@ -94,6 +96,9 @@ pub(crate) fn parse(text: &str, label: Option<&str>, exists: Exists) -> Result<L
     };
     let Grid { headings, path, rows } = match text.lines().find(|line| !is_remark(line)) {
         None => return Err("it is empty. Give it a line for each sample, such as: images/0001.jpg 3".into()),
+        Some(line) if line.trim() == "[" || line.trim_start().starts_with("[{") => {
+            return Err("it is one JSON list. Save it as JSON Lines, with an object on each line".into());
+        }
         Some(line) if is_json(line) => json_lines(&text, exists)?,
         Some(_) => table(&text, exists)?,
     };
@@ -178,15 +183,26 @@ fn label_column(
     }
 }
 
+/// Python writes NaN and Infinity, which strict JSON has only as text.
+fn plain(value: Json) -> Value {
+    match value {
+        Json::Null => Value::Null,
+        Json::Bool(truth) => truth.into(),
+        Json::Int(number) => number.into(),
+        Json::Float(number) if number.is_finite() => number.into(),
+        Json::Float(number) => number.to_string().into(),
+        Json::BigInt(text) | Json::Text(text) => text.into(),
+        Json::List(items) => items.into_iter().map(plain).collect(),
+        Json::Object(pairs) => pairs.into_iter().map(|(key, value)| (key, plain(value))).collect(),
+    }
+}
+
 fn json_lines<'a>(text: &'a str, exists: Exists) -> Result<Grid<'a>, String> {
     let (mut headings, mut rows) = (Vec::<String>::new(), Vec::new());
     for (line, object) in (1..).zip(text.lines()).filter(|(_, line)| !is_remark(line)) {
-        let object: serde_json::Map<_, _> = serde_json::from_str(object).map_err(|error| {
-            format!(
-                "line {line} is not a JSON object (at column {}). Give each sample one line",
-                error.column()
-            )
-        })?;
+        let Ok(Json::Object(object)) = Json::parse(object.as_bytes()) else {
+            return Err(format!("line {line} is not a JSON object. Give each sample one line"));
+        };
         let mut cells = Vec::new();
         for (key, value) in object {
             let at = headings.iter().position(|known| *known == key).unwrap_or(headings.len());
@@ -197,7 +213,7 @@ fn json_lines<'a>(text: &'a str, exists: Exists) -> Result<Grid<'a>, String> {
                 ));
             }
             cells.resize(cells.len().max(at + 1), String::new());
-            cells[at] = match value {
+            cells[at] = match plain(value) {
                 Value::Null => String::new(),
                 Value::String(text) => text,
                 other => other.to_string(),

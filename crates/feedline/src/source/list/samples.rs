@@ -111,11 +111,13 @@ pub(super) fn build(
 /// Whether the labels name classes. One stray word must not turn a list of numbers into one of names.
 fn are_names(rows: &[Row], classes: Option<&[String]>, unit: &str) -> Result<bool, String> {
     let labels = || rows.iter().filter_map(|row| Some((row.line, row.label.as_deref()?)));
-    let Some((labelled, _)) = labels().next() else { return Ok(false) };
     let given: std::collections::HashSet<_> =
         classes.unwrap_or_default().iter().map(String::as_str).collect();
     let is_blank = |label: &str| {
         !given.contains(label) && NO_VALUE.iter().any(|blank| label.eq_ignore_ascii_case(blank))
+    };
+    let Some((labelled, _)) = labels().find(|(_, label)| !is_blank(label)).or(labels().next()) else {
+        return Ok(false);
     };
     if let Some(Row { line, path, .. }) = rows.iter().find(|row| row.label.as_deref().is_none_or(is_blank)) {
         let path = without_secrets(path);
