@@ -17,6 +17,8 @@ REQUIREMENTS = ROOT / "requirements"
 #: The newest Python that the pins in frameworks.in all have wheels for.
 FRAMEWORKS_PYTHON = "3.11"
 AZURITE = "azurite@3.35.0"
+#: Many tests wait for a process or a server, so two run at once.
+SIDE_BY_SIDE = ["-n2", "--dist=loadfile"]
 FUZZ_TARGETS = ["tar", "index", "list", "idx", "npy", "braces", "jpeg"]
 FRAMEWORK_TESTS = ["tests/test_frameworks.py", "tests/test_loader.py"]
 
@@ -101,11 +103,14 @@ def test(arguments: list[str]) -> None:
     provide_azurite()
     if not arguments:
         run("cargo", "test", "--locked", "--workspace", "--exclude", "feedline-python")
-    run(with_feedline("test", wheel) / "pytest", *(arguments or ["--ignore", FRAMEWORK_TESTS[0]]))
+    run(
+        with_feedline("test", wheel) / "pytest",
+        *(arguments or [*SIDE_BY_SIDE, "--ignore", FRAMEWORK_TESTS[0]]),
+    )
     if arguments:
         return
     if (sys.platform, platform.machine()) == ("linux", "x86_64"):
-        run(with_feedline("frameworks", wheel, FRAMEWORKS_PYTHON) / "pytest", *FRAMEWORK_TESTS)
+        run(with_feedline("frameworks", wheel, FRAMEWORKS_PYTHON) / "pytest", "-n2", *FRAMEWORK_TESTS)
     else:
         print("The XLA, JAX and MindSpore tests were left out: their pins are for Linux on x86-64.")
 

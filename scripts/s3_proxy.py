@@ -63,7 +63,9 @@ class Proxy(ThreadingHTTPServer):
 
     @property
     def options(self) -> dict[str, Any]:
-        return self.upstream.options | {"endpoint_url": f"{self.scheme}://127.0.0.1:{self.server_port}"}
+        """The long time-out keeps a busy machine from causing second requests, which would be counted."""
+        endpoint = f"{self.scheme}://127.0.0.1:{self.server_port}"
+        return self.upstream.options | {"endpoint_url": endpoint, "timeout": 300}
 
     def take_shard_reads(self) -> list[Request]:
         """The reads of shards since this was last asked."""

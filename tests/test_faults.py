@@ -137,8 +137,8 @@ def test_retry_after_is_waited_for(proxy, prefix):
 def test_a_straggler_gets_a_second_request(proxy, prefix, method):
     put(f"{prefix}/a", b"a", proxy.options)
     proxy.rule = lambda request: "stall" if request.method == method and not proxy.stalled.is_set() else None
-    # The first would never time out.
-    assert get(f"{prefix}/a", proxy.options | {"timeout": 1e6}) == b"a"
+    # There are no retries, so only a second request beside the first can succeed.
+    assert get(f"{prefix}/a", proxy.options | {"timeout": 15, "retry_for": 0}) == b"a"
     assert proxy.stalled.is_set()
 
 

@@ -113,7 +113,7 @@ def test_a_failed_upload_leaves_nothing_and_can_be_tried_again(s3, proxy):
     with pytest.raises(fl.AccessError, match=r"retried/0\.tar"):
         writer.close()
     assert "Contents" not in s3.client().list_objects_v2(Bucket="data", Prefix="retried/")
-    assert "Uploads" not in s3.client().list_multipart_uploads(Bucket="data")
+    assert "Uploads" not in s3.client().list_multipart_uploads(Bucket="data", Prefix="retried/0.tar")
     proxy.rule = lambda request: None
     writer.close()
     assert len(fl.Dataset(writer.shards, storage_options=s3.options)[0]["bin"]) == 20 << 20

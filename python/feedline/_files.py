@@ -72,7 +72,7 @@ class Writer(io.BufferedIOBase):
         self._engine, self.name, self._autocommit = engine, name, autocommit
         self._pending, self._size = bytearray(), engine.size()
         self._turn, self._pid = threading.RLock(), os.getpid()
-        self._handling = sys.exc_info()[1]
+        self._handling, self._committed = sys.exc_info()[1], False
 
     def writable(self) -> bool:
         return True
@@ -85,15 +85,23 @@ class Writer(io.BufferedIOBase):
         with self._turn:
             if self.closed:
                 raise ValueError(f"{self.name}: the file is closed")
-            if view.nbytes < _BUFFER or not view.c_contiguous:
-                self._pending += view.tobytes()
-            else:
-                self._send()
-                self._engine.write(np.frombuffer(view, np.uint8))
-            if len(self._pending) >= _BUFFER:
-                self._send()
-            self._size += view.nbytes
+            try:
+                self._take(view)
+            except BaseException:
+                # Some of it may have gone in, and a file with a hole must never appear.
+                self._engine.discard()
+                raise
         return view.nbytes
+
+    def _take(self, view: memoryview) -> None:
+        if view.nbytes < _BUFFER or not view.c_contiguous:
+            self._pending += view.tobytes()
+        else:
+            self._send()
+            self._engine.write(np.frombuffer(view, np.uint8))
+        if len(self._pending) >= _BUFFER:
+            self._send()
+        self._size += view.nbytes
 
     def _send(self) -> None:
         pending, self._pending = self._pending, bytearray()
@@ -104,8 +112,10 @@ class Writer(io.BufferedIOBase):
         """Closes the file and makes it appear, whatever exception is being handled."""
         with self._turn:
             try:
-                self._send()
-                self._engine.commit()
+                if not self._committed:
+                    self._send()
+                    self._engine.commit()
+                    self._committed = True
             finally:
                 self.discard()
 

@@ -42,7 +42,10 @@ impl FileReader {
 pub struct FileWriter(pub Option<feedline_store::FileWriter>);
 
 fn open<T>(writer: Option<T>) -> Result<T> {
-    writer.ok_or_else(|| ErrorKind::Closed.error("the file is closed. Open it again"))
+    writer.ok_or_else(|| {
+        ErrorKind::Closed
+            .error("the file was not written, since a write failed or it was discarded. Write it again")
+    })
 }
 
 #[pymethods]

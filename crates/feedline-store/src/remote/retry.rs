@@ -57,7 +57,9 @@ impl Bucket {
         let (began, pulse) = (Instant::now(), Pulse::new());
         let size = ((len >> 16).checked_ilog2().map_or(0, |bits| 1 + bits as usize / 2)).min(4);
         let usual = lock(&self.usual_times)[size];
-        let lag = usual.map_or(2 * LEAST_LAG, |usual| (usual * LAG_FACTOR).max(LEAST_LAG));
+        // Whoever raises the time-out expects a slow store.
+        let least = LEAST_LAG.max(self.timeout / 30);
+        let lag = usual.map_or(2 * least, |usual| (usual * LAG_FACTOR).max(least));
         let mut first = pin!(request(pulse.clone()));
         let outcome = loop {
             if let Ok(outcome) = timeout_at(pulse.lags_from(lag, lag * TRICKLE_FACTOR), &mut first).await {
