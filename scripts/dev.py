@@ -16,6 +16,7 @@ ENVS = ROOT / ".envs"
 REQUIREMENTS = ROOT / "requirements"
 #: The newest Python that the pins in frameworks.in all have wheels for.
 FRAMEWORKS_PYTHON = "3.11"
+HAS_FRAMEWORKS = (sys.platform, platform.machine()) == ("linux", "x86_64")
 AZURITE = "azurite@3.35.0"
 #: Many tests wait for a process or a server, so two run at once.
 SIDE_BY_SIDE = ["-n2", "--dist=loadfile"]
@@ -92,6 +93,15 @@ def provide_azurite() -> None:
     os.environ["PATH"] += f"{os.pathsep}{programs}"
 
 
+def install(arguments: list[str]) -> None:
+    """Installs the named environments ahead of their use."""
+    for name in arguments:
+        if name != "frameworks":
+            environment(name)
+        elif HAS_FRAMEWORKS:
+            environment(name, FRAMEWORKS_PYTHON)
+
+
 def demo(arguments: list[str]) -> None:
     run(with_feedline("demo", build_wheel()) / "feedline", "demo", *arguments, cwd=Path.cwd())
 
@@ -109,7 +119,7 @@ def test(arguments: list[str]) -> None:
     )
     if arguments:
         return
-    if (sys.platform, platform.machine()) == ("linux", "x86_64"):
+    if HAS_FRAMEWORKS:
         run(with_feedline("frameworks", wheel, FRAMEWORKS_PYTHON) / "pytest", "-n2", *FRAMEWORK_TESTS)
     else:
         print("The XLA, JAX and MindSpore tests were left out: their pins are for Linux on x86-64.")
@@ -161,7 +171,7 @@ def lock(arguments: list[str]) -> None:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (demo, test, lint, bench, fuzz, lock)}
+    commands = {command.__name__: command for command in (demo, test, lint, bench, fuzz, install, lock)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the command")

@@ -215,7 +215,7 @@ def test_5_a_dataset_works_in_dataloader_workers(remote_shards, s3, start):
 def test_6_decoding_goes_on_while_python_holds_the_gil(shards):
     code = """
         import ctypes
-        loader = fl.Loader(fl.Dataset(sys.argv[1], support.training_fields()), 1, prefetch=90)
+        loader = fl.Loader(fl.Dataset(sys.argv[1], support.training_fields()), 1, shuffle=True, prefetch=90)
         batches = iter(loader)
         sys.setswitchinterval(9999)
         next(batches)

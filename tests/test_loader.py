@@ -175,7 +175,7 @@ def test_wrong_arguments_are_refused_at_once(shards, options, message):
 
 
 def test_stats_count_what_was_handed_out(shards):
-    loader = fl.Loader(fl.Dataset(shards, training_fields()), 8)
+    loader = fl.Loader(fl.Dataset(shards, training_fields()), 8, shuffle=True)
     assert len(labels(loader)) == 100
     stats = loader.stats()
     assert (stats["batches"], stats["samples"], stats["skipped"], stats["reads"]) == (13, 100, 0, 100)

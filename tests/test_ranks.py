@@ -161,3 +161,16 @@ def test_lightning_sets_the_epoch_and_resumes_in_the_middle_of_one(shards, tmp_p
     expected, whole, resumed = json.loads(finish(python(code, shards, tmp_path))[0].splitlines()[-1])
     assert whole == expected
     assert resumed == expected[7:]
+
+
+def test_a_framework_that_another_thread_is_importing_is_not_asked(shards, tmp_path):
+    (tmp_path / "jax.py").write_text("import __main__\n__main__.begun.set()\n__main__.done.wait()\n")
+    code = """
+        import threading
+        sys.path.insert(0, sys.argv[2])
+        begun, done = threading.Event(), threading.Event()
+        threading.Thread(target=__import__, args=["jax"], daemon=True).start()
+        begun.wait()
+        print(fl.Loader(fl.Dataset(sys.argv[1]), 1).world_size)
+    """
+    assert finish(python(code, shards, tmp_path))[0] == "1\n"
