@@ -114,6 +114,7 @@ class Checkpoints:
             try:
                 found = self._engine.wait()
             except Error:
+                # Its failure has now been heard. After an interrupt, the save is still under way.
                 _unheard.discard(self._engine)
                 raise
             _unheard.discard(self._engine)

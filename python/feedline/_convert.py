@@ -65,7 +65,7 @@ def _torch() -> Any:
 def _read(source: _Source, key: str | None, options: _storage.Options) -> _Weights:
     if isinstance(source, Mapping):
         return _of_state(source, key)
-    url, store = _arguments.path("source", source), _native.Store(_storage.storage(options))
+    url, store = _arguments.path("source", source), _storage.store(options)
     try:
         store.stat(url)
     except (NotFoundError, ArgumentError):
@@ -128,7 +128,7 @@ def convert(
         with _files.open(target, "wb", storage_options) as file:
             _torch().save({name: to_torch(tensor) for name, tensor in tensors}, file)
     else:
-        _native.write_weights(_native.Store(_storage.storage(storage_options)), target, tensors)
+        _native.write_weights(_storage.store(storage_options), target, tensors)
     facts = json.loads(report)
     return Conversion(**facts | {"renamed": dict(facts["renamed"])})
 

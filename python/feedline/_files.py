@@ -201,7 +201,7 @@ def open(
     or no close at all, what was there before stays.
     """
     url, (letter, is_text) = _arguments.path("url", url), split_mode(mode)
-    store = _native.Store(_storage.storage(storage_options))
+    store = _storage.store(storage_options)
     text: dict[str, Any] = {"encoding": encoding or "utf-8", "errors": errors, "newline": newline}
     if letter == "r":
         reader = Reader(store.reader(url))
@@ -232,7 +232,7 @@ def copy(
     Each file appears whole or not at all, and one that is there already is skipped unless `overwrite` is
     set. `storage_options` hold for the destination too, unless it has its own.
     """
-    store = _native.Store(_storage.storage(storage_options))
-    other = store if destination_options is None else _native.Store(_storage.storage(destination_options))
+    store = _storage.store(storage_options)
+    other = store if destination_options is None else _storage.store(destination_options)
     sources, target = _arguments.paths("source", source), _arguments.path("destination", destination)
     return Copied(**json.loads(store.copy(sources, other, target, bool(overwrite))))

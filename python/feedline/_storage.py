@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from feedline import _arguments
+from feedline import _arguments, _native
 from feedline._errors import ArgumentError, ArgumentTypeError
 
 Options = Mapping[str, Any] | None
@@ -152,3 +152,7 @@ def storage(options: Options) -> tuple[str, Provider | None]:
     if "part_size" in flat:
         flat["part_size"] = _arguments.whole("part_size", flat["part_size"])
     return json.dumps(flat), provider
+
+
+def store(options: Options) -> _native.Store:
+    return _native.Store(storage(options))

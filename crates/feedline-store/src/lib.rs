@@ -32,7 +32,7 @@ pub use local::{LocalFile, OpenFiles};
 pub use location::{Location, Object, Origin, Scheme, without_secrets};
 pub use manage::Listed;
 pub use options::{Credentials, CredentialsProvider, StorageOptions};
-pub use parallel::{IO_THREADS, in_parallel, map_in_parallel};
+pub use parallel::{IO_THREADS, each_in_parallel, in_parallel, map_in_parallel};
 pub use process::{PerProcess, block_on, spawn, spawn_blocking};
 pub use reader::FileReader;
 pub use resolve::Named;

@@ -3,6 +3,7 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
+use crate::store::unless_gone;
 use crate::{Cancel, ErrorKind, Location, Object, Result, Store, block_on};
 
 const CONCURRENT_REMOVALS: usize = 32;
@@ -54,10 +55,7 @@ impl Store {
         local.into_iter().try_for_each(|location| self.remove(location, cancel))?;
         let removals = stream::iter(remote).map(|location| async move {
             let (bucket, key) = self.bucket(location)?;
-            bucket
-                .remove(key)
-                .await
-                .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+            unless_gone(bucket.remove(key).await)
         });
         block_on(cancel, removals.buffer_unordered(CONCURRENT_REMOVALS).try_collect())
     }

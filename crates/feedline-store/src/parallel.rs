@@ -50,6 +50,16 @@ pub fn in_parallel<T: Sync, S>(
     failure.into_inner().map_or(Ok(()), Err)
 }
 
+/// [`in_parallel`] for work that needs no state.
+pub fn each_in_parallel<T: Sync>(
+    items: &[T],
+    threads: usize,
+    cancel: &Cancel,
+    work: impl Fn(&T) -> Result<()> + Sync,
+) -> Result<()> {
+    in_parallel(items, threads, cancel, || Ok(()), |(), item| work(item))
+}
+
 /// The result of `work`, which is short and waits for storage, on each item in turn.
 pub fn map_in_parallel<T: Sync, R: Send + Sync>(
     items: &[T],
@@ -61,15 +71,9 @@ pub fn map_in_parallel<T: Sync, R: Send + Sync>(
     }
     let runs = items.chunks((items.len() / (4 * IO_THREADS)).clamp(1, 256));
     let runs: Vec<_> = runs.map(|run| (run, OnceLock::<Vec<R>>::new())).collect();
-    in_parallel(
-        &runs,
-        IO_THREADS,
-        &cancel.child(),
-        || Ok(()),
-        |(), (run, results)| {
-            let _ = results.set(run.iter().map(&work).collect::<Result<_>>()?);
-            Ok(())
-        },
-    )?;
+    each_in_parallel(&runs, IO_THREADS, &cancel.child(), |(run, results)| {
+        let _ = results.set(run.iter().map(&work).collect::<Result<_>>()?);
+        Ok(())
+    })?;
     Ok(runs.into_iter().filter_map(|(_, results)| results.into_inner()).flatten().collect())
 }

@@ -57,7 +57,7 @@ impl Store {
     pub fn full_name(&self, location: &Location) -> Result<String> {
         Ok(match location {
             Location::Local(path) => format!("{path:?}"),
-            _ => format!("{} {}", self.bucket(location)?.0.endpoint, location.url_with_secrets()),
+            _ => name_in(&self.bucket(location)?.0, location),
         })
     }
 
@@ -88,7 +88,9 @@ impl Store {
         let (bucket, _) = self.bucket(&object.location)?;
         // With no version, a cached page could be that of an earlier object.
         match self.cache.as_ref().filter(|_| !object.version.is_empty()) {
-            Some(cache) => cache.read(&bucket, object, &self.full_name(&object.location)?, offset, out).await,
+            Some(cache) => {
+                cache.read(&bucket, object, &name_in(&bucket, &object.location), offset, out).await
+            }
             None => bucket.read(object, offset, out).await.map(|()| out.len() as u64),
         }
     }
@@ -99,6 +101,15 @@ impl Store {
             Location::Local(path) => std::fs::remove_file(path).map_err(|error| Error::io(location, &error)),
             _ => self.bucket(location).and_then(|(bucket, key)| block_on(cancel, bucket.remove(key))),
         };
-        removed.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+        unless_gone(removed)
     }
+}
+
+fn name_in(bucket: &Bucket, location: &Location) -> String {
+    format!("{} {}", bucket.endpoint, location.url_with_secrets())
+}
+
+/// What was not there to be removed counts as removed.
+pub(crate) fn unless_gone(removed: Result<()>) -> Result<()> {
+    removed.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

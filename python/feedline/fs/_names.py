@@ -8,7 +8,7 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from feedline import _native, _storage
+from feedline import _storage
 from feedline._errors import ArgumentError, NotFoundError
 
 Info = dict[str, Any]
@@ -38,7 +38,7 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
-        self._store = _native.Store(_storage.storage(options))
+        self._store = _storage.store(options)
 
     def _url(self, path: Any) -> str:
         return f"{self.protocol[0]}://{self._strip_protocol(path).lstrip('/')}"

@@ -7,7 +7,7 @@ import fsspec
 import torch
 from lightning.fabric.plugins import CheckpointIO as _Base
 
-from feedline import _arguments, _files, _native, _storage
+from feedline import _arguments, _files, _storage
 from feedline.fs import S3FileSystem
 
 __all__ = ["CheckpointIO"]
@@ -35,4 +35,4 @@ class CheckpointIO(_Base):
         return checkpoint
 
     def remove_checkpoint(self, path: Any) -> None:
-        _native.Store(_storage.storage(self._options)).remove([_arguments.path("path", path)])
+        _storage.store(self._options).remove([_arguments.path("path", path)])

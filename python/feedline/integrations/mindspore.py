@@ -6,14 +6,14 @@ from typing import Any
 
 import mindspore
 
-from feedline import _arguments, _native, _storage
+from feedline import _arguments, _storage
 from feedline._errors import ArgumentError
 
 __all__ = ["load_checkpoint", "save_checkpoint"]
 
 
 def _copy(source: str, target: str, options: _storage.Options) -> None:
-    _native.Store(_storage.storage(options)).copy_file(source, target)
+    _storage.store(options).copy_file(source, target)
 
 
 def save_checkpoint(

@@ -24,7 +24,7 @@ class _Files(FileSystemBase):
         self._options = options
 
     def store(self) -> _native.Store:
-        return _native.Store(_storage.storage(self._options))
+        return _storage.store(self._options)
 
     def create_stream(self, path: Any, mode: str) -> Any:
         return _files.open(str(path).removesuffix(".tmp"), mode, self._options)

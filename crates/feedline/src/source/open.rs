@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use feedline_store::{
     Entry, ErrorKind, IO_THREADS, Limit, Listing, Location, Object, OpenFiles, Result, Stamp, Store,
-    in_parallel, printable,
+    each_in_parallel, printable,
 };
 use indicatif::ProgressBar;
 
@@ -43,20 +43,14 @@ pub(crate) fn open_all(
     let slots: Vec<OnceLock<Result<Shard>>> = sources.iter().map(|_| OnceLock::new()).collect();
     let missing = || sources.iter().zip(&slots).filter(|(_, slot)| slot.get().is_none()).collect::<Vec<_>>();
     let fill = |open: &(dyn Fn(&Source) -> Result<Option<Shard>> + Sync)| {
-        in_parallel(
-            &missing(),
-            IO_THREADS,
-            &cancel,
-            || Ok(()),
-            |(), (source, slot)| {
-                match open(source).transpose() {
-                    Some(Err(error)) if !afresh || error.kind() != ErrorKind::Data => return Err(error),
-                    Some(outcome) => _ = slot.set(outcome),
-                    None => {}
-                }
-                Ok(())
-            },
-        )
+        each_in_parallel(&missing(), IO_THREADS, &cancel, |(source, slot)| {
+            match open(source).transpose() {
+                Some(Err(error)) if !afresh || error.kind() != ErrorKind::Data => return Err(error),
+                Some(outcome) => _ = slot.set(outcome),
+                None => {}
+            }
+            Ok(())
+        })
     };
     fill(&|source| open_unless_tar(&context, &indexer, source))?;
     files.finish_and_clear();

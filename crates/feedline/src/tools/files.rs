@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedline_store::{
-    Cancel, Entry, ErrorKind, Listed, Location, Named, Object, Reached, Result, Store, in_parallel, printable,
+    Cancel, Entry, ErrorKind, Listed, Location, Named, Object, Reached, Result, Store, each_in_parallel,
+    printable,
 };
 use serde::Serialize;
 
@@ -180,25 +181,16 @@ pub fn copy(
     let (small, large): (Vec<_>, Vec<_>) = pairs.iter().partition(|(object, _)| object.size <= SMALL_FILE);
     // Large files go first, so that a shard is there before its index.
     for (some, at_once) in [(large, LARGE_AT_ONCE), (small, SMALL_AT_ONCE)] {
-        in_parallel(
-            &some,
-            at_once,
-            &cancel,
-            || Ok(()),
-            |(), (object, target)| {
-                let source = Reached(from, object);
-                if there
-                    .get(target)
-                    .map_or(Ok(false), |copy| source.is_same_as(Reached(to, copy), &cancel))?
-                {
-                    bar.inc(object.size);
-                    return Ok(());
-                }
-                copied.fetch_add(1, Ordering::Relaxed);
-                bytes.fetch_add(object.size, Ordering::Relaxed);
-                source.copy_to(to, target, &|count| bar.inc(count), &cancel)
-            },
-        )?;
+        each_in_parallel(&some, at_once, &cancel, |(object, target)| {
+            let source = Reached(from, object);
+            if there.get(target).map_or(Ok(false), |copy| source.is_same_as(Reached(to, copy), &cancel))? {
+                bar.inc(object.size);
+                return Ok(());
+            }
+            copied.fetch_add(1, Ordering::Relaxed);
+            bytes.fetch_add(object.size, Ordering::Relaxed);
+            source.copy_to(to, target, &|count| bar.inc(count), &cancel)
+        })?;
     }
     let copied = copied.into_inner();
     Ok(Copied { copied, skipped: pairs.len() as u64 - copied, bytes: bytes.into_inner() })

@@ -1,6 +1,6 @@
 //! Putting indexes beside tars.
 
-use feedline_store::{IO_THREADS, Result, Store, in_parallel};
+use feedline_store::{IO_THREADS, Result, Store, each_in_parallel};
 
 use super::Share;
 use crate::index::write_sidecar;
@@ -16,21 +16,13 @@ pub fn index(sources: &[impl AsRef<str>], options: &OpenOptions, share: Share) -
     // A few at a time, so that an interruption loses little and memory stays flat.
     for sources in share.of(source::recognise(&store, sources, &cancel)?.0)?.chunks(16 * IO_THREADS) {
         let shards = source::open_all(&store, sources, options, true)?.shards;
-        in_parallel(
-            &shards,
-            IO_THREADS,
-            &cancel,
-            || Ok(()),
-            |(), shard| match shard {
-                // A compressed shard has to be unpacked on each machine anyway, and is indexed then.
-                Ok(Shard { location, body: Body::Tar { data, index, .. }, .. })
-                    if data.location == *location =>
-                {
-                    write_sidecar(&store, location, index, &cancel)
-                }
-                _ => Ok(()),
-            },
-        )?;
+        each_in_parallel(&shards, IO_THREADS, &cancel, |shard| match shard {
+            // A compressed shard has to be unpacked on each machine anyway, and is indexed then.
+            Ok(Shard { location, body: Body::Tar { data, index, .. }, .. }) if data.location == *location => {
+                write_sidecar(&store, location, index, &cancel)
+            }
+            _ => Ok(()),
+        })?;
         for shard in shards {
             infos.push(shard?.info());
         }

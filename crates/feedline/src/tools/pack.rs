@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use feedline_image::Shrink;
 use feedline_order::{Permutation, hash};
-use feedline_store::{Draft, ErrorKind, Location, Result, Store, in_parallel, printable};
+use feedline_store::{Draft, ErrorKind, Location, Result, Store, each_in_parallel, printable};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
@@ -159,15 +159,9 @@ pub fn pack(
         due.iter().map(|(_, range)| range.end - range.start).sum(),
     );
     let (skipped, cancel) = (Mutex::new(Vec::new()), open.cancel.child());
-    in_parallel(
-        &due,
-        SHARDS_AT_ONCE,
-        &cancel,
-        || Ok(()),
-        |(), (number, range)| {
-            job.write(*number, range.clone(), &cancel).map(|bad| lock(&skipped).extend(bad))
-        },
-    )?;
+    each_in_parallel(&due, SHARDS_AT_ONCE, &cancel, |(number, range)| {
+        job.write(*number, range.clone(), &cancel).map(|bad| lock(&skipped).extend(bad))
+    })?;
     packed.skipped = std::mem::take(&mut lock(&skipped));
     packed.skipped.sort();
     Ok(packed)

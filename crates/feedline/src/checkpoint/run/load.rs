@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use feedline_store::{Cancel, ErrorKind, Result, in_parallel};
+use feedline_store::{Cancel, ErrorKind, Result, each_in_parallel};
 
 use super::super::manifest::{Manifest, hex};
 use super::super::retention::ranked;
@@ -130,24 +130,18 @@ impl Run {
         let (manifest, reads) =
             (Manifest::parse(&self.read(object, cancel)?, &object.location)?, cancel.child());
         let jobs: Vec<_> = manifest.files.iter().map(|file| (file, OnceLock::new())).collect();
-        in_parallel(
-            &jobs,
-            FILES_AT_ONCE,
-            &reads,
-            || Ok(()),
-            |(), (file, done)| {
-                let object = &save.files[&file.name];
-                match tensor_file::read(&self.store, object, &reads)? {
-                    (tensors, checksum) if hex(checksum) == file.xxh3 => _ = done.set(tensors),
-                    _ => {
-                        return Err(
-                            ErrorKind::Data.at(&object.location, "it is damaged: its checksum does not fit")
-                        );
-                    }
+        each_in_parallel(&jobs, FILES_AT_ONCE, &reads, |(file, done)| {
+            let object = &save.files[&file.name];
+            match tensor_file::read(&self.store, object, &reads)? {
+                (tensors, checksum) if hex(checksum) == file.xxh3 => _ = done.set(tensors),
+                _ => {
+                    return Err(
+                        ErrorKind::Data.at(&object.location, "it is damaged: its checksum does not fit")
+                    );
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
         let tensors = jobs.into_iter().filter_map(|(_, done)| done.into_inner()).flatten().collect();
         Ok(Loaded {
             summary: summary.clone(),

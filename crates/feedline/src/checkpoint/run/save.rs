@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, OnceLock};
 use std::time::UNIX_EPOCH;
 
-use feedline_store::{Cancel, Draft, ErrorKind, FileWriter, Location, Result, in_parallel};
+use feedline_store::{Cancel, Draft, ErrorKind, FileWriter, Location, Result, each_in_parallel};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -66,23 +66,13 @@ impl Run {
             .map(|(at, group)| (tensor_file_name(at), Mutex::new(group), OnceLock::new()))
             .collect();
         let uploads = cancel.child();
-        in_parallel(
-            &jobs,
-            FILES_AT_ONCE,
-            &uploads,
-            || Ok(()),
-            |(), (name, group, done)| {
-                let tensors = std::mem::take(&mut *lock(group));
-                let (object, checksum) =
-                    tensor_file::write(&self.store, folder.child(name.as_bytes()), tensors, &uploads)?;
-                done.get_or_init(|| TensorFile {
-                    name: name.clone(),
-                    size: object.size,
-                    xxh3: hex(checksum),
-                });
-                Ok(())
-            },
-        )?;
+        each_in_parallel(&jobs, FILES_AT_ONCE, &uploads, |(name, group, done)| {
+            let tensors = std::mem::take(&mut *lock(group));
+            let (object, checksum) =
+                tensor_file::write(&self.store, folder.child(name.as_bytes()), tensors, &uploads)?;
+            done.get_or_init(|| TensorFile { name: name.clone(), size: object.size, xxh3: hex(checksum) });
+            Ok(())
+        })?;
         let manifest = Manifest {
             version: VERSION,
             step,
