@@ -1,19 +1,24 @@
 """The `feedline` command."""
 
+import importlib
 import sys
 
-from feedline import _convert, _native
+from feedline import _native
+
+#: The commands that need Python. The engine has the others.
+_MODULES = {
+    "convert": "feedline._convert",
+    "demo": "feedline.recipes._demo",
+    "predict": "feedline.recipes._predict",
+    "train": "feedline.recipes._train",
+}
 
 
 def main() -> int:
     arguments = sys.argv[1:]
     try:
-        if arguments[:1] == ["demo"]:
-            from feedline.recipes import _demo
-
-            return _demo.main(arguments[1:])
-        if arguments[:1] == ["convert"]:
-            return _convert.main(arguments[1:])
+        if arguments and arguments[0] in _MODULES:
+            return int(importlib.import_module(_MODULES[arguments[0]]).main(arguments[1:]))
         return _native.run_command(arguments)
     except KeyboardInterrupt:
         return 130

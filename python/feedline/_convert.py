@@ -1,6 +1,5 @@
 """Weights between PyTorch, safetensors and MindSpore."""
 
-import argparse
 import dataclasses
 import json
 import pickle
@@ -8,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedline import _arguments, _files, _native, _storage
+from feedline import _arguments, _commands, _files, _native, _storage
 from feedline._checkpoints import Checkpoints
 from feedline._errors import ArgumentError, DataError, Error, NotFoundError
 from feedline.integrations import _tensors
@@ -134,7 +133,7 @@ def convert(
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser("feedline convert", description=__doc__)
+    parser = _commands.Parser("convert", __doc__)
     parser.add_argument("source", help="a file of weights, or a run's folder")
     parser.add_argument("destination", help="its ending chooses the format: .pt, .safetensors or .ckpt")
     parser.add_argument(
@@ -148,11 +147,10 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options = vars(parser.parse_args(arguments))
     as_json, options["replace"] = options.pop("json"), dict(options["replace"] or [])
-    try:
-        done = convert(**options)
-    except Error as error:
-        print(f"feedline: {error}", file=sys.stderr)
-        return 2 if isinstance(error, ArgumentError) else 1
+    return _commands.status_of(lambda: _show(convert(**options), as_json))
+
+
+def _show(done: Conversion, as_json: bool) -> int:
     lists = {"left out": done.unmatched, "missing": done.missing, "check with --like": done.unsure}
     lines = [f"{title}: {name!r}" for title, found in lists.items() for name in found]
     summary = f"{done.written} tensors written, {len(done.renamed)} of them renamed"

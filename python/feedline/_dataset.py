@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import operator
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
@@ -162,6 +163,14 @@ class Dataset:
 
     def __getitem__(self, index: SupportsIndex) -> Any:
         """One sample. Random transforms draw as they do in epoch 0 of an unshuffled loader with seed 0."""
+        return self._get([index], 0)[0]
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        """What a torch `DataLoader` calls. Like torchvision's, the transforms follow torch's seed."""
+        torch = sys.modules.get("torch")
+        return self._get(indices, int(torch.randint(2**62, (), device="cpu")) if torch else 0)
+
+    def _position(self, index: SupportsIndex) -> int:
         if not hasattr(index, "__index__"):
             raise ArgumentTypeError(
                 f"an index must be a whole number, not {index!r}. For several, use data.select"
@@ -169,14 +178,19 @@ class Dataset:
         at = operator.index(index)
         if not -len(self) <= at < len(self):
             raise OutOfRangeError(f"index {at} is outside a dataset of {len(self)} samples")
-        batch = self._engine.get(at % len(self))
+        return at % len(self)
+
+    def _get(self, indices: Iterable[SupportsIndex], seed: int) -> list[Any]:
+        batches, samples = self._engine.get(list(map(self._position, indices)), seed), []
         for warning in self._engine.take_warnings():
-            warnings.warn(warning, DataWarning, stacklevel=2)
-        values = row_of(columns_of(batch), 0)
-        try:
-            return self._schemas[batch.sources()[0]].sample(values, batch.seeds()[0])
-        except Exception as error:
-            raise DataError(f"{self._engine.describe(batch, 0)}: {blame(error)}") from error
+            warnings.warn(warning, DataWarning, stacklevel=3)
+        for batch in batches:
+            values = row_of(columns_of(batch), 0)
+            try:
+                samples.append(self._schemas[batch.sources()[0]].sample(values, batch.seeds()[0]))
+            except Exception as error:
+                raise DataError(f"{self._engine.describe(batch, 0)}: {blame(error)}") from error
+        return samples
 
     def __iter__(self) -> Iterator[Any]:
         """`data[0]`, `data[1]` and so on. A `Loader` is much faster, since it reads ahead."""
@@ -201,16 +215,26 @@ class Dataset:
         return list(self._classes)
 
     def preview(
-        self, url: _arguments.PathLike | None = None, *, count: int = 36, seed: int = 0, size: int = 160
+        self,
+        url: _arguments.PathLike | None = None,
+        *,
+        count: int = 36,
+        seed: int = 0,
+        size: int = 160,
+        predictions: Iterable[SupportsIndex] | None = None,
     ) -> bytes:
         """A PNG of `count` samples over their labels, which is also written to `url` if that is given.
 
         It shows the first image field, transformed but with its normalisation undone, in tiles of `size`
-        pixels. Functions given to `map` are not applied.
+        pixels. Functions given to `map` are not applied. With `predictions`, a class number for every sample,
+        it shows those instead: right ones in green, and wrong ones in red over the label.
         """
         target = None if url is None else _arguments.path("url", url)
         numbers = _arguments.whole("count", count), _arguments.whole("seed", seed)
-        return _Png(self._engine.preview(target, *numbers, _arguments.whole("size", size, bits=32)))
+        guesses = (
+            None if predictions is None else [_arguments.whole("a prediction", one) for one in predictions]
+        )
+        return _Png(self._engine.preview(target, *numbers, _arguments.whole("size", size, bits=32), guesses))
 
     @property
     def shards(self) -> list[Shard]:

@@ -17,6 +17,10 @@ class ArgumentTypeError(ArgumentError, TypeError):
     """An argument has a wrong type."""
 
 
+class MissingExtraError(ArgumentError, ModuleNotFoundError):
+    """A framework or another optional package is not installed."""
+
+
 class OutOfRangeError(Error, IndexError):
     """An index lies outside the dataset."""
 

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline import _arguments, _native
@@ -11,7 +11,7 @@ from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError, DataWarning, StateError
 from feedline._iterator import BatchIterator
 from feedline._stage import Stage
-from feedline.integrations import _outputs, _ranks
+from feedline.integrations import _outputs, _ranks, _workers
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,14 +28,25 @@ class Skipped:
 class Sampler:
     """`set_epoch`, where Lightning and code written for `DistributedSampler` look for it."""
 
-    def __init__(self, engine: _native.Loader) -> None:
-        self._engine = engine
+    def __init__(self, engine: _native.Loader, epochs: _workers.Epochs) -> None:
+        self._engine, self._epochs, self._agreed = engine, epochs, epochs.current()
+
+    def _agree(self) -> int:
+        """The epoch, once the engine and a `DataLoader`'s workers have each learnt of the other's moves."""
+        if (theirs := self._epochs.current()) != self._agreed:
+            self._engine.set_epoch(theirs)
+        elif self._engine.epoch() != theirs:
+            self._epochs.set(self._engine.epoch())
+        self._agreed = self._engine.epoch()
+        return self._agreed
 
     def set_epoch(self, epoch: int) -> None:
+        self._agree()
         self._engine.set_epoch(_arguments.whole("epoch", epoch))
+        self._agree()
 
 
-class Loader:
+class Loader(_workers.Streamed):
     """Batches of `data`, in an order that the data, seed, epoch and global batch size alone decide.
 
     Args:
@@ -46,8 +57,8 @@ class Loader:
         last_batch: "short", "drop" or "pad". With "short", a rank that would get nothing gets one
             padding row.
         on_error: "raise", or "skip" to put a stand-in in a bad sample's place and list it in `skipped`.
-        output: "numpy" or "torch".
-        device: Where torch output is moved to.
+        output: "numpy", "torch", "jax" or "mindspore".
+        device: For torch, a device. For JAX, a device, a list of them to shard over, or a sharding.
         block_size: Neighbouring samples that are shuffled as one block; 1 is a full shuffle.
         memory_limit: Bytes of fetched blocks to hold in memory; more go to disk. The default is 2 GiB.
         max_skipped: Bad samples that this rank may skip in an epoch. By default 1% of its share, and
@@ -97,34 +108,60 @@ class Loader:
             "max_skipped": _arguments.optional_whole("max_skipped", max_skipped),
             "prefetch": _arguments.optional_whole("prefetch", prefetch, 1),
         }
-        self._build(data, options, output, device)
+        self._build(data, options, output, device, _workers.Epochs())
 
-    def _build(self, data: Dataset, options: dict[str, Any], output: str, device: Any) -> None:
-        self._made_from = (data, options, output, device)
+    def _build(
+        self, data: Dataset, options: dict[str, Any], output: str, device: Any, epochs: _workers.Epochs
+    ) -> None:
+        self._made_from, samples = (data, options, output, device), data._engine
         self._convert = _outputs.converter(output, device)
+        if _outputs.is_cuda(output, device):
+            from feedline.integrations import _cuda
+
+            # A quarter of the bytes then cross to the GPU, unless a function of the user's needs the floats.
+            maps = any(schema.maps for schema in data._schemas)
+            samples, tonings = (samples, "[]") if maps else samples.untoned()
+            self._convert = _cuda.Uploader(device, tonings)
         self._stage = Stage(data._engine, data._schemas)
         self._detects_rank = options["rank"] is None or options["world_size"] is None
-        self._engine = _native.Loader(data._engine, options, _ranks.reports() if self._detects_rank else [])
+        self._engine = _native.Loader(samples, options, _ranks.reports() if self._detects_rank else [])
         self._warned = {"padding"} if data._schemas[0].marks_padding else set()
-        self.sampler = Sampler(self._engine)
+        self._epochs, self.sampler = epochs, Sampler(self._engine, epochs)
+        self._made_in_worker = _workers.worker() is not None
 
     def _placed(self) -> _native.Loader:
         """The engine, told of any process group that has been joined since this loader was made."""
         if self._detects_rank:
             self._engine.observe(_ranks.reports())
+        self.sampler._agree()
         return self._engine
 
     def __len__(self) -> int:
         """Batches in a whole epoch, the same on every rank."""
         return self._placed().steps()
 
-    def __iter__(self) -> BatchIterator:
+    def __iter__(self) -> Iterator[Any]:
         """A pass to the end of the current epoch. It has no effect until a batch is asked for.
 
         The epoch advances when its last batch is handed out. After an abandoned pass, the next one
         begins where that one did.
         """
-        return BatchIterator(self._engine.new_pass(), self._placed, self._finish)
+        if not self._made_in_worker and (worker := _workers.worker()):
+            return self._share(*worker)
+        return BatchIterator(self._engine.new_pass(0, 1), self._placed, self._finish)
+
+    def _share(self, worker: int, workers: int) -> Iterator[Any]:
+        """Workers take steps in turn, as their `DataLoader` asks them, so the order stays what it is."""
+        if self._detects_rank:
+            self._engine.observe(self._epochs.reports)
+        # Each would fetch the same blocks, which only pays when they have Python to run.
+        workers = workers if self._stage.runs_python else 1
+        if worker >= workers:
+            return
+        self._placed()
+        epoch = self._epochs.begin(workers)
+        yield from BatchIterator(self._engine.new_pass(worker, workers), self._placed, self._finish)
+        self._epochs.finish(worker, epoch)
 
     def _finish(self, source: _native.Pass, batch: _native.Batch) -> Any:
         finished = self._convert(self._stage.run(source, batch))
@@ -146,15 +183,17 @@ class Loader:
             warnings.warn(message, DataWarning, stacklevel=5)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._made_from, self._engine.loaded_state(), self.epoch
+        epoch = self.epoch
+        return self._made_from, self._engine.loaded_state(), epoch, self._epochs
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         """A copy begins where the original's next pass would, and finds its own rank."""
-        made_from, loaded, epoch = state
-        self._build(*made_from)
+        made_from, loaded, epoch, epochs = state
+        data, options, output, device = made_from
+        self._build(data, options, output, device, epochs)
         if loaded is not None:
             self._engine.load_state(loaded)
-        self.set_epoch(epoch)
+        self._engine.set_epoch(epoch)
 
     @property
     def dataset(self) -> Dataset:
@@ -180,7 +219,7 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch that the next pass belongs to."""
-        return self._engine.epoch()
+        return self.sampler._agree()
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of `epoch`. Naming the current one keeps a loaded position."""
@@ -203,6 +242,7 @@ class Loader:
         except (TypeError, ValueError, AttributeError):
             raise StateError("this is not a loader's state. Pass what state_dict() returned") from None
         self._placed().load_state(saved)
+        self.sampler._agree()
 
     @property
     def skipped(self) -> list[Skipped]:

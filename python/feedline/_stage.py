@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline import _native
 from feedline._errors import ArgumentError, DataError
+from feedline._held import Items
 from feedline._schema import Schema, blame, columns_of, row_of
 
 #: Up to this many member names, every raw batch has them all. Past it, a batch has only its own.
@@ -21,6 +22,10 @@ class Stage:
         self._schemas = schemas
         self._maps = any(schema.maps for schema in schemas)
         self._decoded = [any(field) for field in zip(*(schema.decoded for schema in schemas), strict=True)]
+        #: Whether any function of the user's runs here.
+        self.runs_python = (
+            self._maps or any(self._decoded) or any(isinstance(one.held, Items) for one in schemas)
+        )
         names = [] if schemas[0].fields else data.member_names()
         self._raw_names = ["__key__", "__url__", *(names if len(names) <= _MOST_RAW_NAMES else [])]
 

@@ -21,17 +21,13 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Train a small net on MNIST digits, from shards made on the spot (Python package only)
-    #[command(disable_help_flag = true)]
-    Demo {
-        #[arg(allow_hyphen_values = true, hide = true)]
-        rest: Vec<OsString>,
-    },
+    Demo(InPython),
+    /// Train an image classifier, and go on from its last checkpoint if it has one (Python package only)
+    Train(InPython),
+    /// Name the classes of pictures, and measure a model's latency (Python package only)
+    Predict(InPython),
     /// Convert weights between PyTorch, safetensors and MindSpore (Python package only)
-    #[command(disable_help_flag = true)]
-    Convert {
-        #[arg(allow_hyphen_values = true, hide = true)]
-        rest: Vec<OsString>,
-    },
+    Convert(InPython),
     /// Show what a source holds and the code that loads it, or a run's checkpoints
     Inspect {
         #[command(flatten)]
@@ -60,6 +56,14 @@ pub enum Command {
     Ls(Ls),
     /// Copy files between any two places, skipping those that are there already
     Cp(Cp),
+}
+
+/// A command that the Python package takes before it gets here.
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+pub struct InPython {
+    #[arg(allow_hyphen_values = true, hide = true)]
+    rest: Vec<OsString>,
 }
 
 #[derive(Args)]

@@ -85,7 +85,8 @@ pub fn preview(arguments: &Preview, cancel: &Cancel) -> Result<Report> {
     };
     let image = Field::Image { member: arguments.member.clone(), pipeline: Pipeline::new(transforms) };
     let data = Dataset::open(&sources.sources, vec![image], &sources.options(cancel))?;
-    let options = PreviewOptions { count: arguments.count, seed: arguments.seed, tile: *size };
+    let options =
+        PreviewOptions { count: arguments.count, seed: arguments.seed, tile: *size, predictions: None };
     let preview = tools::Preview::of(&data, &options, cancel)?;
     preview.save(out, &data, cancel)?;
 

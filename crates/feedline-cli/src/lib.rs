@@ -80,11 +80,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, cancel: &Cancel) -> u8
 
 fn dispatch(command: Command, cancel: &Cancel) -> Result<Report> {
     match command {
-        Command::Demo { .. } => Err(ErrorKind::Argument
-            .error("the demo trains with PyTorch. Install the Python package, and run its `feedline demo`")),
-        Command::Convert { .. } => Err(ErrorKind::Argument.error(
-            "PyTorch's files need Python. Install the Python package, and run its `feedline convert`",
-        )),
+        Command::Demo(_) | Command::Train(_) | Command::Predict(_) | Command::Convert(_) => Err(ErrorKind::Argument
+            .error("this command needs a framework in Python. Install the Python package, and run its `feedline`")),
         Command::Pack(arguments) => data::pack(&arguments, cancel),
         Command::Index { sources, ranks } => data::index(&sources, &ranks, cancel),
         Command::Inspect { sources } => {

@@ -59,7 +59,8 @@ impl Shrink {
             let interpolation =
                 if mode.keeps_values() { Interpolation::Nearest } else { Interpolation::Bicubic };
             let transforms = vec![Transform::Resize { to, interpolation, antialias: true }];
-            let pipeline = Pipeline { transforms, mode, layout: Layout::Hwc, exif: false };
+            let mut pipeline = Pipeline::new(transforms);
+            (pipeline.mode, pipeline.layout) = (mode, Layout::Hwc);
             let len = width * height * if mode == Mode::I16 { 2 } else { mode.channels() };
             let mut aligned = vec![0u16; len.div_ceil(2)];
             let bytes = &mut bytemuck::cast_slice_mut(&mut aligned)[..len];

@@ -30,4 +30,5 @@ pub use error::ImageError;
 pub use mode::{Layout, Mode, Sample};
 pub use output::Picture;
 pub use pipeline::{Pipeline, Scratch};
+pub use tone::Toning;
 pub use transform::{Interpolation, Padding, PaddingMode, ResizeTo, Transform};

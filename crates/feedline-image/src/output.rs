@@ -45,10 +45,6 @@ impl Picture<'_> {
         }
     }
 
-    fn tones(&self) -> [Tone; 4] {
-        [0, 1, 2, 3].map(|channel| Tone::of(&self.pipeline.transforms, self.pipeline.mode, channel))
-    }
-
     fn write_whole<T: bytemuck::Pod + From<u8>>(&self, out: &mut [u8], cast: impl Fn(f32) -> T) {
         let out = bytemuck::cast_slice_mut(out);
         match self.pipeline.mode.is_wide() {
@@ -59,7 +55,7 @@ impl Picture<'_> {
     }
 
     fn write_floats(&self, out: &mut [f32]) {
-        let tones = self.tones();
+        let tones = self.pipeline.tones();
         if self.pipeline.mode.is_wide() {
             self.values(out, linear(tones[0]));
         } else if tones == [Tone::UNIT; 4] {
@@ -75,7 +71,7 @@ impl Picture<'_> {
     }
 
     fn write_halves(&self, out: &mut [f16]) {
-        let tones = self.tones().map(linear);
+        let tones = self.pipeline.tones().map(linear);
         if self.pipeline.mode.is_wide() {
             self.values(out, |value| f16::from_f32(tones[0](value)));
         } else {
@@ -95,7 +91,7 @@ impl Picture<'_> {
             let (area, mut noise) = (patch.area, patch.noise.map(Rng::new));
             for channel in 0..self.channels {
                 let (from, to) =
-                    (Tone::of(&transforms[..patch.after], *mode, channel), self.tones()[channel]);
+                    (Tone::of(&transforms[..patch.after], *mode, channel), self.pipeline.tones()[channel]);
                 let flat = from.to(to, patch.value[channel]);
                 for y in area.y..area.y + area.size.height {
                     for pixel in (y * size.width + area.x..).take(area.size.width) {

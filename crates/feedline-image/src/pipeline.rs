@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::decode::{Decoder, Encoded};
 use crate::geometry::Canvas;
 use crate::plan::{Action, Plan};
-use crate::tone::{self, Tone};
+use crate::tone::{self, Tone, Toning};
 use crate::{ImageError, Input, Layout, Mode, Picture, Sample, Transform};
 
 /// What to make of an image.
@@ -18,6 +18,9 @@ pub struct Pipeline {
     pub layout: Layout,
     /// Turn the picture as its EXIF orientation says, before the transforms.
     pub exif: bool,
+    /// Write the levels themselves, for a [`Toning`] to be applied later.
+    #[serde(skip)]
+    untoned: bool,
 }
 
 /// One thread's working memory, reused from picture to picture.
@@ -87,7 +90,22 @@ impl Pipeline {
 
     /// The type of the output.
     pub fn sample(&self) -> Sample {
-        tone::sample(&self.transforms, self.mode)
+        if self.untoned { Sample::UInt8 } else { tone::sample(&self.transforms, self.mode) }
+    }
+
+    /// The same pipeline with uint8 output, and what then makes the very same floats of it.
+    ///
+    /// `None` if the output is no function of levels alone: an erasure can write any value.
+    #[doc(hidden)]
+    pub fn untoned(&self) -> Option<(Self, Toning)> {
+        fn erases(transform: &Transform) -> bool {
+            match transform {
+                Transform::RandomApply { transforms, .. } => transforms.iter().any(erases),
+                _ => matches!(transform, Transform::RandomErasing { .. }),
+            }
+        }
+        (self.sample().is_float() && !self.mode.is_wide() && !self.transforms.iter().any(erases))
+            .then(|| (Self { untoned: true, ..self.clone() }, Toning::of(self)))
     }
 
     /// For `channel`, the function from an output value back to the level that it stands for.

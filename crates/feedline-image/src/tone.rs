@@ -1,6 +1,8 @@
 //! The scale of the output: `ToTensor`, `ToDtype` and `Normalize`, folded into one step.
 
-use crate::{Mode, Sample, Transform};
+use serde::Serialize;
+
+use crate::{Layout, Mode, Pipeline, Sample, Transform};
 
 /// A channel's output is `level * gain + bias`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +41,34 @@ impl Tone {
     pub fn to(self, other: Self, value: f64) -> f64 {
         let ratio = other.gain / self.gain;
         value * ratio + (other.bias - self.bias * ratio)
+    }
+}
+
+/// The last pass's arithmetic, for another processor to do: `(level * gain + bias) / divisor` in `f32`, cast to `dtype`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Toning {
+    /// One for each channel, as is `bias`.
+    gain: Vec<f32>,
+    bias: Vec<f32>,
+    divisor: f32,
+    dtype: Sample,
+    layout: Layout,
+}
+
+impl Toning {
+    pub(crate) fn of(pipeline: &Pipeline) -> Self {
+        let (tones, dtype) = (pipeline.tones(), pipeline.sample());
+        let divides = tones == [Tone::UNIT; 4] && dtype == Sample::Float32;
+        let (tones, divisor) = if divides { ([Tone::SAME; 4], 255.0) } else { (tones, 1.0) };
+        let (gain, bias) =
+            tones[..pipeline.channels()].iter().map(|tone| (tone.gain as f32, tone.bias as f32)).unzip();
+        Self { gain, bias, divisor, dtype, layout: pipeline.layout }
+    }
+}
+
+impl Pipeline {
+    pub(crate) fn tones(&self) -> [Tone; 4] {
+        [0, 1, 2, 3].map(|channel| Tone::of(&self.transforms, self.mode, channel))
     }
 }
 

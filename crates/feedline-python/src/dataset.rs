@@ -100,15 +100,28 @@ impl Dataset {
         detached(py, |cancel| self.0.classes(cancel))
     }
 
-    fn preview(&self, py: Python, url: Option<&str>, count: u64, seed: u64, tile: u32) -> PyResult<Vec<u8>> {
+    fn preview(
+        &self,
+        py: Python,
+        url: Option<&str>,
+        count: u64,
+        seed: u64,
+        tile: u32,
+        predictions: Option<Vec<u64>>,
+    ) -> PyResult<Vec<u8>> {
         detached(py, |cancel| {
-            let preview = Preview::of(&self.0, &PreviewOptions { count, seed, tile }, cancel)?;
+            let preview = Preview::of(&self.0, &PreviewOptions { count, seed, tile, predictions }, cancel)?;
             url.map_or(Ok(()), |url| preview.save(url, &self.0, cancel)).map(|()| preview.png)
         })
     }
 
-    fn get(&self, py: Python, index: u64) -> PyResult<Batch> {
-        detached(py, |cancel| self.0.get(index, cancel).map(Batch))
+    fn get(&self, py: Python, indices: Vec<u64>, seed: u64) -> PyResult<Vec<Batch>> {
+        detached(py, |cancel| Ok(self.0.get_each(&indices, seed, cancel)?.into_iter().map(Batch).collect()))
+    }
+
+    fn untoned(&self) -> (Self, String) {
+        let (data, tonings) = self.0.untoned();
+        (Self(data), to_json(&tonings))
     }
 
     fn describe(&self, batch: &Batch, row: usize) -> PyResult<String> {

@@ -32,7 +32,7 @@ mod _native {
     #[pymodule_export]
     use crate::files::{FileReader, FileWriter};
     #[pymodule_export]
-    use crate::loader::{Loader, Pass};
+    use crate::loader::{Loader, Pass, find_rank};
     #[pymodule_export]
     use crate::storage::Store;
     #[pymodule_export]
@@ -53,6 +53,16 @@ mod _native {
     #[pyfunction]
     fn check_field(field: &str) -> PyResult<()> {
         attached(|| from_json::<Field>("field", field)?.checked().map(drop))
+    }
+
+    #[pyfunction]
+    fn expand_braces(pattern: &str) -> PyResult<Vec<String>> {
+        attached(|| feedline_store::expand_braces(pattern))
+    }
+
+    #[pyfunction]
+    fn share_of_cores() -> usize {
+        feedline::share_of_cores()
     }
 
     #[pyfunction]

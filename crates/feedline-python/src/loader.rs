@@ -1,4 +1,4 @@
-use feedline::{BatchSize, Cancel, Claim, ErrorKind, LastBatch, LoaderOptions, OnError, Poll};
+use feedline::{BatchSize, Cancel, Claim, ErrorKind, LastBatch, LoaderOptions, OnError, Poll, Turns};
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
@@ -10,6 +10,11 @@ pub type Report = (String, u64, u64);
 
 pub fn claim((source, rank, world_size): Report) -> Claim {
     Claim { source, rank: Some(rank), world_size: Some(world_size) }
+}
+
+#[pyfunction]
+pub fn find_rank(rank: Option<u64>, world_size: Option<u64>, reports: Vec<Report>) -> PyResult<(u64, u64)> {
+    attached(|| feedline::find_rank(rank, world_size, &reports.into_iter().map(claim).collect::<Vec<_>>()))
 }
 
 /// The Python side has checked the types and the spellings.
@@ -98,8 +103,9 @@ impl Loader {
         to_json(&self.0.stats())
     }
 
-    fn new_pass(&self) -> Pass {
-        Pass(self.0.pass())
+    /// Of the steps that are left, every `of`th from the `first` on.
+    fn new_pass(&self, first: u64, of: std::num::NonZero<u64>) -> Pass {
+        Pass(self.0.pass_in_turns(Turns { first, of: of.get() }))
     }
 }
 

@@ -35,7 +35,7 @@ impl Store {
         for source in sources {
             if source.starts_with("pipe:") {
                 return Err(ErrorKind::Argument
-                    .at("pipe:", "a pipe cannot be read by position. Name the shards by path or URL"));
+                    .at("pipe:", "a pipe cannot be read by position. Name the shards by path or URL, or use feedline.compat.WebDataset"));
             }
             // A path that exists means itself, whatever signs it holds.
             names.extend(if Path::new(source).exists() {

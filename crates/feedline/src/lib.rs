@@ -53,11 +53,11 @@ pub use batch::{Array, Batch, Column, RawSample, Skipped};
 pub use content::Json;
 pub use dataset::{Dataset, Held, SplitBy};
 pub use dtype::DType;
-#[doc(hidden)]
-pub use feedline_image::Shrink;
 pub use feedline_image::{
     Interpolation, Layout, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Sample, Transform,
 };
+#[doc(hidden)]
+pub use feedline_image::{Shrink, Toning};
 pub use feedline_order::LastBatch;
 use feedline_store::lock;
 #[doc(hidden)]
@@ -66,11 +66,11 @@ pub use feedline_store::{
     CacheOptions, Cancel, Credentials, CredentialsProvider, Error, ErrorKind, Result, StorageOptions,
 };
 pub use field::{ArrayOptions, Field};
-#[doc(hidden)]
-pub use loader::Poll;
 pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass, Stats};
 #[doc(hidden)]
-pub use ranks::Claim;
+pub use loader::{Poll, Turns};
+#[doc(hidden)]
+pub use ranks::{Claim, find_rank, share_of_cores};
 pub use shard::ShardInfo;
 pub use shards::OpenOptions;
 pub use source::{Memory, Sequence, Values};

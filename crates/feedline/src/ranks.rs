@@ -43,9 +43,25 @@ fn local_processes() -> u64 {
     number("LOCAL_WORLD_SIZE").ok().flatten().unwrap_or(1).max(1)
 }
 
-pub(crate) fn share_of_cores() -> usize {
+pub fn share_of_cores() -> usize {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
     (cores / local_processes()).clamp(1, 64) as usize
+}
+
+/// The rank and the world size, from what is given, the frameworks' `claims` and the launcher.
+pub fn find_rank(rank: Option<u64>, world_size: Option<u64>, claims: &[Claim]) -> Result<(u64, u64)> {
+    let found = settle(rank, world_size, &with_launcher(rank, world_size, claims)?)??;
+    Ok((found.rank, found.world_size))
+}
+
+/// `claims`, and the launcher's too unless the arguments leave no question.
+pub(crate) fn with_launcher(
+    rank: Option<u64>,
+    world_size: Option<u64>,
+    claims: &[Claim],
+) -> Result<Vec<Claim>> {
+    let is_settled = rank.and(world_size).is_some() || world_size == Some(1);
+    Ok([claims.to_vec(), if is_settled { Vec::new() } else { from_environment()? }].concat())
 }
 
 /// For work that a command shares out. What is not given comes from the launcher.

@@ -1,35 +1,62 @@
-"""Handing NumPy batches to a framework, without a copy."""
+"""Handing NumPy batches to a framework, without a copy where that can be."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from feedline import _arguments
+from feedline import _arguments, _extras
 from feedline._errors import ArgumentError
+from feedline.integrations._tensors import FRAMEWORKS
+
+Convert = Callable[[Any], Any]
 
 
-def converter(output: str, device: Any) -> Callable[[Any], Any]:
-    if _arguments.choice("output", output, "numpy", "torch") == "numpy":
-        if device is not None:
-            raise ArgumentError('NumPy arrays have no device. Pass output="torch" too')
-        return lambda batch: batch
-    try:
-        import torch
-    except ImportError as error:
-        raise ArgumentError('output="torch" needs PyTorch. Run: pip install torch') from error
+def map_arrays(convert: Convert, value: Any) -> Any:
+    """A batch with each of its arrays converted. Lists stay as they are."""
+    if isinstance(value, dict):
+        return {name: map_arrays(convert, column) for name, column in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map_arrays(convert, column) for column in value)
+    return convert(value) if isinstance(value, np.ndarray) else value
+
+
+def torch_device(device: Any) -> Any:
+    torch = _extras.require("torch")
     try:
         target = torch.device("cpu" if device is None else device)
     except (RuntimeError, TypeError) as error:
         raise ArgumentError(
             f"device={device!r} cannot be used ({error}). Leave it out to stay on the CPU"
         ) from error
+    if target.type == "cuda" and (target.index or 0) >= (count := torch.cuda.device_count()):
+        raise ArgumentError(
+            f"device={device!r} cannot be used: PyTorch finds {count} GPUs. Leave it out to stay on the CPU"
+        )
+    return target
 
-    def convert(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: convert(column) for name, column in value.items()}
-        if isinstance(value, tuple):
-            return tuple(map(convert, value))
-        return torch.from_numpy(value).to(target) if isinstance(value, np.ndarray) else value
 
-    return convert
+def is_cuda(output: str, device: Any) -> bool:
+    return output == "torch" and torch_device(device).type == "cuda"
+
+
+def _for_arrays(output: str, device: Any) -> Convert:
+    if output == "torch":
+        target, from_numpy = torch_device(device), _extras.require("torch").from_numpy
+        return lambda array: from_numpy(array).to(target)
+    if output == "jax":
+        from feedline.integrations import jax
+
+        return jax._converter(device)
+    if device is not None:
+        raise ArgumentError(f'output="{output}" takes no device. Pass output="torch" or "jax", or no device')
+    from_numpy = _extras.require("mindspore").Tensor.from_numpy
+    return lambda array: from_numpy(array)
+
+
+def converter(output: str, device: Any) -> Convert:
+    """The function from the engine's batch to the framework's."""
+    if _arguments.choice("output", output, *FRAMEWORKS) == "numpy" and device is None:
+        return lambda batch: batch
+    convert = _for_arrays(output, device)
+    return lambda batch: map_arrays(convert, batch)

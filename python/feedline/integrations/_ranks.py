@@ -58,12 +58,12 @@ _FRAMEWORKS: dict[str, Callable[[Any], _Ranks]] = {
 }
 
 
-def _imported(name: str) -> Any:
+def imported(name: str) -> Any:
     """Not a module that another thread is still importing, which has started nothing and lacks its parts."""
     module = sys.modules.get(name)
     return None if getattr(getattr(module, "__spec__", None), "_initializing", False) else module
 
 
 def reports() -> list[tuple[str, int, int]]:
-    asked = ((name, ask(module)) for name, ask in _FRAMEWORKS.items() if (module := _imported(name)))
+    asked = ((name, ask(module)) for name, ask in _FRAMEWORKS.items() if (module := imported(name)))
     return [(name, *ranks) for name, ranks in asked if ranks is not None]

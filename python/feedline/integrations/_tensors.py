@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import _arguments, _native
+from feedline import _arguments, _extras, _native
 from feedline._errors import ArgumentError, ArgumentTypeError
 
 FRAMEWORKS = ("numpy", "torch", "jax", "mindspore")
@@ -111,8 +111,5 @@ def _to_mindspore(tensor: _native.Tensor) -> Any:
 
 
 def converter(framework: str) -> Callable[[_native.Tensor], Any]:
-    try:
-        importlib.import_module(_arguments.choice("output", framework, *FRAMEWORKS))
-    except ImportError as error:
-        raise ArgumentError(f"{framework} is not installed. Run: pip install {framework}") from error
+    _extras.require(_arguments.choice("output", framework, *FRAMEWORKS))
     return {"numpy": _to_numpy, "torch": _to_torch, "jax": _to_jax, "mindspore": _to_mindspore}[framework]

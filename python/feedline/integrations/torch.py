@@ -7,10 +7,16 @@ import re
 import uuid
 from typing import Any, cast
 
-from torch.distributed.checkpoint.filesystem import FileSystemBase, FileSystemReader, FileSystemWriter
-
-from feedline import _arguments, _files, _native, _storage
+from feedline import _arguments, _extras, _files, _native, _storage
 from feedline._errors import NotFoundError
+
+_extras.require("torch")
+
+from torch.distributed.checkpoint.filesystem import (  # noqa: E402
+    FileSystemBase,
+    FileSystemReader,
+    FileSystemWriter,
+)
 
 __all__ = ["StorageReader", "StorageWriter"]
 

@@ -1,1 +1,1 @@
-"""Whole jobs built on the public surface. Only the command line imports them."""
+"""Whole jobs: `feedline train`, `predict` and `demo`. Only the command line imports them."""

@@ -21,7 +21,7 @@ use crate::buffer::Pool;
 use crate::record::Record;
 use crate::sample::Decoder;
 use crate::shards::Shards;
-use crate::{Batch, Field, ShardInfo};
+use crate::{Batch, Field, ShardInfo, Toning};
 
 /// Some or all of the samples of some shards.
 #[derive(Clone)]
@@ -164,11 +164,44 @@ impl Dataset {
 
     /// Sample `index` as a batch of one, augmented as an unshuffled loader with seed 0 does it in epoch 0.
     pub fn get(&self, index: u64, cancel: &Cancel) -> Result<Batch> {
-        if index >= self.len() {
-            return Err(ErrorKind::OutOfRange
-                .error(format!("index {index} is outside a dataset of {} samples", self.len())));
-        }
-        Ok(Batch { step: index, ..self.decode(self.draw(index, 0), cancel)? })
+        Ok(self.get_each(&[index], 0, cancel)?.remove(0))
+    }
+
+    /// The same for each of `indices`, and for a loader with `seed`.
+    #[doc(hidden)]
+    pub fn get_each(&self, indices: &[u64], seed: u64, cancel: &Cancel) -> Result<Vec<Batch>> {
+        let files = OpenFiles::default();
+        let mut decoder = Decoder::new(&files, cancel)?;
+        let get = |&index: &u64| {
+            if index >= self.len() {
+                return Err(ErrorKind::OutOfRange
+                    .error(format!("index {index} is outside a dataset of {} samples", self.len())));
+            }
+            cancel.check()?;
+            Ok(Batch { step: index, ..self.decode(self.draw(index, seed), &mut decoder)? })
+        };
+        indices.iter().map(get).collect()
+    }
+
+    /// The same samples with uint8 images where that can be, and for each field what is then left to do to it.
+    #[doc(hidden)]
+    pub fn untoned(&self) -> (Self, Vec<Option<Toning>>) {
+        let split = |field: &Field| match field {
+            Field::Image { member, pipeline } => pipeline
+                .untoned()
+                .map(|(pipeline, toning)| (Field::Image { member: member.clone(), pipeline }, toning)),
+            _ => None,
+        };
+        // The rows of a column are toned together, so the datasets of a mix must agree.
+        let shared = |at: usize| {
+            let each = self.parts.iter().map(|part| split(&part.fields[at]).map(|(_, toning)| toning));
+            each.reduce(|first, other| first.filter(|first| Some(first) == other.as_ref())).flatten()
+        };
+        let tonings: Vec<_> = (0..self.fields().len()).map(shared).collect();
+        let choose = |(field, toning): (&Field, &Option<Toning>)| {
+            toning.as_ref().and(split(field)).map_or_else(|| field.clone(), |(untoned, _)| untoned)
+        };
+        (self.with_fields(|part| part.fields.iter().zip(&tonings).map(choose).collect()), tonings)
     }
 
     /// Sample `index` in epoch 0 of an unshuffled loader.
@@ -177,11 +210,11 @@ impl Dataset {
         Order::new(self.sources(&blocks), 1, LastBatch::Short, false, seed, 0).nth(index)
     }
 
-    pub(crate) fn decode(&self, draw: Draw, cancel: &Cancel) -> Result<Batch> {
+    pub(crate) fn decode(&self, draw: Draw, decoder: &mut Decoder) -> Result<Batch> {
         let (origin, part) = (Origin { slot: 0, draw, attempt: None }, &self.parts[draw.source]);
         let assembly = Assembly::new(part.fields.len(), 1, Pool::new(0));
         assembly.fill(0, |slot| {
-            let values = Decoder::new(&OpenFiles::default(), cancel)?.decode(part, origin, None, slot)?;
+            let values = decoder.decode(part, origin, None, slot)?;
             Ok(FilledRow { values, origin, skipped: None })
         });
         assembly.finish(&part.fields, 0, 0)

@@ -7,7 +7,7 @@ use feedline_order::{Blocks, Order, Position};
 use feedline_store::{Cancel, OpenFiles};
 
 use super::queue::Queue;
-use super::{Loader, OnError, Place, Warm};
+use super::{Loader, OnError, Place, Turns, Warm};
 use crate::Dataset;
 use crate::shard::Body;
 
@@ -23,6 +23,7 @@ pub(super) struct Job {
     pub blocks: Vec<Blocks>,
     pub shuffle: bool,
     pub start: Position,
+    pub turns: Turns,
     pub slots: Range<u64>,
     pub threads: usize,
     pub on_error: OnError,
@@ -36,8 +37,9 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub fn new(loader: &Loader, place: Place, start: Position) -> Self {
-        let (data, options, threads) = (loader.0.data.clone(), &loader.0.options, loader.0.threads);
+    pub fn new(loader: &Loader, place: Place, start: Position, turns: Turns) -> Self {
+        let (data, options) = (loader.0.data.clone(), &loader.0.options);
+        let threads = loader.0.threads.div_ceil(turns.of as usize);
         let rows = place.global_batch / place.ranks.world_size;
         let sources = data.sources(&place.blocks);
 
@@ -63,6 +65,7 @@ impl Job {
             blocks: place.blocks,
             shuffle: options.shuffle,
             start,
+            turns,
             slots: place.ranks.rank * rows..(place.ranks.rank + 1) * rows,
             threads,
             on_error: options.on_error,

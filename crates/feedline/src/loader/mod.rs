@@ -15,7 +15,7 @@ use feedline_order::{Blocks, Cursor, Position, STATE_VERSION, State};
 use feedline_store::{ErrorKind, PerProcess, Result};
 
 pub use self::options::{BatchSize, LoaderOptions, OnError};
-pub use self::pass::{Pass, Poll};
+pub use self::pass::{Pass, Poll, Turns};
 pub use self::stats::Stats;
 pub(crate) use self::stats::{Counters, Reads};
 use crate::buffer::Pool;
@@ -73,10 +73,7 @@ impl Loader {
             return Err(ErrorKind::Argument
                 .error("the dataset is empty. Give its split or selection at least one sample"));
         }
-        let mut claims = options.claims.clone();
-        if options.rank.and(options.world_size).is_none() && options.world_size != Some(1) {
-            claims.extend(ranks::from_environment()?);
-        }
+        let claims = ranks::with_launcher(options.rank, options.world_size, &options.claims)?;
         let place = place(&data, &options, &claims)?;
         if !ranks::rank_is_coming() {
             place.as_ref().map_err(Clone::clone)?;
@@ -121,7 +118,13 @@ impl Loader {
     ///
     /// The epoch advances when its last batch is handed out. After an abandoned pass, the next begins where that one did.
     pub fn pass(&self) -> Pass {
-        Pass::new(self.clone())
+        self.pass_in_turns(Turns::ALL)
+    }
+
+    /// One of several copies' share of a pass. Unless that is all of it, the loader's position does not follow.
+    #[doc(hidden)]
+    pub fn pass_in_turns(&self, turns: Turns) -> Pass {
+        Pass::new(self.clone(), turns)
     }
 
     /// The epoch that the next pass belongs to.

@@ -27,6 +27,17 @@ pub enum Poll {
     Done,
 }
 
+/// Of the steps that are left, every `of`th from the `first` on.
+#[derive(Clone, Copy)]
+pub struct Turns {
+    pub first: u64,
+    pub of: u64,
+}
+
+impl Turns {
+    pub const ALL: Self = Self { first: 0, of: 1 };
+}
+
 /// An iterator over batches. It ends after its first error.
 pub struct Pass {
     /// Not dropped in a forked child, where its threads are gone and its locks may be held for ever.
@@ -37,6 +48,7 @@ pub struct Pass {
 
 struct Inner {
     loader: Loader,
+    turns: Turns,
     phase: Mutex<Phase>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -56,8 +68,8 @@ struct Run {
 }
 
 impl Pass {
-    pub(super) fn new(loader: Loader) -> Self {
-        let inner = Inner { loader, phase: Mutex::new(Phase::Unstarted), threads: Mutex::default() };
+    pub(super) fn new(loader: Loader, turns: Turns) -> Self {
+        let inner = Inner { loader, turns, phase: Mutex::new(Phase::Unstarted), threads: Mutex::default() };
         Self { inner: ManuallyDrop::new(inner), pid: std::process::id(), failed: false }
     }
 
@@ -75,7 +87,7 @@ impl Pass {
         }
         let mut phase = lock(&self.inner.phase);
         if let Phase::Unstarted = *phase {
-            *phase = Phase::Running(self.begin()?);
+            *phase = self.begin()?;
         }
         match &*phase {
             Phase::Running(run) => Ok(Some(run.job.clone())),
@@ -84,11 +96,14 @@ impl Pass {
         }
     }
 
-    fn begin(&self) -> Result<Run> {
+    fn begin(&self) -> Result<Phase> {
         let loader = &self.inner.loader;
         let place = loader.place()?;
         let (id, start) = lock(&loader.0.progress).cursor.begin();
-        let job = Arc::new(Job::new(loader, place, start));
+        let job = Arc::new(Job::new(loader, place, start, self.inner.turns));
+        if start.step + job.turns.first >= job.order.steps() {
+            return Ok(Phase::Done);
+        }
         let (planner, decoder): (Role, Role) =
             (("feedline-plan", planner::run), ("feedline-decode", worker::run));
         for (name, work) in std::iter::once(planner).chain(std::iter::repeat_n(decoder, job.threads)) {
@@ -102,7 +117,7 @@ impl Pass {
                 ),
             }
         }
-        Ok(Run { job, id, skipped: 0 })
+        Ok(Phase::Running(Run { job, id, skipped: 0 }))
     }
 
     /// Takes the loader's position and starts the threads, unless that has been done.
@@ -178,8 +193,10 @@ impl Pass {
             stats.samples += batch.rows() as u64;
             stats.skipped += batch.skipped.len() as u64;
         });
-        progress.cursor.advance(run.id, run.job.order.steps());
-        if batch.step + 1 == run.job.order.steps() {
+        if run.job.turns.of == 1 {
+            progress.cursor.advance(run.id, run.job.order.steps());
+        }
+        if batch.step + run.job.turns.of >= run.job.order.steps() {
             run.job.queue.stop(closed());
             *phase = Phase::Done;
         }

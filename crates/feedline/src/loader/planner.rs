@@ -25,12 +25,22 @@ pub(super) fn run(job: &Job) -> Result<()> {
     assert_ne!(job.sabotage.as_deref(), Some("planner"), "a test asked for a panic");
     let mut planner = Planner::new(job);
     for number in job.start.step..job.order.steps() {
+        let rows = job.order.batch(number, job.slots.clone());
+        if (number - job.start.step) % job.turns.of != job.turns.first {
+            rows.into_iter()
+                .filter_map(|row| row.content)
+                .for_each(|(draw, piece)| planner.release(draw.source, &piece));
+            continue;
+        }
         let plan = |Row { slot, content }| match content {
-            Some((draw, piece)) => Ok((Origin { slot, draw, attempt: None }, planner.fetch(draw, &piece)?)),
+            Some((draw, piece)) => {
+                let fetched = planner.fetch(draw, &piece)?;
+                planner.release(draw.source, &piece);
+                Ok((Origin { slot, draw, attempt: None }, fetched))
+            }
             None => Ok((Origin { slot, draw: job.order.filler(number, slot, 0), attempt: Some(0) }, None)),
         };
-        let rows =
-            job.order.batch(number, job.slots.clone()).into_iter().map(plan).collect::<Result<Vec<_>>>()?;
+        let rows = rows.into_iter().map(plan).collect::<Result<Vec<_>>>()?;
         let assembly = Assembly::new(job.data.fields().len(), rows.len(), job.warm.pool.clone());
         job.queue.push(Step { number, rows, assembly, filled: 0.into() })?;
     }
@@ -99,14 +109,23 @@ impl<'a> Planner<'a> {
                 fetched
             }
         };
-        if piece.is_spent() && stretch.is_none() {
-            self.open.remove(&key);
-        }
         Ok(Some(fetched))
     }
 
+    /// Lets go of what was fetched for `piece`, if this row is the last that needs it.
+    fn release(&mut self, source: usize, piece: &Piece) {
+        if self.open.is_empty() {
+            return;
+        }
+        let spent = match self.gathered[source] {
+            true => Some(piece.stretch()).filter(|(_, is_last)| *is_last).map(|(items, _)| items.start),
+            false => (piece.is_spent() && self.stretches[source].is_none()).then(|| piece.id()),
+        };
+        spent.map(|first| self.open.remove(&(source, first)));
+    }
+
     fn gather(&mut self, source: usize, piece: &Piece) -> Result<Arc<Fetched>> {
-        let (items, is_last) = piece.stretch();
+        let (items, _) = piece.stretch();
         let key = (source, items.start);
         let fetched = match self.open.get(&key) {
             Some(fetched) => fetched.clone(),
@@ -117,9 +136,6 @@ impl<'a> Planner<'a> {
                 self.open.entry(key).or_insert(fetched).clone()
             }
         };
-        if is_last {
-            self.open.remove(&key);
-        }
         Ok(fetched)
     }
 

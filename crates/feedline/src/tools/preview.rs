@@ -1,21 +1,24 @@
 //! A contact sheet of samples as a model would get them.
 
 use embedded_graphics::mono_font::{MonoTextStyle, iso_8859_1::FONT_6X13};
-use embedded_graphics::pixelcolor::BinaryColor;
+use embedded_graphics::pixelcolor::{Rgb888, RgbColor};
 use embedded_graphics::prelude::{DrawTarget, Drawable, OriginDimensions, Pixel, Point, Size};
 use embedded_graphics::text::{Baseline, Text};
 use feedline_image::{Input, Interpolation, Layout, Pipeline, ResizeTo, Scratch, Transform, encode_png};
 use feedline_order::{Permutation, hash};
-use feedline_store::{Cancel, Draft, Error, ErrorKind, Location, Result, Store};
+use feedline_store::{Cancel, Draft, Error, ErrorKind, Location, OpenFiles, Result, Store};
 use serde::Serialize;
 
 use crate::content::{Cell, Shape};
 use crate::dataset::Part;
 use crate::record::LABEL;
+use crate::sample::Decoder;
 use crate::{Array, Column, Dataset, Field};
 
 const GAP: usize = 4;
-const CAPTION: usize = 15;
+const LINE: usize = 15;
+const RIGHT: Rgb888 = Rgb888::new(96, 224, 96);
+const WRONG: Rgb888 = Rgb888::new(255, 96, 96);
 const BACKGROUND: u8 = 32;
 const MOST_TILES: u64 = 1024;
 
@@ -26,6 +29,8 @@ pub struct PreviewOptions {
     pub seed: u64,
     /// The side of a tile, in pixels.
     pub tile: u32,
+    /// A model's class number for every sample, to be marked as right or wrong.
+    pub predictions: Option<Vec<u64>>,
 }
 
 /// One picture of the sheet.
@@ -54,6 +59,13 @@ impl Sheet {
     fn at(&mut self, x: usize, y: usize) -> &mut [u8] {
         &mut self.levels[(y * self.width + x) * 3..]
     }
+
+    /// As much of `text` as fits in `room` pixels.
+    fn write(&mut self, text: &str, colour: Rgb888, x: usize, y: usize, room: usize) {
+        let text: String = text.chars().filter(|letter| !letter.is_control()).take(room / 6).collect();
+        let (corner, style) = (Point::new(x as i32, y as i32), MonoTextStyle::new(&FONT_6X13, colour));
+        let Ok(_) = Text::with_baseline(&text, corner, style, Baseline::Top).draw(self);
+    }
 }
 
 impl OriginDimensions for Sheet {
@@ -63,16 +75,17 @@ impl OriginDimensions for Sheet {
 }
 
 impl DrawTarget for Sheet {
-    type Color = BinaryColor;
+    type Color = Rgb888;
     type Error = std::convert::Infallible;
 
-    fn draw_iter<I: IntoIterator<Item = Pixel<BinaryColor>>>(
-        &mut self,
-        pixels: I,
-    ) -> Result<(), Self::Error> {
-        pixels
-            .into_iter()
-            .for_each(|Pixel(point, _)| self.at(point.x as usize, point.y as usize)[..3].fill(255));
+    fn draw_iter<I: IntoIterator<Item = Pixel<Rgb888>>>(&mut self, pixels: I) -> Result<(), Self::Error> {
+        for Pixel(point, colour) in pixels {
+            self.at(point.x as usize, point.y as usize)[..3].copy_from_slice(&[
+                colour.r(),
+                colour.g(),
+                colour.b(),
+            ]);
+        }
         Ok(())
     }
 }
@@ -90,12 +103,20 @@ impl Preview {
             return Err(ErrorKind::Argument
                 .error(format!("a preview has 1 to {MOST_TILES} samples, in tiles of 16 to 512 pixels")));
         }
+        if let Some(given) =
+            options.predictions.as_ref().map(Vec::len).filter(|&given| given as u64 != data.len())
+        {
+            return Err(ErrorKind::Argument.error(format!(
+                "there are {given} predictions for {} samples. Give one for each, or select those samples",
+                data.len()
+            )));
+        }
+        let pitch = side + GAP + LINE * (1 + usize::from(options.predictions.is_some()));
         let order = Permutation::new(data.len(), hash(&[options.seed]));
         let mut chosen: Vec<_> = (0..count).map(|at| order.get(at)).collect();
         chosen.sort_unstable();
         let columns = (1..).find(|columns| columns * columns >= chosen.len()).unwrap_or(1);
-        let (width, height) =
-            (columns * (side + GAP) + GAP, chosen.len().div_ceil(columns) * (side + CAPTION + GAP) + GAP);
+        let (width, height) = (columns * (side + GAP) + GAP, chosen.len().div_ceil(columns) * pitch + GAP);
         let (mut sheet, mut tiles) =
             (Sheet { levels: vec![BACKGROUND; width * height * 3], width }, Vec::new());
 
@@ -105,14 +126,15 @@ impl Preview {
                 member: if part.shards.list[0].has(LABEL) { LABEL } else { part.label_member() }.into(),
             }]
         });
-        let mut first_error = None;
+        let (mut first_error, files) = (None, OpenFiles::default());
+        let mut decoder = Decoder::new(&files, cancel)?;
         for (at, index) in chosen.into_iter().enumerate() {
             let (draw, x, y) = (
                 data.draw(index, options.seed),
                 GAP + at % columns * (side + GAP),
-                GAP + at / columns * (side + CAPTION + GAP),
+                GAP + at / columns * pitch,
             );
-            let decoded = |data: &Dataset| match data.decode(draw, cancel) {
+            let mut decoded = |data: &Dataset| match data.decode(draw, &mut decoder) {
                 Err(error) if !matches!(error.kind(), ErrorKind::Data | ErrorKind::MissingField) => {
                     Err(error)
                 }
@@ -131,14 +153,22 @@ impl Preview {
                 (outcome, _) => outcome.err(),
             };
             let key = String::from_utf8_lossy(&data.name_of(draw).1).into_owned();
-            let caption = if error.is_some() { "bad sample" } else { label.as_ref().unwrap_or(&key) };
-            let caption: String =
-                caption.chars().filter(|letter| !letter.is_control()).take(side / 6).collect();
-            let (corner, style) = (
-                Point::new(x as i32, (y + side + 1) as i32),
-                MonoTextStyle::new(&FONT_6X13, BinaryColor::On),
-            );
-            let Ok(_) = Text::with_baseline(&caption, corner, style, Baseline::Top).draw(&mut sheet);
+            let mut write = |line: usize, text: &str, colour| {
+                sheet.write(text, colour, x, y + side + 1 + line * LINE, side)
+            };
+            let guess = options
+                .predictions
+                .as_ref()
+                .map(|all| named(&all[index as usize].to_string(), &data.parts[draw.source]));
+            match (&guess, &label) {
+                _ if error.is_some() => write(0, "bad sample", Rgb888::WHITE),
+                (Some(guess), Some(label)) if guess == label => write(0, guess, RIGHT),
+                (Some(guess), Some(label)) => {
+                    write(0, guess, WRONG);
+                    write(1, &format!("is {label}"), Rgb888::WHITE);
+                }
+                _ => write(0, guess.as_ref().or(label.as_ref()).unwrap_or(&key), Rgb888::WHITE),
+            }
             tiles.push(Tile { index, key, label, error: error.as_ref().map(Error::to_string) });
             first_error = first_error.or(error);
         }

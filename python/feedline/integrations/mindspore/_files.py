@@ -9,8 +9,6 @@ import mindspore
 from feedline import _arguments, _storage
 from feedline._errors import ArgumentError
 
-__all__ = ["load_checkpoint", "save_checkpoint"]
-
 
 def _copy(source: str, target: str, options: _storage.Options) -> None:
     _storage.store(options).copy_file(source, target)

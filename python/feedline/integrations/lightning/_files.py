@@ -10,8 +10,6 @@ from lightning.fabric.plugins import CheckpointIO as _Base
 from feedline import _arguments, _files, _storage
 from feedline.fs import S3FileSystem
 
-__all__ = ["CheckpointIO"]
-
 # Lightning asks fsspec what is in a checkpoint folder.
 if importlib.util.find_spec("s3fs") is None and "s3" not in fsspec.registry:
     fsspec.register_implementation("s3", S3FileSystem)

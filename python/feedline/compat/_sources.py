@@ -1,0 +1,197 @@
+"""Where the samples of a stream come from: the engine or, for what has no positions, a tar read in turn."""
+
+import contextlib
+import itertools
+import subprocess
+import tarfile
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import feedline as fl
+from feedline import _native, _storage
+from feedline.compat._handlers import Handler
+from feedline.compat._stream import Share
+
+#: Samples that the engine hands over at a time. A worker's share is a multiple of it, except for the last.
+_STEP = 64
+
+
+def split_by_node(urls: Iterable[str]) -> Iterable[str]:
+    """As `nodesplitter=`, it shares the samples between the ranks. That is the default here."""
+    return urls
+
+
+def split_by_worker(urls: Iterable[str]) -> Iterable[str]:
+    """As `workersplitter=`, it shares the samples between a `DataLoader`'s workers. That is the default."""
+    return urls
+
+
+class _Unpadded(fl.Loader):
+    """Padding keeps the ranks' counts equal here, and the manual says so."""
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic != "padding":
+            super()._warn_once(topic, message)
+
+
+class Indexed:
+    """Raw samples in the engine's order. Every rank gets as many, and so does each worker of one number."""
+
+    def __init__(self, data: fl.Dataset) -> None:
+        if any(schema.fields or schema.maps for schema in data._schemas):
+            raise fl.ArgumentError("this dataset has fields or a map. Pass one that was opened without them")
+        self.data = data
+
+    def per_rank(self, world_size: int) -> int:
+        return -(-len(self.data) // world_size)
+
+    def __call__(self, share: Share) -> Iterator[dict[str, Any]]:
+        count, rows_a_step = self.per_rank(share.world_size), _STEP
+        # With so little data, a worker would be left with nothing to go round.
+        while rows_a_step > max(1, count // share.workers):
+            rows_a_step //= 2
+        steps = -(-count // rows_a_step)
+        # Runs of steps, so that no two workers fetch the same block.
+        first, last = (-(-steps * worker // share.workers) for worker in (share.worker, share.worker + 1))
+        if first == last:
+            return
+        loader = _Unpadded(
+            self.data,
+            rows_a_step,
+            shuffle=share.shuffle,
+            seed=share.seed,
+            rank=share.rank,
+            world_size=share.world_size,
+            threads=1,
+        )
+        loader.set_epoch(share.epoch)
+        loader.load_state_dict(loader.state_dict(step=first))
+        for step, batch in zip(range(first, last), loader, strict=False):
+            rows = list(zip(*batch.values(), strict=True))
+            # A rank that is one short of the others repeats a sample.
+            for row in itertools.islice(itertools.cycle(rows), min(rows_a_step, count - step * rows_a_step)):
+                yield {name: value for name, value in zip(batch, row, strict=True) if value is not None}
+
+
+def expanded(patterns: list[str]) -> list[str]:
+    return [url for pattern in patterns for url in _native.expand_braces(pattern)]
+
+
+def _ask(handler: Handler, error: fl.Error) -> object:
+    # It might be over by the time that another rank asks, and they would then disagree on the data.
+    if isinstance(error, fl.UnavailableError | fl.ArgumentError):
+        raise error
+    return handler(error)
+
+
+def open_sound(urls: list[str], handler: Handler, **options: Any) -> fl.Dataset:
+    """Without the shards that cannot be opened, if `handler` allows that."""
+    try:
+        return fl.Dataset(urls, **options)
+    except (fl.DataError, fl.NotFoundError) as first:
+        sound = []
+        for url in expanded(urls):
+            try:
+                fl.Dataset(url, **options)
+                sound.append(url)
+            except fl.Error as error:
+                if not _ask(handler, error):
+                    break
+        if not sound:
+            raise first from None
+        return fl.Dataset(sound, **options)
+
+
+def files_in(url: str, stream: IO[bytes]) -> Iterator[tuple[str, bytes]]:
+    """The name and the content of each regular file of a tar that can only be read in turn."""
+    try:
+        with tarfile.open(fileobj=stream, mode="r|*", tarinfo=_Header) as tar:
+            while (member := tar.next()) is not None:
+                if member.isreg() and (file := tar.extractfile(member)):
+                    yield member.name, file.read()
+                vars(tar)["members"].clear()
+    except (tarfile.TarError, EOFError) as error:
+        raise fl.DataError(f"{url}: the tar is damaged or cut ({error}). Make or copy it again") from error
+
+
+class _Header(tarfile.TarInfo):
+    """`tarfile` takes a damaged or cut header for the end, and would lose the rest unseen."""
+
+    @classmethod
+    def fromtarfile(cls, tarfile_: Any) -> Any:
+        try:
+            return super().fromtarfile(tarfile_)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise tarfile.ReadError(error) from error
+
+
+def grouped(files: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each key, with its neighbouring files by what follows the first dot of their names."""
+
+    def parts(name: str) -> tuple[str, str]:
+        folder, slash, last = name.rpartition("/")
+        stem, _, ending = last.partition(".")
+        return (folder + slash + stem, ending) if stem else ("", "")
+
+    named = ((*parts(name), value) for name, value in files)
+    for key, members in itertools.groupby((one for one in named if one[1]), lambda one: one[0]):
+        pairs = [(ending, value) for _, ending, value in members]
+        if len(sample := dict(pairs)) < len(pairs):
+            raise fl.DataError(f"{key}: the sample has two members of one name. Rename or remove one")
+        yield key, sample
+
+
+@contextlib.contextmanager
+def _output_of(command: str) -> Iterator[Any]:
+    with subprocess.Popen(command, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        pipe: Any = process.stdout
+        failure = None
+        try:
+            yield pipe
+        except fl.DataError as error:
+            failure = error
+        except BaseException:
+            process.kill()
+            raise
+        while pipe.read(1 << 20):
+            pass
+    # Only its program is shown, since the arguments may hold a token.
+    if process.returncode:
+        raise fl.StorageError(
+            f"pipe:{command.split()[0]} ended with status {process.returncode}. Try the command alone"
+        )
+    if failure:
+        raise failure
+
+
+class Piped:
+    """Shards that commands write out. Whole shards are shared out, so the ranks' counts may differ."""
+
+    def __init__(self, urls: list[str], handler: Handler, options: _storage.Options) -> None:
+        self._urls, self._handler, self._options = urls, handler, options
+
+    def _samples(self, url: str) -> Iterator[dict[str, Any]]:
+        is_pipe = url.startswith("pipe:")
+        with (
+            _output_of(url.removeprefix("pipe:")) if is_pipe else fl.open(url, "rb", self._options) as stream
+        ):
+            for key, members in grouped(files_in(url.split()[0] if is_pipe else url, stream)):
+                yield {"__key__": key, "__url__": url} | {
+                    name.lower(): value for name, value in members.items()
+                }
+
+    def __call__(self, share: Share) -> Iterator[dict[str, Any]]:
+        if len(self._urls) < share.world_size:
+            raise fl.ArgumentError(
+                f"{len(self._urls)} piped shards cannot feed {share.world_size} ranks. Name them by URL"
+            )
+        for url in share.of(
+            share.random().sample(self._urls, len(self._urls)) if share.shuffle else self._urls
+        ):
+            try:
+                yield from self._samples(url)
+            except fl.Error as error:
+                if not _ask(self._handler, error):
+                    return

@@ -1,0 +1,152 @@
+"""A source of items and the stages after it, which a `DataLoader` can share out between its workers."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+import random
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from feedline import _native
+from feedline.compat._handlers import Handler
+from feedline.integrations import _ranks, _workers
+
+_Self = TypeVar("_Self", bound="Stream")
+
+
+@dataclasses.dataclass(frozen=True)
+class Share:
+    """Whose part of which epoch is being read."""
+
+    epoch: int
+    rank: int
+    world_size: int
+    worker: int
+    workers: int
+    seed: int
+    shuffle: bool
+
+    def of(self, items: Iterable[Any]) -> Iterator[Any]:
+        """This worker's turns."""
+        return itertools.islice(
+            items, self.worker * self.world_size + self.rank, None, self.workers * self.world_size
+        )
+
+    def random(self, *purpose: int) -> random.Random:
+        """Without `purpose` it is the same on every rank and worker."""
+        return random.Random(str((self.seed, self.epoch, *purpose)))
+
+
+Source = Callable[[Share], Iterable[Any]]
+Stage = Callable[[Iterator[Any], Share], Iterable[Any]]
+
+
+class Stream(_workers.Streamed):
+    def __init__(self, source: Source, *, by_rank: bool, by_worker: bool = True, seed: int = 0) -> None:
+        self._source, self._stages, self._epochs = source, tuple[Stage, ...](), _workers.Epochs()
+        self._by_rank, self._by_worker, self._seed, self._shuffle = by_rank, by_worker, seed, False
+        self._given_rank: tuple[int | None, int | None] = (None, None)
+        #: Passes over the source, or None for ever, and the most items to give of them.
+        self._cycles: int | None = 1
+        self._limit: int | None = None
+
+    def _changed(self: _Self, **changes: Any) -> _Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _epochs=copy.copy(self._epochs), **changes)
+        return other
+
+    def _then(self: _Self, stage: Callable[..., Iterable[Any]], *arguments: Any) -> _Self:
+        """`stage(*arguments, items, share)` comes next."""
+        return self._changed(_stages=(*self._stages, functools.partial(stage, *arguments)))
+
+    def set_epoch(self, epoch: int) -> None:
+        """The epoch advances by itself when a pass ends. Call this if you leave passes early."""
+        self._epochs.set(epoch)
+
+    def _ranks(self) -> tuple[int, int]:
+        reports = _ranks.reports() + (self._epochs.reports if _workers.worker() else [])
+        return _native.find_rank(*self._given_rank, reports) if self._by_rank else (0, 1)
+
+    def _pass(self, share: Share, on_last: Callable[[], object]) -> Iterator[Any]:
+        items: Iterable[Any] = _watched(self._source(share), on_last)
+        for stage in self._stages:
+            items = stage(iter(items), share)
+        return iter(items)
+
+    def __iter__(self) -> Iterator[Any]:
+        worker, workers = _workers.worker() or (0, 1)
+        epoch = self._epochs.begin(workers)
+        turn = (worker, workers) if self._by_worker else (0, 1)
+        share = Share(epoch, *self._ranks(), *turn, self._seed, self._shuffle)
+        # A loop that counts its steps never asks for the end, so the last item ends the epoch.
+        finish = functools.partial(self._epochs.finish, worker, epoch)
+        if self._cycles == 1 and self._limit is None:
+            yield from self._pass(share, finish)
+            return
+        finish()
+        yield from itertools.islice(self._repeated(share), self._limit)
+
+    def _repeated(self, share: Share) -> Iterator[Any]:
+        for cycle in itertools.islice(itertools.count(), self._cycles):
+            is_empty = True
+            for item in self._pass(dataclasses.replace(share, epoch=share.epoch + (cycle << 32)), tuple):
+                is_empty = False
+                yield item
+            if is_empty:
+                return
+
+
+def _watched(items: Iterable[Any], on_last: Callable[[], object]) -> Iterator[Any]:
+    """Calls `on_last` just before it gives the last item. An error still comes after the items before it."""
+    held: list[Any] = []
+    try:
+        for item in items:
+            yield from held
+            held = [item]
+    except Exception:
+        yield from held
+        raise
+    on_last()
+    yield from held
+
+
+def each(
+    function: Callable[[Any], Iterable[Any]], handler: Handler, items: Iterator[Any], share: Share
+) -> Iterator[Any]:
+    """The stage that gives, for each item, whatever `function` lists."""
+    for item in items:
+        try:
+            results = function(item)
+        except Exception as error:
+            if handler(error):
+                continue
+            return
+        yield from results
+
+
+def piped(
+    function: Callable[[Iterator[Any]], Iterable[Any]], items: Iterator[Any], share: Share
+) -> Iterable[Any]:
+    return function(items)
+
+
+def filtered(predicate: Callable[[Any], object], items: Iterator[Any], share: Share) -> Iterator[Any]:
+    return filter(predicate, items)
+
+
+def listed(size: int, partial: bool, items: Iterator[Any], share: Share) -> Iterator[list[Any]]:
+    while (batch := list(itertools.islice(items, size))) and (partial or len(batch) == size):
+        yield batch
+
+
+def buffer_shuffled(size: int, is_shared: bool, items: Iterator[Any], share: Share) -> Iterator[Any]:
+    """For items that the engine does not know. Before they are shared out, all must shuffle alike."""
+    rng = share.random() if is_shared else share.random(share.rank, share.worker)
+    held = list(itertools.islice(items, size))
+    for item in items:
+        at = rng.randrange(size)
+        yield held[at]
+        held[at] = item
+    rng.shuffle(held)
+    yield from held

@@ -1,0 +1,54 @@
+"""Datasets as a data module."""
+
+from typing import Any
+
+from lightning.pytorch import LightningDataModule
+
+from feedline._dataset import Dataset
+from feedline._loader import Loader
+
+
+class DataModule(LightningDataModule):
+    """A `Loader` for each dataset that is given, with the trainer's rank and torch's tensors.
+
+    The keywords are `Loader`'s. Only training is shuffled, and only it may drop its last batch.
+    """
+
+    def __init__(
+        self,
+        train: Dataset | None = None,
+        val: Dataset | None = None,
+        test: Dataset | None = None,
+        predict: Dataset | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        self._datasets = {"train": train, "val": val, "test": test, "predict": predict}
+        self._options = {"shuffle": True, "output": "torch", **options}
+        # Lightning takes a hook that is None for one that is not there.
+        for stage, data in self._datasets.items():
+            if data is None:
+                setattr(self, f"{stage}_dataloader", None)
+
+    def _loader(self, stage: str) -> Loader:
+        data: Any = self._datasets[stage]
+        options = dict(self._options)
+        if stage != "train":
+            options["shuffle"] = False
+            if options.get("last_batch") == "drop":
+                del options["last_batch"]
+        if self.trainer is not None and "world_size" not in options:
+            options |= {"rank": self.trainer.global_rank, "world_size": self.trainer.world_size}
+        return Loader(data, **options)
+
+    def train_dataloader(self) -> Loader:
+        return self._loader("train")
+
+    def val_dataloader(self) -> Loader:
+        return self._loader("val")
+
+    def test_dataloader(self) -> Loader:
+        return self._loader("test")
+
+    def predict_dataloader(self) -> Loader:
+        return self._loader("predict")

@@ -1,0 +1,53 @@
+"""How fast training goes, and whether it waits for data."""
+
+import time
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities.data import extract_batch_size
+
+
+class Throughput(Callback):
+    """After each epoch it logs `images_per_second`, over all ranks, and `data_wait_share`, from 0 to 1.
+
+    It prints them too, unless `verbose` is false. Validation and checkpoints do not count, and it works with
+    any loader.
+    """
+
+    def __init__(self, verbose: bool = True) -> None:
+        self._verbose = verbose
+        self._mark = self._waited = self._trained = 0.0
+        self._samples = 0
+
+    def _lap(self) -> float:
+        began, self._mark = self._mark, time.perf_counter()
+        return self._mark - began
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._samples, self._waited, self._trained = 0, 0.0, 0.0
+
+    def on_train_start(self, *arguments: Any) -> None:
+        self._lap()
+
+    on_train_epoch_start = on_validation_end = on_save_checkpoint = on_train_start
+
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
+    ) -> None:
+        self._waited += self._lap()
+        self._samples += extract_batch_size(batch)
+
+    def on_train_batch_end(self, *arguments: Any, **keywords: Any) -> None:
+        self._trained += self._lap()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not (seconds := self._waited + self._trained):
+            return
+        rate, share = self._samples * trainer.world_size / seconds, self._waited / seconds
+        pl_module.log_dict({"images_per_second": rate, "data_wait_share": share}, sync_dist=True)
+        if self._verbose:
+            pl_module.print(
+                f"epoch {trainer.current_epoch}: {rate:,.0f} images/s, "
+                f"{share:.0%} of the time waiting for data"
+            )
+        self._samples, self._waited, self._trained = 0, 0.0, 0.0

@@ -1,0 +1,91 @@
+"""The one part of a job that differs by framework: a model, and a step on it."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import feedline as fl
+from feedline import _extras
+from feedline.recipes._group import Group
+
+#: Each framework's package.
+FRAMEWORKS = {"torch": "torch", "lightning": "lightning", "xla": "torch_xla", "mindspore": "mindspore"}
+#: Those that every framework has.
+MODELS = ("mnist", "lenet", "resnet18", "resnet18-cifar")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Spec:
+    model: str
+    classes: int
+    image_size: int
+    precision: str = "fp32"
+    device: str | None = None
+    seed: int = 0
+    #: None for a model that only predicts.
+    optimizer: str | None = None
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    #: A torch module, in place of the one that `model` names.
+    net: Any = None
+
+
+class Learner(abc.ABC):
+    #: A process's batch is shared equally between so many.
+    devices = 1
+    #: What the loader is to give `train`.
+    loader_options: Mapping[str, Any] = {}
+
+    @abc.abstractmethod
+    def __init__(self, spec: Spec, group: Group) -> None: ...
+
+    @abc.abstractmethod
+    def train(self, images: Any, labels: Any, valid: Any, lr: float, seed: int) -> None:
+        """One step. Rows that are not `valid` add nothing to the loss."""
+
+    @abc.abstractmethod
+    def take_totals(self) -> Any:
+        """The loss, the right guesses and the valid rows since the last call. It waits for the device."""
+
+    @abc.abstractmethod
+    def place(self, images: Any) -> Any:
+        """A NumPy batch, on the device."""
+
+    @abc.abstractmethod
+    def logits(self, images: Any) -> Any:
+        """For images that have been placed, as NumPy, and so only once the device has finished."""
+
+    @abc.abstractmethod
+    def state(self) -> dict[str, Any]:
+        """It has the weights under "model"."""
+
+    @abc.abstractmethod
+    def restore(self, state: dict[str, Any]) -> None: ...
+
+
+def require(framework: str) -> None:
+    _extras.require(FRAMEWORKS[framework], framework)
+
+
+def output_of(framework: str) -> str:
+    """How its learner wants a checkpoint's tensors."""
+    return "numpy" if framework == "mindspore" else "torch"
+
+
+def make(framework: str, spec: Spec, group: Group, rows: int) -> Learner:
+    """It is tried on `rows` for each device, so that a wrong choice fails before the job starts."""
+    require(framework)
+    learner: Learner = _extras.require(f"{__name__}.{framework}", framework).Learner(spec, group)
+    try:
+        learner.logits(
+            learner.place(np.zeros((rows * learner.devices, 3, spec.image_size, spec.image_size), "f4"))
+        )
+    except (AssertionError, RuntimeError, TypeError, ValueError) as error:
+        raise fl.ArgumentError(
+            f"{spec.model} does not run on {framework} at {spec.image_size} pixels in {spec.precision} "
+            f"({str(error).strip().partition(chr(10))[0]}). Change --image_size, --batch_size or --precision"
+        ) from error
+    return learner

@@ -1,0 +1,109 @@
+"""`feedline train`: checks everything that can be checked, and then runs the job."""
+
+import argparse
+import signal
+from collections.abc import Sequence
+from typing import Any
+
+import feedline as fl
+from feedline import _commands, _native
+from feedline.recipes import _data, _flags, _group, _learners, _run
+from feedline.recipes._job import Job
+from feedline.recipes._report import Report
+
+
+def main(arguments: Sequence[str]) -> int:
+    flags = _flags.parse(arguments)
+    return _commands.status_of(lambda: _train(flags))
+
+
+def _train(flags: argparse.Namespace) -> int:
+    _learners.require(flags.framework)
+    options = _commands.storage_options(flags)
+    training, validation, classes = _data.open_both(flags)
+    run = _run.describe(flags, classes, [_data.identity(training), _data.identity(validation)])
+    output, remedy = _learners.output_of(flags.framework), "Choose another --train_url"
+    _run.check_writable("--train_url", flags.train_url, options)
+    _run.check_writable("--log_url", flags.log_url, options)
+    if saved := _run.load(fl.Checkpoints(flags.train_url, storage_options=options), "latest", output, remedy):
+        _run.check_same(flags.train_url, saved["run"], run)
+
+    group = _group.join(flags.framework, *_native.find_rank(None, None, []), flags.init_method)
+    report = Report(flags.log_url, options, group.rank == 0, flags.json)
+    job = _prepare(flags, run, saved, group, (training, validation), report)
+    del saved
+    stop = job.run()
+    _conclude(flags, job, stop, report)
+    group.leave()
+    return 128 + stop if stop else 0
+
+
+def _prepare(
+    flags: argparse.Namespace,
+    run: dict[str, Any],
+    saved: dict[str, Any] | None,
+    group: _group.Group,
+    data: tuple[fl.Dataset, fl.Dataset],
+    report: Report,
+) -> Job:
+    chosen = ("model", "image_size", "precision", "device", "seed", "optimizer", "momentum", "weight_decay")
+    spec = _learners.Spec(classes=len(run["classes"]), **{name: getattr(flags, name) for name in chosen})
+    learner = _learners.make(flags.framework, spec, group, flags.batch_size)
+    devices = group.size * learner.devices
+    # The order and the learning rate were settled at the first start, and hold on any number of devices.
+    new = {
+        "global_batch_size": flags.batch_size * devices,
+        "lr": flags.lr * (devices if flags.scale_lr else 1),
+    }
+    run = saved["run"] if saved else run | new | {"batch_size": flags.batch_size}
+    rows = run["global_batch_size"]
+    if rows % devices or not (flags.batch_size == run["batch_size"] or flags.batch_size * devices == rows):
+        raise fl.ArgumentError(
+            f"{flags.train_url}: it holds the checkpoints of another run, "
+            f"with --batch_size {run['batch_size']} and "
+            f"{rows} images a step. Keep that flag and use a number of devices that divides {rows}, "
+            "or choose "
+            "another --train_url"
+        )
+    shared: dict[str, Any] = {
+        "global_batch_size": rows,
+        "rank": group.rank,
+        "world_size": group.size,
+        "last_batch": "pad",
+        "threads": flags.threads,
+        "on_error": flags.on_error,
+    }
+    training = fl.Loader(data[0], shuffle=True, seed=flags.seed, **shared, **learner.loader_options)
+    checkpoints = fl.Checkpoints(
+        flags.train_url,
+        keep_last=2,
+        keep_best=1,
+        keep_every=flags.keep_every * len(training),
+        metric=_run.METRIC,
+        storage_options=_commands.storage_options(flags),
+        rank=group.rank,
+    )
+    job = Job(flags, run, group, learner, (training, fl.Loader(data[1], **shared)), checkpoints, report)
+    report.say(
+        f"{flags.model} on {flags.framework}: {len(data[0]):,} images to train on and {len(data[1]):,} to "
+        "validate, "
+        f"{len(run['classes'])} classes, {len(training):,} steps of {devices} x {rows // devices} an epoch, "
+        f"learning rate {run['lr']:g}"
+    )
+    if saved:
+        job.restore(saved)
+        report.say(f"resuming at step {job.step}, with {len(job.history)} of {flags.epochs} epochs done")
+    return job
+
+
+def _conclude(flags: argparse.Namespace, job: Job, stop: int, report: Report) -> None:
+    best = max(job.history, key=lambda epoch: epoch[_run.METRIC], default=None)
+    if stop:
+        report.say(f"{signal.Signals(stop).name}: saved step {job.step}. Run the same command to go on")
+    elif best:
+        report.say(
+            f"best: {best[_run.METRIC]:.1%} in epoch {best['epoch']}. "
+            f"The checkpoints are in {flags.train_url}"
+        )
+    report.write_log()
+    report.result({"finished": not stop, "step": job.step, "best": best, "epochs": job.history})
