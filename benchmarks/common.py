@@ -58,6 +58,13 @@ def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result
         return pool.submit(function, *arguments).result()
 
 
+def older_python() -> str:
+    """That of the environment with MindSpore, which scripts/dev.py names."""
+    return os.environ.get("FRAMEWORKS_PYTHON") or sys.exit(
+        "this benchmark needs MindSpore, and so Linux on x86-64"
+    )
+
+
 def report(what: str, value: str, target: str, met: bool) -> None:
     print(f"{what}: {value} (target: {target}; {'met' if met else 'MISSED'})", flush=True)
 

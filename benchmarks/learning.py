@@ -32,13 +32,17 @@ def find_files(bench: Bench) -> Path:
     return Path(FashionMNIST(bench.folder, download=True).raw_folder)
 
 
-def pack(files: Path, part: str, folder: Path) -> fl.Dataset:
-    def read(name: str, header: int) -> np.ndarray:
+def read(files: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
+    def values(name: str, header: int) -> np.ndarray:
         return np.frombuffer(
             gzip.decompress((files / f"{part}-{name}-ubyte.gz").read_bytes()), np.uint8, offset=header
         )
 
-    images, labels = read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
+    return values("images-idx3", 16).reshape(-1, 28, 28), values("labels-idx1", 8)
+
+
+def pack(files: Path, part: str, folder: Path) -> fl.Dataset:
+    images, labels = read(files, part)
     with fl.ShardWriter(folder / f"{part}-%d.tar", 10_000) as writer:
         for number in np.argsort(labels, kind="stable"):
             writer.write({"__key__": str(number), "png": images[number], "cls": labels[number]})

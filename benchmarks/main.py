@@ -17,6 +17,7 @@ import s3_server
 import scale
 import sources
 import speed
+import training
 import transfer
 from common import Bench
 
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "memory": memory.run,
     "mixing": mixing.run,
     "learning": learning.run,
+    "training": training.run,
     "scale": scale.run,
     "order": scale.order_alone,
 }

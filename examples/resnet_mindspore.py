@@ -1,4 +1,4 @@
-"""torchvision's ResNet-18, layer for layer and name for name, in `mindspore.nn`."""
+"""A ResNet-18 in `mindspore.nn`, for the ModelArts example."""
 
 from mindspore import nn, ops
 
@@ -21,12 +21,12 @@ class Block(nn.Cell):
 
 
 class ResNet18(nn.Cell):
-    def __init__(self):
+    def __init__(self, classes):
         super().__init__()
-        self.conv1, self.bn1, self.pool = conv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.MaxPool2d(3, 2, "pad", 1)
+        self.conv1, self.bn1, self.pool = conv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.MaxPool2d(3, 2, "same")
         for number, (into, out) in enumerate([(64, 64), (64, 128), (128, 256), (256, 512)], 1):
             setattr(self, f"layer{number}", nn.SequentialCell([Block(into, out), Block(out, out)]))
-        self.fc = nn.Dense(512, 1000)
+        self.fc = nn.Dense(512, classes)
 
     def construct(self, x):
         x = self.pool(ops.relu(self.bn1(self.conv1(x))))

@@ -21,7 +21,7 @@ AZURITE = "azurite@3.35.0"
 #: Many tests wait for a process or a server, so two run at once.
 SIDE_BY_SIDE = ["-n2", "--dist=loadfile"]
 FUZZ_TARGETS = ["tar", "index", "list", "idx", "npy", "braces", "jpeg"]
-FRAMEWORK_TESTS = ["tests/test_frameworks.py", "tests/test_loader.py"]
+FRAMEWORK_TESTS = ["tests/frameworks", "tests/test_loader.py"]
 
 
 def run(*command: str | Path, cwd: Path = ROOT) -> None:
@@ -137,7 +137,12 @@ def lint(arguments: list[str]) -> None:
 
 
 def bench(arguments: list[str]) -> None:
-    folder = with_feedline("bench", build_wheel())
+    wheel = build_wheel()
+    folder = with_feedline("bench", wheel)
+    if HAS_FRAMEWORKS:
+        os.environ["FRAMEWORKS_PYTHON"] = str(
+            with_feedline("frameworks", wheel, FRAMEWORKS_PYTHON) / "python"
+        )
     provide_s3_server()
     os.environ["PYTHONPATH"] = str(ROOT / "scripts")
     run(folder / "python", ROOT / "benchmarks" / "main.py", *arguments, cwd=Path.cwd())

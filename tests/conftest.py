@@ -8,7 +8,7 @@ import pytest
 import feedline as fl
 import s3_proxy
 import s3_server
-from support import numbered, write_shards, write_tar
+from support import files_of, numbered, patterns, write_shards, write_tar, write_zip
 
 s3_server.isolate()
 
@@ -98,3 +98,31 @@ def bulky(tmp_path_factory, upload):
 def prefix(s3):
     """The URL of a folder that nothing else uses."""
     return f"s3://data/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(scope="session")
+def clouds(s3):
+    """The variables that lead s3://, tos:// and obs:// to the server."""
+    endpoint, key, secret = s3.environment.values()
+    tos = {"TOS_ENDPOINT": endpoint, "TOS_ACCESS_KEY": key, "TOS_SECRET_KEY": secret}
+    obs = {"OBS_ENDPOINT": endpoint, "OBS_ACCESS_KEY_ID": key, "OBS_SECRET_ACCESS_KEY": secret}
+    return s3.environment | tos | obs
+
+
+@pytest.fixture(scope="session")
+def bands(tmp_path_factory, upload):
+    """The URL of a zip in OBS with 150 `patterns` and their dataset.txt."""
+    folder = tmp_path_factory.mktemp("bands")
+    write_zip(folder / "images.zip", patterns(150))
+    return upload(folder).replace("s3://", "obs://") + "/images.zip"
+
+
+@pytest.fixture(scope="session")
+def docs_bucket(s3, tmp_path_factory):
+    """What the manual's examples read."""
+    client, folder = s3.client(), tmp_path_factory.mktemp("bucket")
+    client.create_bucket(Bucket="bucket")
+    for number in range(10):
+        samples = [sample | {"cls": b"%d" % number} for sample in numbered(20, 20 * number)]
+        shard = write_tar(folder / f"train-{number:04d}.tar", files_of(samples))
+        client.upload_file(str(shard), "bucket", shard.name)

@@ -3,6 +3,7 @@
 import io
 import itertools
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -17,6 +18,8 @@ import feedline as fl
 from feedline import transforms as T
 
 JOBS = Path(__file__).parent / "jobs"
+#: Two devices for XLA and for JAX.
+CPU = {"PJRT_DEVICE": "CPU", "CPU_NUM_DEVICES": "2", "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
 
 
 def picture(width, height, seed=0):
@@ -168,8 +171,42 @@ def python(code, *arguments, env=None, **options):
 def finish(process, status=0):
     """The process's output and error streams. The time-out only keeps a hang from stopping the suite."""
     try:
-        out, err = process.communicate(timeout=120)
+        out, err = process.communicate(timeout=300)
     finally:
         process.kill()
     assert process.returncode == status, err
     return out, err
+
+
+def patterns(count, side=28, classes=4):
+    """Files of a label list that a net learns at once: each class is a bright band at its own height."""
+    rng, files = np.random.default_rng(0), []
+    for number in range(count):
+        pixels = rng.integers(0, 80, (side, side), np.uint8)
+        pixels[number % classes * side // classes :][: side // classes] += 150
+        files.append((f"images/{number:04d}.png", encode(Image.fromarray(pixels), "PNG")))
+    lines = [f"{name} band{number % classes}\n" for number, (name, _) in enumerate(files)]
+    return [*files, ("dataset.txt", "".join(lines).encode())]
+
+
+def example(name, *arguments, env=None):
+    """Runs a script of examples/, and gives its output."""
+    command = [sys.executable, Path(__file__).parents[1] / "examples" / name, *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return finish(subprocess.Popen(command, env=os.environ | (env or {}), **pipes))[0]
+
+
+def code_in(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", Path(page).read_text(), re.DOTALL))
+
+
+def run_code_in(page):
+    """With the names that the manual takes for granted."""
+
+    def train_step(images, labels):
+        assert images.shape == (len(labels), 3, 224, 224)
+
+    names = {"fl": fl, "T": T, "MEAN": 0.5, "STD": 0.25, "train_step": train_step}
+    exec(code_in(page), names)
+    if "data" in names:
+        assert len(list(names["data"])) == len(names["data"]) > 0

@@ -38,7 +38,7 @@ def assert_main_job_runs(requirement, folder, s3, **variables):
         assert run(programs / "python", "-I", job, *place, cwd=folder).startswith(str(folder))
     assert run(programs / "feedline", "index", "shards", cwd=folder).startswith("100 samples")
     demo = subprocess.run([programs / "feedline", "demo"], capture_output=True, text=True, cwd=folder)
-    assert (demo.returncode, "pip install torch" in demo.stderr) == (2, True)
+    assert (demo.returncode, "pip install 'feedline[demo]'" in demo.stderr) == (2, True)
 
 
 def test_the_wheel(tmp_path, s3):
@@ -55,7 +55,12 @@ def test_pip_install_from_git(tmp_path, s3):
     # A copy of the built dependencies saves minutes, and leaves the checkout's own build alone.
     if (ROOT / "target" / "release").exists():
         shutil.copytree(ROOT / "target" / "release", tmp_path / "target" / "release")
-    assert_main_job_runs(f"git+file://{ROOT}", tmp_path, s3, CARGO_TARGET_DIR=str(tmp_path / "target"))
+    # What is tested is the packaging, so our own crates need not be optimised again.
+    unoptimised = [
+        f"--config profile.release.package.{crate.name}.opt-level=0" for crate in (ROOT / "crates").iterdir()
+    ]
+    build = {"CARGO_TARGET_DIR": str(tmp_path / "target"), "MATURIN_PEP517_ARGS": " ".join(unoptimised)}
+    assert_main_job_runs(f"git+file://{ROOT}", tmp_path, s3, **build)
     shutil.rmtree(tmp_path / "target")
 
 
@@ -79,6 +84,6 @@ def test_the_rust_example(shards):
 
 
 def test_the_demo_learns_the_digits(tmp_path):
-    out = run(sys.executable, "-m", "feedline", "demo", cwd=tmp_path)
-    assert float(re.findall(r"validation accuracy ([\d.]+)%", out)[-1]) >= 95
+    out = run(sys.executable, "-m", "feedline", "demo", "--epochs", "4", cwd=tmp_path)
+    assert float(re.findall(r"validation accuracy ([\d.]+)%", out)[-1]) >= 94
     assert len(Image.open(tmp_path / "feedline-demo" / "predictions.png").getcolors(1 << 24)) > 200

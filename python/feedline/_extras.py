@@ -14,5 +14,5 @@ def require(module: str, extra: str | None = None) -> Any:
     except ModuleNotFoundError as error:
         missing = error.name or package
         raise MissingExtraError(
-            f"{missing} is not installed. Run: pip install 'feedline[{extra or package}]'", name=missing
+            f"{missing} is not installed. Run: pip install 'feedline[{extra or package}]'"
         ) from error

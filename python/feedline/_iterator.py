@@ -19,11 +19,12 @@ class BatchIterator:
     def __init__(
         self,
         source: _native.Pass,
-        prepare: Callable[[], object],
+        update: Callable[[], object],
         finish: Callable[[_native.Pass, _native.Batch], Any],
     ) -> None:
-        self._source, self._finish = source, finish
-        self._prepare: Callable[[], object] | None = prepare
+        """`update` is called before the first batch and after the last."""
+        self._source, self._update, self._finish = source, update, finish
+        self._has_begun = False
         self._turn = threading.RLock()
         _live.add(self)
 
@@ -40,9 +41,9 @@ class BatchIterator:
             raise
 
     def _next(self) -> Any:
-        if prepare := self._prepare:
-            prepare()
-            self._prepare = None
+        if not self._has_begun:
+            self._update()
+            self._has_begun = True
         # Before the lock, which a fork may have copied while it was held.
         self._source.start()
         with self._turn:
@@ -57,6 +58,7 @@ class BatchIterator:
                 self._source.close(f"this iterator ended with {error!a}. Call iter(loader) for a new one")
                 raise
         self.close()
+        self._update()
         raise StopIteration
 
     def close(self) -> None:

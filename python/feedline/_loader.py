@@ -66,6 +66,9 @@ class Loader(_workers.Streamed):
         prefetch: Batches to decode ahead. By default 2, or more if they are small.
     """
 
+    #: Lightning reads this of anything that has a `sampler`.
+    batch_sampler = None
+
     def __init__(
         self,
         data: Dataset,

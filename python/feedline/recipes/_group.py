@@ -1,8 +1,10 @@
 """The processes of a job, and sums over them. The frameworks carry the messages."""
 
+import contextlib
 import datetime
 import importlib.util
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,18 @@ import feedline as fl
 from feedline import _extras
 
 _MEETING_TIME = datetime.timedelta(minutes=30)
+
+
+@contextlib.contextmanager
+def _output_to_errors() -> Iterator[None]:
+    """Gloo announces itself on standard output, which is for results."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 class Group:
@@ -51,7 +65,8 @@ class TorchGroup(Group):
             )
         backend = "cpu:gloo,cuda:nccl" if self._torch.cuda.is_available() else "gloo"
         try:
-            self._torch.distributed.init_process_group(backend, init_method, _MEETING_TIME, size, rank)
+            with _output_to_errors():
+                self._torch.distributed.init_process_group(backend, init_method, _MEETING_TIME, size, rank)
         except (RuntimeError, ValueError) as error:
             raise fl.ArgumentError(
                 f"rank {rank} of {size} did not meet the others ({error}). Start them all, "

@@ -43,16 +43,14 @@ class Learner(_learners.Learner):
         device: torch.device = _outputs.torch_device(
             self._spec.device or ("cuda" if torch.cuda.is_available() else "cpu")
         )
-        if device.type not in (
-            "cpu",
-            "cuda",
-            getattr(torch.accelerator.current_accelerator(True), "type", None),
-        ):
-            raise fl.ArgumentError(f"this machine has no {device.type} device. Leave --device out")
         if device.type == "cuda":
             local = int(os.environ.get("LOCAL_RANK", self._group.rank)) % torch.cuda.device_count()
             device = torch.device("cuda", local if device.index is None else device.index)
             torch.cuda.set_device(device)
+        try:
+            torch.zeros(1, device=device).item()
+        except (AssertionError, ImportError, RuntimeError) as error:
+            raise fl.ArgumentError(f"this machine has no {device} device. Leave --device out") from error
         return device
 
     def _prepare(self) -> None:

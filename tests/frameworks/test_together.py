@@ -1,4 +1,4 @@
-"""The real XLA, JAX and MindSpore, which share an environment of older pins."""
+"""Ranks, batches and weights across the real XLA, JAX and MindSpore."""
 
 import json
 import os
@@ -9,11 +9,8 @@ from pathlib import Path
 import pytest
 
 from s3_server import free_port
-from support import finish, python
+from support import CPU, finish, python
 
-pytest.importorskip("mindspore", reason="scripts/dev.py test runs these in an environment of their own")
-
-CPU = {"PJRT_DEVICE": "CPU", "CPU_NUM_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
 HALVES = [[*range(25), *range(50, 75)], [*range(25, 50), *range(75, 100)]]
 
 
@@ -65,10 +62,16 @@ def test_each_jax_process_is_a_rank_and_takes_batches_without_a_copy(shards):
         jax.distributed.initialize(address, 2, int(sys.argv[3]), **on_loopback)
         batches = list(fl.Loader(fl.Dataset(sys.argv[1], support.training_fields()), 25))
         assert jax.device_put(batches[0]["image"]).unsafe_buffer_pointer() == batches[0]["image"].ctypes.data
+        from feedline.integrations.jax import batch_sharding
+        data = fl.Dataset(sys.argv[1], support.training_fields())
+        joint = next(iter(fl.Loader(data, 25, output="jax", device=batch_sharding(jax.devices()))))["label"]
+        assert (joint.shape, joint.addressable_data(0).tolist()) == ((50,), batches[0]["label"].tolist())
         print(support.labels(batches))
     """
     address = f"127.0.0.1:{free_port()}"
-    processes = [python(code, shards, address, rank, env=CPU) for rank in range(2)]
+    processes = [
+        python(code, shards, address, rank, env=CPU | {"JAX_NUM_CPU_DEVICES": "1"}) for rank in range(2)
+    ]
     assert [json.loads(finish(process)[0].splitlines()[-1]) for process in processes] == HALVES
 
 
@@ -100,7 +103,7 @@ with open(f"{rank}.json", "w") as out:
     ]
     variables = {
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(Path(__file__).parent),
+        "PYTHONPATH": str(Path(__file__).parents[1]),
     }
     command = [programs / "msrun", *cluster, "--join=True", "job.py", shards]
     result = subprocess.run(
@@ -121,8 +124,8 @@ def test_a_resnet_from_pytorch_gives_the_same_logits_in_mindspore_and_converts_b
     code = """
         import mindspore, torch, torchvision
         from feedline.integrations.mindspore import load_checkpoint, save_checkpoint
-        from jobs.resnet_mindspore import ResNet18
-        folder, theirs, ours = sys.argv[1], torchvision.models.resnet18(), ResNet18()
+        from feedline.recipes._learners.mindspore_nets import ResNet18
+        folder, theirs, ours = sys.argv[1], torchvision.models.resnet18(), ResNet18(1000)
         images = torch.randn(4, 3, 64, 64)
         # So that no batch norm has the values that it would start with anyway.
         for norm in theirs.modules():
@@ -204,3 +207,41 @@ def test_each_frameworks_tensors_are_snapshotted_and_load_in_each_other(folder, 
         print(jax.random.bits(saved["key"]) == jax.random.bits(jax.random.key(7)))
     """
     assert finish(python(code, folder, env=CPU | s3.environment))[0].endswith("True\n")
+
+
+def test_all_frameworks_get_the_same_bytes(remote_shards, s3):
+    code = """
+        import jax, numpy as np
+        from feedline.integrations import mindspore, xla
+        data = fl.Dataset(sys.argv[1], support.training_fields(16))
+        options = dict(global_batch_size=24, shuffle=True, seed=5, last_batch="pad")
+
+        def seen(*loaders, to_numpy=np.asarray):
+            # All are held before any is read, so a buffer that was reused too soon would show.
+            steps = list(zip(*loaders, strict=True))
+            arrays = [{name: one if name == "key" else to_numpy(one) for name, one in batch.items()}
+                      for step in steps for batch in step]
+            return [row for batch in arrays for row in support.rows(batch)]
+
+        expected = seen(fl.Loader(data, **options))
+        on_cpu = lambda tensor: tensor.cpu().numpy()
+        found = {
+            "torch": seen(fl.Loader(data, output="torch", **options)),
+            "xla": seen(xla.Loader(data, **options), to_numpy=on_cpu),
+            "each xla device": seen(*xla.per_device(data, **options).values(), to_numpy=on_cpu),
+            "jax": seen(fl.Loader(data, output="jax", device=jax.devices()[1], **options)),
+            "sharded jax": seen(fl.Loader(data, output="jax", device=jax.devices(), **options)),
+            "mindspore": seen(mindspore.Loader(data, **options), to_numpy=lambda tensor: tensor.asnumpy()),
+        }
+        print(len(expected), [name for name, rows in found.items() if rows != expected])
+    """
+    assert finish(python(code, remote_shards, env=CPU | s3.environment))[0].endswith("120 []\n")
+
+
+@pytest.mark.usefixtures("docs_bucket")
+@pytest.mark.parametrize("name", ["jax", "mindspore", "xla"])
+def test_the_manuals_examples_run(name, s3):
+    page = Path(__file__).parents[2] / "docs" / f"{name}.md"
+    assert finish(python("support.run_code_in(sys.argv[1]); print('ran')", page, env=CPU | s3.environment))[
+        0
+    ].endswith("ran\n")

@@ -1,0 +1,150 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import feedline as fl
+from s3_server import free_port
+from support import example, finish, patterns, python, start_command, write_folder
+from training import QUICK, assert_a_killed_job_goes_on, commands, on_ranks
+
+
+def test_model_takes_a_loader_and_the_callback_resumes_it_at_the_next_batch(bands, prefix, clouds):
+    code = """
+        import mindspore, numpy as np, pytest
+        from mindspore import nn
+        from feedline import transforms as T
+        from feedline.integrations.mindspore import KeepCheckpoints, Loader, load_checkpoint
+        image = fl.Image(None, [T.RandomCrop(28, 2), T.ToTensor()], mode="L")
+        data = fl.Dataset(sys.argv[1], {"key": fl.Key(), "label": fl.Int("cls", "int32"), "image": image})
+
+        def train(folder, scores=None, crash_at=None):
+            mindspore.set_seed(0)
+            net, seen = nn.SequentialCell([nn.Flatten(), nn.Dense(784, 4)]), []
+            optimiser, columns = nn.Adam(net.trainable_params(), 0.01), ["image", "label"]
+            model = mindspore.train.Model(net, nn.CrossEntropyLoss(), optimiser, {"acc"})
+            training, validation = (Loader(data, 32, shuffle=one, columns=columns) for one in (True, False))
+
+            def note(context):
+                if len(seen) == crash_at:
+                    raise MemoryError
+                seen.append(context.original_args().train_dataset_element[0].asnumpy().tobytes())
+
+            evaluate = scores and iter(scores).__next__
+            keeper = KeepCheckpoints(f"{sys.argv[2]}/{folder}", evaluate, every=2, every_steps=2)
+            callbacks = [mindspore.train.LambdaCallback(on_train_step_begin=note), keeper]
+            done = keeper.resume(model, training)
+            model.fit(3, training, validation, callbacks=callbacks, initial_epoch=done)
+            return seen, net[1].weight.asnumpy().tobytes(), model.eval(validation)["acc"], keeper.best
+
+        whole = train("whole")
+        assert (len(set(whole[0])), whole[2:]) == (15, (1, 1))
+        with pytest.raises(MemoryError):
+            train("cut", [0.9], crash_at=8)
+        seen, weights, _, best = train("cut", [0.5, 0.6])
+        assert (seen, weights, best) == (whole[0][7:], whole[1], 0.9)
+        assert '"epoch": 1' in load_checkpoint(f"{sys.argv[2]}/cut/best.ckpt")["feedline"]
+
+        loader = Loader(data, 100, shuffle=True)
+        batches = loader.create_dict_iterator(output_numpy=True)
+        assert [batch["key"].shape for _ in range(2) for batch in batches] == [(100,), (50,)] * 2
+        with pytest.raises(fl.ArgumentError, match="the fields are"):
+            Loader(data, 1, columns=["picture"])
+        own = Loader(data, 100, shuffle=True, columns=["label"]).to_dataset()
+        rows = own.create_tuple_iterator(num_epochs=2, output_numpy=True)
+        first, second = ([int(n) for (labels,) in rows for n in labels] for _ in range(2))
+        print(len(first), len(second), first != second)
+    """
+    assert finish(python(code, bands, prefix, env=clouds))[0].endswith("150 150 True\n")
+
+
+def test_a_killed_job_goes_on(bands, prefix, s3, clouds):
+    assert_a_killed_job_goes_on("mindspore", 16, bands, prefix, s3, clouds)
+
+
+def test_each_model_and_optimiser_trains(tmp_path):
+    data = write_folder(tmp_path / "data", patterns(8))
+    choices = [
+        "resnet18 --image_size 32 --optimizer sgd",
+        "resnet18-cifar --image_size 8 --optimizer adam",
+        "lenet --optimizer adadelta",
+    ]
+    flags = [
+        "train",
+        "--framework",
+        "mindspore",
+        "--data_url",
+        data,
+        "--epochs",
+        1,
+        "--batch_size",
+        6,
+        "--json",
+    ]
+    calls = [
+        [*flags, "--train_url", tmp_path / str(at), "--model", *one.split()] for at, one in enumerate(choices)
+    ]
+    assert [(one["best"]["samples"], one["best"]["loss"] > 0) for one in commands(*calls, env={})[0]] == [
+        (6, True)
+    ] * 3
+
+
+@pytest.mark.parametrize("launcher", ["msrun", "variables"])
+def test_a_job_of_two_processes(launcher, bands, tmp_path, clouds):
+    flags = [
+        "--data_url",
+        bands,
+        "--train_url",
+        f"{tmp_path}/run",
+        "--framework",
+        "mindspore",
+        "--batch_size",
+        "8",
+        *QUICK,
+    ]
+    if launcher == "variables":
+        flags += ["--init_method", f"file://{tmp_path}/meeting"]
+        for job in on_ranks(
+            2, lambda env: start_command("train", *flags, env=clouds | env), ("RANK_ID", "RANK_SIZE")
+        ):
+            finish(job)
+    else:
+        programs = Path(sys.executable).parent
+        cluster = [
+            "--worker_num=2",
+            "--local_worker_num=2",
+            "--master_addr=127.0.0.1",
+            f"--master_port={free_port()}",
+        ]
+        command = [programs / "msrun", *cluster, "--join=True", programs / "feedline", "train", *flags]
+        variables = os.environ | clouds | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+        done = subprocess.run(
+            command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=300
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+    last = json.loads((tmp_path / "run" / "metrics.json").read_text())[-1]
+    assert (last["samples"], last["val_samples"], len(last["val_accuracy_by_rank"])) == (112, 38, 2)
+    assert last["val_accuracy"] > 0.9
+
+
+def test_the_same_net_learns_alike_in_both_frameworks(bands, prefix, clouds):
+    out = example("torch_to_mindspore.py", bands, prefix, "--epochs", 2, env=clouds)
+    (theirs, ours), later = [
+        map(float, pair) for pair in re.findall(r"([\d.]+) in PyTorch, ([\d.]+) in", out)
+    ]
+    assert ours == pytest.approx(theirs, abs=0.02)
+    assert max(later) < ours
+
+
+def test_the_modelarts_example(bands, prefix, clouds, s3):
+    flags = ["--data_url", bands, "--train_url", prefix.replace("s3://", "obs://"), "--image_size", 16]
+    out = example("mindspore_on_modelarts.py", *flags, "--epochs", 1, "--batch_size", 56, env=clouds)
+    assert re.search(r"epoch 1: loss [\d.]+, accuracy [\d.]+%, validation accuracy [\d.]+%", out)
+    best, periodic = (
+        fl.open(f"{prefix}/{name}.ckpt", "rb", s3.options).size for name in ("best", "auto-save")
+    )
+    assert periodic > 2 * best > 8 * 10**7
