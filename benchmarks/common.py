@@ -1,11 +1,14 @@
 """What the benchmarks share: the recipe, test data, and fresh processes."""
 
 import argparse
+import ast
 import math
 import multiprocessing
 import os
+import pickle
 import resource
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -53,7 +56,16 @@ def recipe_loader(source: Any, options: dict[str, Any], batch_size: int = 64, **
     return fl.Loader(data, batch_size, shuffle=True, threads=2, **more)
 
 
-def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
+def in_fresh_process(function: Callable[..., Result], *arguments: Any, python: str | None = None) -> Result:
+    if python is not None:
+        code = "import pickle, sys; call, given = pickle.load(sys.stdin.buffer); print(repr(call(*given)))"
+        variables = os.environ | {
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), os.environ["PYTHONPATH"]])
+        }
+        out = subprocess.check_output(
+            [python, "-c", code], input=pickle.dumps((function, arguments)), env=variables
+        )
+        return ast.literal_eval(out.decode().splitlines()[-1])
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
@@ -82,11 +94,13 @@ def take_turns(
     return rates
 
 
-def compare(rates: dict[str, list[float]], ours: str, theirs: str, target: float) -> None:
-    ratios = [mine / other for mine, other in zip(rates[ours], rates[theirs], strict=True)]
+def compare(rates: dict[str, list[float]], ours: str, theirs: str | list[str], target: float) -> None:
+    """Of several, each round counts the fastest."""
+    names = [theirs] if isinstance(theirs, str) else theirs
+    ratios = [mine / max(others) for mine, *others in zip(rates[ours], *map(rates.get, names), strict=True)]
     ratio = statistics.median(ratios)
     value = f"{ratio:.2f}x (rounds from {min(ratios):.2f} to {max(ratios):.2f})"
-    report(f"{ours} against {theirs}", value, f"{target}x", ratio >= target)
+    report(f"{ours} against {' or '.join(names)}", value, f"{target}x", ratio >= target)
 
 
 def peak_size() -> int:

@@ -12,6 +12,7 @@ import latency
 import learning
 import memory
 import mixing
+import overhead
 import records
 import s3_server
 import scale
@@ -23,6 +24,9 @@ from common import Bench
 
 BENCHMARKS = {
     "speed": speed.run,
+    "recipes": speed.recipes,
+    "large": speed.large,
+    "overhead": overhead.run,
     "sources": sources.run,
     "records": records.run,
     "indexing": records.indexing,
@@ -38,7 +42,18 @@ BENCHMARKS = {
     "scale": scale.run,
     "order": scale.order_alone,
 }
-NEED_PHOTOS = {"speed", "latency", "sources", "indexing", "accuracy", "memory", "mixing"}
+NEED_PHOTOS = {
+    "speed",
+    "recipes",
+    "large",
+    "overhead",
+    "latency",
+    "sources",
+    "indexing",
+    "accuracy",
+    "memory",
+    "mixing",
+}
 
 
 def main() -> None:
@@ -53,6 +68,7 @@ def main() -> None:
     parser.add_argument(
         "--rounds", type=int, default=7, help="turns for each contender (default: %(default)s)"
     )
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the speeds in")
     options = parser.parse_args()
     names = list(BENCHMARKS) if "all" in options.names else options.names or ["speed"]
     if unknown := set(names) - set(BENCHMARKS):

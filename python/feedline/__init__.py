@@ -24,6 +24,7 @@ from feedline._errors import (
 )
 from feedline._fields import Array, Bytes, Field, Float, Image, Int, Json, Key, Pickle, Text, Valid
 from feedline._files import Copied, copy, open
+from feedline._image_cache import ImageCache
 from feedline._loader import Loader, Skipped
 from feedline._native import VERSION as _VERSION
 from feedline._storage import Cache
@@ -51,6 +52,7 @@ __all__ = [
     "Field",
     "Float",
     "Image",
+    "ImageCache",
     "Int",
     "InternalError",
     "Json",

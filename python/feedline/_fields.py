@@ -37,7 +37,8 @@ class Image(BaseField):
 
     With no `member` it is the sample's one image. `mode` is "RGB", "RGBA" or "L"; or, to keep the stored
     numbers of a mask or a depth map, "P" (uint8), "I;16" (uint16), "I" (int32) or "F" (float32). `layout`
-    is "CHW" or "HWC". `exif=True` turns the picture upright before the transforms.
+    is "CHW" or "HWC". `exif=True` turns the picture upright before the transforms. `draft=True` decodes a
+    large JPEG at a fraction of its size, which is faster and changes the pixels a little.
     """
 
     def __init__(
@@ -48,12 +49,14 @@ class Image(BaseField):
         mode: str = "RGB",
         layout: str = "CHW",
         exif: bool = False,
+        draft: bool = False,
     ) -> None:
         pipeline = {
             "transforms": _specs("Image", transforms),
             "mode": _arguments.choice("mode", mode, "RGB", "RGBA", "L", "P", "I;16", "I", "F"),
             "layout": _arguments.choice("layout", layout, "CHW", "HWC"),
             "exif": bool(exif),
+            "draft": bool(draft),
         }
         name = None if member is None else _arguments.text("member", member)
         self._describe({"Image": {"member": name, "pipeline": pipeline}})

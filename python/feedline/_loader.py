@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from feedline import _arguments, _native
+from feedline import _arguments, _files, _image_cache, _native, _storage
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError, DataWarning, StateError
 from feedline._iterator import BatchIterator
@@ -64,6 +64,8 @@ class Loader(_workers.Streamed):
         max_skipped: Bad samples that this rank may skip in an epoch. By default 1% of its share, and
             at least 10.
         prefetch: Batches to decode ahead. By default 2, or more if they are small.
+        image_cache: An `fl.ImageCache`, to decode each picture only once. It shrinks them first.
+        trace: Record a timeline, for `save_trace`.
     """
 
     #: Lightning reads this of anything that has a `sampler`.
@@ -88,6 +90,8 @@ class Loader(_workers.Streamed):
         memory_limit: int | None = None,
         max_skipped: int | None = None,
         prefetch: int | None = None,
+        image_cache: _image_cache.ImageCache | None = None,
+        trace: bool = False,
     ) -> None:
         if not isinstance(data, Dataset):
             raise ArgumentTypeError(f"data must be a feedline.Dataset, not a {type(data).__name__}")
@@ -110,6 +114,8 @@ class Loader(_workers.Streamed):
             "memory_limit": _arguments.optional_whole("memory_limit", memory_limit),
             "max_skipped": _arguments.optional_whole("max_skipped", max_skipped),
             "prefetch": _arguments.optional_whole("prefetch", prefetch, 1),
+            "image_cache": _image_cache.to_json(image_cache),
+            "trace": bool(trace),
         }
         self._build(data, options, output, device, _workers.Epochs())
 
@@ -252,7 +258,14 @@ class Loader(_workers.Streamed):
         """Each bad sample that this rank has skipped, once."""
         return [Skipped(**entry) for entry in json.loads(self._engine.skipped())]
 
-    def stats(self) -> dict[str, float]:
-        """Totals that tell where the time goes. A small `wait_seconds` means that the loader keeps up."""
-        stats: dict[str, float] = json.loads(self._engine.stats())
+    def stats(self) -> dict[str, Any]:
+        """Totals that tell where the time goes. "advice" names the bottleneck, and the setting to change."""
+        stats: dict[str, Any] = json.loads(self._engine.stats())
         return stats
+
+    def save_trace(self, url: _arguments.PathLike, storage_options: _storage.Options = None) -> None:
+        """Writes the timeline so far, as JSON that Perfetto opens."""
+        if (trace := self._engine.trace()) is None:
+            raise ArgumentError("this loader records no timeline. Make it with trace=True")
+        with _files.open(url, "w", storage_options) as file:
+            file.write(trace)

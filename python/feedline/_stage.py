@@ -31,6 +31,14 @@ class Stage:
 
     def run(self, source: _native.Pass, batch: _native.Batch) -> Any:
         columns = columns_of(batch)
+        if not self.runs_python:
+            return self._assemble(source, batch, columns)
+        source.note_functions(True)
+        assembled = self._assemble(source, batch, columns)
+        source.note_functions(False)
+        return assembled
+
+    def _assemble(self, source: _native.Pass, batch: _native.Batch, columns: list[Any]) -> Any:
         if self._maps:
             return collate(self._rows(source, batch, columns))
         if not self._schemas[0].fields:

@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use feedline::tools::Share;
-use feedline::{Cancel, OpenOptions, StorageOptions};
+use feedline::{Cancel, OpenOptions, StorageOptions, Transform};
 
 /// Feeds training jobs from tar shards, zips, folders and label lists, on disk or in a bucket.
 #[derive(Parser)]
@@ -35,6 +37,8 @@ pub enum Command {
     },
     /// Draw some samples, as a model would get them, into one PNG
     Preview(Preview),
+    /// Measure how fast a source loads, and say what limits it
+    Bench(Bench),
     /// Decode everything, and list each bad sample
     Verify {
         #[command(flatten)]
@@ -226,6 +230,53 @@ pub struct Preview {
     pub seed: u64,
 }
 
+#[derive(Args)]
+pub struct Bench {
+    #[command(flatten)]
+    pub sources: Sources,
+    /// The member to decode, if a sample has several images
+    #[arg(long)]
+    pub member: Option<String>,
+    /// `none` resizes the whole picture
+    #[arg(long, value_enum, default_value = "train")]
+    pub augment: Augment,
+    /// The side of each picture, in pixels
+    #[arg(long, alias = "image-size", alias = "image_size", default_value_t = 224, value_parser = value_parser!(u32).range(8..=4096))]
+    pub size: u32,
+    #[arg(long, alias = "batch_size", default_value_t = 64)]
+    pub batch_size: u64,
+    /// By default one for each core
+    #[arg(long)]
+    pub threads: Option<u64>,
+    /// Batches to decode ahead
+    #[arg(long)]
+    pub prefetch: Option<u64>,
+    /// Stop after so many epochs
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u64).range(1..))]
+    pub epochs: u64,
+    /// Or after this long, if that is sooner
+    #[arg(long, default_value = "20", value_parser = seconds)]
+    pub seconds: Duration,
+    /// Pause for so many seconds after each batch, as a training step would
+    #[arg(long, default_value = "0", value_parser = seconds, value_name = "SECONDS")]
+    pub step: Duration,
+    /// Read the samples in the source's order
+    #[arg(long, alias = "no_shuffle")]
+    pub no_shuffle: bool,
+    /// Keep what is fetched in this local folder
+    #[arg(long, value_name = "FOLDER")]
+    pub cache: Option<PathBuf>,
+    /// Decode large JPEGs at a fraction of their size
+    #[arg(long)]
+    pub draft: bool,
+    /// Keep up to so much of decoded, shrunk images in memory, such as 4GB
+    #[arg(long, alias = "image_cache", value_name = "BYTES", value_parser = amount)]
+    pub image_cache: Option<u64>,
+    /// Write a timeline for Perfetto to this path or URL
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<String>,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Augment {
     /// A random resized crop, and a flip
@@ -234,6 +285,25 @@ pub enum Augment {
     Eval,
     /// The whole picture
     None,
+}
+
+impl Augment {
+    pub fn transforms(self, size: u32) -> Vec<Transform> {
+        match self {
+            Self::Train => {
+                vec![Transform::random_resized_crop(size), Transform::RandomHorizontalFlip { p: 0.5 }]
+            }
+            Self::Eval => vec![Transform::resize(size * 8 / 7), Transform::CenterCrop { size: [size; 2] }],
+            Self::None => Vec::new(),
+        }
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    text.parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("write a number of seconds, like 0.25")
 }
 
 /// A count such as `5000`, `1e9`, `500MB` or `2GiB`.

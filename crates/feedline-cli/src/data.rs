@@ -3,10 +3,10 @@
 use std::num::NonZero;
 
 use feedline::tools::{self, PackOptions, PreviewOptions};
-use feedline::{Cancel, Dataset, ErrorKind, Field, Pipeline, Result, Shrink, Transform, printable};
+use feedline::{Cancel, Dataset, ErrorKind, Field, Pipeline, Result, Shrink, printable};
 use serde_json::json;
 
-use crate::arguments::{Augment, Pack, Preview, Ranks, Sources};
+use crate::arguments::{Pack, Preview, Ranks, Sources};
 use crate::{Report, counted};
 
 pub fn index(sources: &Sources, ranks: &Ranks, cancel: &Cancel) -> Result<Report> {
@@ -76,19 +76,13 @@ pub fn preview(arguments: &Preview, cancel: &Cancel) -> Result<Report> {
     if !out.to_ascii_lowercase().ends_with(".png") {
         return Err(ErrorKind::Argument.at(printable(out), "a preview is a PNG. End the name in .png"));
     }
-    let transforms = match arguments.augment {
-        Augment::Train => {
-            vec![Transform::random_resized_crop(*size), Transform::RandomHorizontalFlip { p: 0.5 }]
-        }
-        Augment::Eval => vec![Transform::resize(size * 8 / 7), Transform::CenterCrop { size: [*size; 2] }],
-        Augment::None => Vec::new(),
-    };
+    let transforms = arguments.augment.transforms(*size);
     let image = Field::Image { member: arguments.member.clone(), pipeline: Pipeline::new(transforms) };
     let data = Dataset::open(&sources.sources, vec![image], &sources.options(cancel))?;
     let options =
         PreviewOptions { count: arguments.count, seed: arguments.seed, tile: *size, predictions: None };
     let preview = tools::Preview::of(&data, &options, cancel)?;
-    preview.save(out, &data, cancel)?;
+    tools::save(out, &preview.png, &data, cancel)?;
 
     let legend = preview.tiles.iter().map(|tile| {
         let remark = tile.error.as_ref().or(tile.label.as_ref());

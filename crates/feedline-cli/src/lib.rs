@@ -1,6 +1,7 @@
 //! The data commands. They are a library so that the Python package can ship them too.
 
 mod arguments;
+mod bench;
 mod checkpoints;
 mod data;
 mod files;
@@ -88,6 +89,7 @@ fn dispatch(command: Command, cancel: &Cancel) -> Result<Report> {
             checkpoints::inspect(&sources, cancel).unwrap_or_else(|| inspect::run(&sources, cancel))
         }
         Command::Verify { sources, threads } => data::verify(&sources, threads, cancel),
+        Command::Bench(arguments) => bench::run(&arguments, cancel),
         Command::Ls(arguments) => files::ls(&arguments, cancel),
         Command::Cp(arguments) => files::cp(&arguments, cancel),
         Command::Preview(arguments) => data::preview(&arguments, cancel),

@@ -34,6 +34,8 @@ pub(crate) struct Encoded<'a> {
     file: &'a [u8],
     stored: Size,
     turn: Turn,
+    /// How many times smaller than its true size it is to be decoded. `stored` is the smaller size.
+    factor: usize,
 }
 
 #[expect(clippy::large_enum_variant, reason = "one lives at a time, and a box would cost an allocation")]
@@ -63,6 +65,7 @@ impl<'a> Encoded<'a> {
             file: &[],
             stored: Size { width, height }.within(max_pixels)?,
             turn: Turn::default(),
+            factor: 1,
         })
     }
 
@@ -91,7 +94,15 @@ impl<'a> Encoded<'a> {
             }
         };
         let turn = Turn::from_exif(orientation.map_or(1, Orientation::to_exif));
-        Ok(Self { body, file: bytes, stored: stored.within(max_pixels)?, turn })
+        Ok(Self { body, file: bytes, stored: stored.within(max_pixels)?, turn, factor: 1 })
+    }
+
+    pub fn can_reduce(&self, mode: Mode) -> bool {
+        matches!(&self.body, Body::Jpeg(header) if header.is_baseline() && !mode.keeps_values())
+    }
+
+    pub fn reduce(&mut self, factor: usize) {
+        (self.stored, self.factor) = (self.stored.reduced(factor), factor);
     }
 
     /// The size once it is turned upright.
@@ -140,7 +151,7 @@ impl Decoder {
         mode: Mode,
         out: &mut Canvas,
     ) -> Result<(), ImageError> {
-        let Encoded { body, file, stored, turn } = encoded;
+        let Encoded { body, file, stored, turn, factor } = encoded;
         let region = turn.stored_rect(region, stored);
         let Self { baseline, native, values, unturned } = self;
         let canvas = if turn == Turn::default() { &mut *out } else { &mut *unturned };
@@ -172,7 +183,7 @@ impl Decoder {
                 if header.is_baseline()
                     && (!mode.keeps_values() || (mode == Mode::P && header.is_grey())) =>
             {
-                baseline.decode(&header, region, mode, canvas)?;
+                baseline.decode(&header, factor, region, mode, canvas)?;
                 (&[], 0, 0)
             }
             Body::Jpeg(header) => {

@@ -14,6 +14,10 @@ impl Size {
         self.width * self.height
     }
 
+    pub fn reduced(self, factor: usize) -> Self {
+        Self { width: self.width.div_ceil(factor), height: self.height.div_ceil(factor) }
+    }
+
     pub fn whole(self) -> Rect {
         Rect { x: 0, y: 0, size: self }
     }

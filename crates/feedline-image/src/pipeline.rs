@@ -18,6 +18,12 @@ pub struct Pipeline {
     pub layout: Layout,
     /// Turn the picture as its EXIF orientation says, before the transforms.
     pub exif: bool,
+    /// Decode a baseline JPEG at a half, a quarter or an eighth of its size, where it is shrunk that much anyway.
+    #[serde(default)]
+    pub draft: bool,
+    /// Shrink a picture whose shorter side is longer than this, before the transforms.
+    #[serde(skip)]
+    pub(crate) longest_shorter: Option<u32>,
     /// Write the levels themselves, for a [`Toning`] to be applied later.
     #[serde(skip)]
     untoned: bool,
@@ -93,6 +99,20 @@ impl Pipeline {
         if self.untoned { Sample::UInt8 } else { tone::sample(&self.transforms, self.mode) }
     }
 
+    /// What gives the upright picture as [`Input::Levels`] for this pipeline, with a shorter side of at most `side`.
+    #[doc(hidden)]
+    pub fn shrinking(&self, side: u32) -> Option<Self> {
+        let Self { mode, exif, draft, .. } = *self;
+        (!mode.is_wide()).then(|| Self {
+            mode,
+            exif,
+            draft,
+            layout: Layout::Hwc,
+            longest_shorter: Some(side),
+            ..Self::default()
+        })
+    }
+
     /// The same pipeline with uint8 output, and what then makes the very same floats of it.
     ///
     /// `None` if the output is no function of levels alone: an erasure can write any value.
@@ -125,10 +145,13 @@ impl Pipeline {
         scratch: &'a mut Scratch,
     ) -> Result<Picture<'a>, ImageError> {
         let Scratch { decoder, plan, resizer, current, spare } = scratch;
-        let encoded = Encoded::open(input, self.mode, self.exif, max_pixels)?;
+        let mut encoded = Encoded::open(input, self.mode, self.exif, max_pixels)?;
         plan.make(self, encoded.size(), seed)?;
         for stage in &plan.stages {
             stage.output().within(max_pixels)?;
+        }
+        if self.draft && encoded.can_reduce(self.mode) {
+            encoded.reduce(plan.reduce());
         }
         decoder.decode(encoded, plan.stages[0].reads(), self.mode, current)?;
 

@@ -77,9 +77,36 @@ impl Plan {
         self.patches.clear();
         self.stages.push(Stage { crop: source.whole(), action: None });
         (self.flip_x, self.flip_y, self.mode) = (false, false, pipeline.mode);
+        if let Some(shorter) =
+            pipeline.longest_shorter.filter(|&most| source.width.min(source.height) > most as usize)
+        {
+            self.resize(
+                resized(source, ResizeTo::Shorter { shorter, max_size: None }),
+                Interpolation::Bilinear,
+                true,
+            );
+        }
         let mut streams = Streams { shape: Rng::new(seed), colour: Rng::new(hash(&[seed, 1])) };
         let mut steps = pipeline.transforms.iter().enumerate();
         steps.try_for_each(|(at, transform)| self.add(transform, pipeline, at, &mut streams))
+    }
+
+    /// Has the first stage read a source that is 1, 2, 4 or 8 times smaller, and gives that factor.
+    ///
+    /// It is the largest that leaves the resize nothing to enlarge. The crop moves by half a pixel at most.
+    pub fn reduce(&mut self) -> usize {
+        let Stage { crop, action: Some(Action::Scale(scale)) } = &mut self.stages[0] else { return 1 };
+        let factor = 1
+            << (scale.from.width / scale.to.width)
+                .min(scale.from.height / scale.to.height)
+                .clamp(1, 8)
+                .ilog2();
+        let edge = |at: usize| (at + factor / 2) / factor;
+        let (x, y) = (edge(crop.x), edge(crop.y));
+        scale.from =
+            Size { width: edge(crop.x + crop.size.width) - x, height: edge(crop.y + crop.size.height) - y };
+        *crop = Rect { x, y, size: scale.from };
+        factor
     }
 
     /// `transform` is the pipeline's number `at`, or lies within that.

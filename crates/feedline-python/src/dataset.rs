@@ -1,4 +1,4 @@
-use feedline::tools::{Preview, PreviewOptions};
+use feedline::tools::{self, Preview, PreviewOptions};
 use feedline::{Cancel, OpenOptions, Result, SplitBy};
 use pyo3::prelude::*;
 
@@ -111,7 +111,7 @@ impl Dataset {
     ) -> PyResult<Vec<u8>> {
         detached(py, |cancel| {
             let preview = Preview::of(&self.0, &PreviewOptions { count, seed, tile, predictions }, cancel)?;
-            url.map_or(Ok(()), |url| preview.save(url, &self.0, cancel)).map(|()| preview.png)
+            url.map_or(Ok(()), |url| tools::save(url, &preview.png, &self.0, cancel)).map(|()| preview.png)
         })
     }
 

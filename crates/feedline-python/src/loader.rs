@@ -2,7 +2,7 @@ use feedline::{BatchSize, Cancel, Claim, ErrorKind, LastBatch, LoaderOptions, On
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
-use crate::boundary::{attached, detached, to_json};
+use crate::boundary::{attached, detached, from_json, to_json};
 use crate::dataset::Dataset;
 
 /// A framework's name, and the rank and world size that it reports.
@@ -34,6 +34,9 @@ struct Options {
     block_size: Option<u64>,
     memory_limit: Option<u64>,
     prefetch: Option<u64>,
+    /// As JSON.
+    image_cache: String,
+    trace: bool,
 }
 
 #[pyclass(frozen, module = "feedline._native")]
@@ -56,7 +59,10 @@ impl Loader {
             (options.rank, options.world_size, reports.into_iter().map(claim).collect());
         (all.threads, all.prefetch) = (options.threads, options.prefetch);
         (all.max_skipped, all.memory_limit) = (options.max_skipped, options.memory_limit);
-        attached(|| feedline::Loader::new(data.0.clone(), all).map(Self))
+        attached(|| {
+            (all.image_cache, all.trace) = (from_json("image_cache", &options.image_cache)?, options.trace);
+            feedline::Loader::new(data.0.clone(), all).map(Self)
+        })
     }
 
     fn observe(&self, reports: Vec<Report>) -> PyResult<()> {
@@ -103,6 +109,10 @@ impl Loader {
         to_json(&self.0.stats())
     }
 
+    fn trace(&self) -> Option<String> {
+        self.0.trace()
+    }
+
     /// Of the steps that are left, every `of`th from the `first` on.
     fn new_pass(&self, first: u64, of: std::num::NonZero<u64>) -> Pass {
         Pass(self.0.pass_in_turns(Turns { first, of: of.get() }))
@@ -129,6 +139,10 @@ impl Pass {
                 }
             }
         })
+    }
+
+    fn note_functions(&self, running: bool) {
+        self.0.note_functions(running);
     }
 
     fn stand_in(&self, py: Python, batch: &mut Batch, row: usize, problem: &str) -> PyResult<Batch> {

@@ -110,7 +110,11 @@ impl OpenFiles {
     }
 
     pub(crate) fn read(&self, object: &Object, offset: u64, out: &mut [u8]) -> Result<()> {
-        let file = self.get(object)?;
+        self.read_open(self.get(object)?, offset, out)
+    }
+
+    /// Reads from a file that [`Self::get`] gave. It takes a lock only for the file's first read since a check.
+    pub fn read_open(&self, file: Arc<LocalFile>, offset: u64, out: &mut [u8]) -> Result<()> {
         let Some(deferred) = &self.deferred else { return file.read(offset, out) };
         file.read_unchecked(offset, out)?;
         if file.owed.load(Ordering::SeqCst) {

@@ -7,7 +7,7 @@ use crate::cache::Cache;
 use crate::remote::{Bucket, Environment};
 use crate::{
     CacheOptions, Cancel, Error, ErrorKind, Location, Object, OpenFiles, Origin, PerProcess, Result,
-    StorageOptions, block_on, local, lock,
+    StorageOptions, Traffic, block_on, local, lock,
 };
 
 /// Storage options, and the clients that this process has made from them.
@@ -68,7 +68,7 @@ impl Store {
         }
     }
 
-    /// Fills `out` from `offset` on, and gives the bytes that were read for it other than from the cache.
+    /// Fills `out` from `offset` on.
     pub fn read(
         &self,
         object: &Object,
@@ -76,23 +76,26 @@ impl Store {
         out: &mut [u8],
         files: &OpenFiles,
         cancel: &Cancel,
-    ) -> Result<u64> {
+    ) -> Result<Traffic> {
         match object.is_local() {
-            true => files.read(object, offset, out).map(|()| out.len() as u64),
+            true => files.read(object, offset, out).map(|()| Traffic::local(out.len() as u64)),
             false => block_on(cancel, self.fetch(object, offset, out)),
         }
     }
 
     /// [`Self::read`] for the I/O threads, which must not be given local files.
-    pub async fn fetch(&self, object: &Object, offset: u64, out: &mut [u8]) -> Result<u64> {
+    pub async fn fetch(&self, object: &Object, offset: u64, out: &mut [u8]) -> Result<Traffic> {
         let (bucket, _) = self.bucket(&object.location)?;
         // With no version, a cached page could be that of an earlier object.
-        match self.cache.as_ref().filter(|_| !object.version.is_empty()) {
-            Some(cache) => {
-                cache.read(&bucket, object, &name_in(&bucket, &object.location), offset, out).await
+        let read = async {
+            match self.cache.as_ref().filter(|_| !object.version.is_empty()) {
+                Some(cache) => {
+                    cache.read(&bucket, object, &name_in(&bucket, &object.location), offset, out).await
+                }
+                None => bucket.read(object, offset, out).await.map(|()| out.len() as u64),
             }
-            None => bucket.read(object, offset, out).await.map(|()| out.len() as u64),
-        }
+        };
+        Traffic::of(read).await
     }
 
     /// Removes what is at `location`, if anything is.

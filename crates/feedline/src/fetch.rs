@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use feedline_store::{Cancel, ErrorKind, LocalFile, Object, OpenFiles, Result};
 use tokio::sync::Semaphore;
 
 use crate::buffer::{Buffer, Pool};
 use crate::dataset::Part;
-use crate::loader::{Counters, Reads};
+use crate::loader::{Counters, Reads, Track};
 use crate::record::Record;
 use crate::shards::Shards;
 use crate::spill::{Held, Holder};
@@ -199,8 +200,9 @@ impl Fetcher {
     async fn fetch(&self, shards: &Shards, object: &Object, offset: u64, len: u64) -> Result<Held> {
         let _turn = self.turns.acquire_many(1 + (len.min(CHUNK_BYTES) / BYTES_PER_TURN) as u32).await;
         let mut bytes = Buffer::new(len as usize)?;
-        let mut reads = Reads::default();
+        let (began, mut reads) = (Instant::now(), Reads::default());
         reads.note(len, shards.store.fetch(object, offset, &mut bytes).await?);
+        self.counters.trace.record(Track::Fetches, "fetch", [began, Instant::now()], ("bytes", len));
         let held = self.holder.hold(bytes)?;
         self.counters.add(|stats| {
             reads.add_to(stats);

@@ -27,6 +27,7 @@ mod dataset;
 mod dtype;
 mod fetch;
 mod field;
+mod images;
 mod index;
 mod leb;
 mod loader;
@@ -66,7 +67,8 @@ pub use feedline_store::{
     CacheOptions, Cancel, Credentials, CredentialsProvider, Error, ErrorKind, Result, StorageOptions,
 };
 pub use field::{ArrayOptions, Field};
-pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass, Stats};
+pub use images::ImageCacheOptions;
+pub use loader::{BatchSize, Bottleneck, Loader, LoaderOptions, OnError, Pass, Stats};
 #[doc(hidden)]
 pub use loader::{Poll, Turns};
 #[doc(hidden)]

@@ -43,9 +43,27 @@ fn local_processes() -> u64 {
     number("LOCAL_WORLD_SIZE").ok().flatten().unwrap_or(1).max(1)
 }
 
+/// Of the cores that this process's affinity and its cgroup's quota allow, those that its neighbours leave it.
 pub fn share_of_cores() -> usize {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-    (cores / local_processes()).clamp(1, 64) as usize
+    let first = |names: &[&str]| names.iter().find_map(|name| number(name).ok()?.filter(|&count| count > 0));
+    let said = first(&[
+        "LOCAL_WORLD_SIZE",
+        "PJRT_LOCAL_PROCESS_COUNT",
+        "OMPI_COMM_WORLD_LOCAL_SIZE",
+        "MPI_LOCALNRANKS",
+    ]);
+    // MindSpore's launchers tell only the total. ModelArts adds the machines, and a machine has eight devices at most.
+    let machines = |ranks: u64| first(&["MA_NUM_HOSTS", "VC_WORKER_NUM"]).unwrap_or(ranks.div_ceil(8));
+    let neighbours =
+        said.or_else(|| first(&["RANK_SIZE", "MS_WORKER_NUM"]).map(|ranks| ranks.div_ceil(machines(ranks))));
+    // Slurm may have bound this task to its share already, so it is the node's cores that are divided.
+    let tasks = first(&["SLURM_STEP_NUM_TASKS"])
+        .zip(first(&["SLURM_STEP_NUM_NODES"]))
+        .map(|(all, nodes)| all.div_ceil(nodes));
+    let allotted =
+        first(&["SLURM_CPUS_ON_NODE"]).zip(tasks).map_or(cores, |(on_node, tasks)| on_node / tasks);
+    (cores / neighbours.unwrap_or(1)).min(allotted).clamp(1, 64) as usize
 }
 
 /// The rank and the world size, from what is given, the frameworks' `claims` and the launcher.

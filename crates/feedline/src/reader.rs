@@ -1,10 +1,13 @@
 //! Getting a member's content, from what was fetched ahead or else from the store.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use feedline_store::{
-    Cancel, Error, ErrorKind, Limit, LocalFile, OpenFiles, Result, printable, without_secrets,
+    Cancel, Error, ErrorKind, Limit, LocalFile, Object, OpenFiles, Result, Traffic, printable,
+    without_secrets,
 };
 
 use crate::content::{Content, inflate};
@@ -72,6 +75,8 @@ impl<'s> Sample<'s> {
 
 pub(crate) struct MemberReader<'a> {
     files: &'a OpenFiles,
+    /// This thread's own way to those, by the address of their dataset's shards and their number, with no lock.
+    known: HashMap<(usize, usize), Weak<LocalFile>>,
     cancel: &'a Cancel,
     bytes: Vec<u8>,
     /// What `bytes` holds of the current sample's shard.
@@ -94,6 +99,7 @@ impl<'a> MemberReader<'a> {
         let (inflated_limit, member_limit) = (Limit::INFLATED_BYTES.get()?, Limit::MEMBER_BYTES.get()?);
         Ok(Self {
             files,
+            known: HashMap::new(),
             cancel,
             bytes,
             held,
@@ -137,7 +143,7 @@ impl<'a> MemberReader<'a> {
                     chunk.wait(|offset, out| {
                         let data = sample.shard.data().expect("a local chunk is a range of a shard");
                         let read = sample.shards.store.read(data, offset, out, self.files, self.cancel);
-                        read.map(|len| self.direct.note(len, len))
+                        read.map(|traffic| self.direct.note(traffic.bytes, traffic))
                     });
                     self.waited += began.elapsed();
                 }
@@ -183,15 +189,28 @@ impl<'a> MemberReader<'a> {
         Ok(Content::Bytes(&self.inflated))
     }
 
+    /// The local file `data` of `sample`'s shard.
+    fn open(&mut self, sample: &Sample, data: &Object) -> Result<Arc<LocalFile>> {
+        let known = self.known.entry((std::ptr::from_ref(sample.shards).addr(), sample.number)).or_default();
+        known.upgrade().map_or_else(|| self.files.get(data).inspect(|file| *known = Arc::downgrade(file)), Ok)
+    }
+
     /// Reads `span` into `bytes`, and with it the rest of a small sample.
     fn load(&mut self, sample: &Sample, member: &Member, mut span: Range<u64>) -> Result<()> {
         let (began, store) = (Instant::now(), &sample.shards.store);
         self.held = 0..0;
-        let mut fetched = 0;
+        let mut fetched = Traffic::default();
         if let Some(data) = sample.shard.data() {
             span = sample.small_span().unwrap_or(span);
+            let file = data.is_local().then(|| self.open(sample, data)).transpose()?;
             let bytes = room(&mut self.bytes, (span.end - span.start) as usize)?;
-            fetched = store.read(data, span.start, bytes, self.files, self.cancel)?;
+            fetched = match file {
+                Some(file) => self
+                    .files
+                    .read_open(file, span.start, bytes)
+                    .map(|()| Traffic::local(span.end - span.start))?,
+                None => store.read(data, span.start, bytes, self.files, self.cancel)?,
+            };
         } else if member.size > self.member_limit {
             return Err(sample.bad(
                 member,
@@ -201,7 +220,7 @@ impl<'a> MemberReader<'a> {
             let bytes = room(&mut self.bytes, member.size as usize)?;
             fetched = match file.is_local() {
                 // It is read once in an epoch, so it would only push shards out of the open files.
-                true => LocalFile::open(&file)?.read(0, bytes).map(|()| file.size)?,
+                true => LocalFile::open(&file)?.read(0, bytes).map(|()| Traffic::local(file.size))?,
                 false => store.read(&file, 0, bytes, self.files, self.cancel)?,
             };
         }

@@ -9,6 +9,7 @@ use crate::batch::Origin;
 use crate::content::{Cell, Content, Json, Number, Shape, parse_numbers, parse_text};
 use crate::dataset::Part;
 use crate::fetch::Fetched;
+use crate::images::{self, ImageCache};
 use crate::reader::{MemberReader, Sample};
 use crate::record::{Member, Record};
 use crate::shard::Body;
@@ -21,6 +22,11 @@ pub(crate) struct Decoder<'a> {
     pub reader: MemberReader<'a>,
     /// How to reach the thread that may call a sequence, if this is not it.
     pub ask: Option<Ask<'a>>,
+    pub images: Option<&'a ImageCache>,
+    /// Pictures that it had.
+    pub image_hits: u64,
+    /// One on its way into it or out.
+    shrunk: Vec<u8>,
     record: Record,
     work: Work,
 }
@@ -50,6 +56,9 @@ impl<'a> Decoder<'a> {
         Ok(Self {
             reader: MemberReader::new(files, cancel)?,
             ask: None,
+            images: None,
+            image_hits: 0,
+            shrunk: Vec::new(),
             record: Record::default(),
             work: Work::new()?,
         })
@@ -63,7 +72,7 @@ impl<'a> Decoder<'a> {
         fetched: Option<&Fetched>,
         slot: &mut Slot,
     ) -> Result<Vec<Value>> {
-        let Self { reader, ask, record, work } = self;
+        let Self { reader, ask, images, image_hits, shrunk, record, work } = self;
         let number = part.locate(origin.draw.sample, record);
         let (mut shard, reply) = (&part.shards.list[number], std::cell::OnceCell::new());
         if let Body::Sequence(_) = shard.body {
@@ -115,8 +124,28 @@ impl<'a> Decoder<'a> {
                         |other| matches!(other, Field::Image { member: theirs, .. } if theirs == member),
                     );
                     let seed = hash(&[origin.draw.seed, view.count() as u64]);
-                    let picture = picture(reader.read_plain(&sample, &members[0])?, pipeline, seed, work)
-                        .map_err(bad)?;
+                    let shelf = images.and_then(|cache| Some((cache, cache.shelf(origin.draw.source, at)?)));
+                    let picture = match shelf {
+                        None => picture(reader.read_plain(&sample, &members[0])?, pipeline, seed, work),
+                        Some((cache, shelf)) => {
+                            let input = match cache.get(shelf, origin.draw.sample, shrunk) {
+                                Some(kept) => {
+                                    *image_hits += 1;
+                                    kept
+                                }
+                                None => {
+                                    let content = reader.read_plain(&sample, &members[0])?;
+                                    let small = picture(content, &shelf.shrinking, 0, work).map_err(bad)?;
+                                    shrunk.resize(small.shape().iter().product(), 0);
+                                    small.write(shrunk);
+                                    cache.put(shelf, origin.draw.sample, small.shape(), shrunk)?;
+                                    images::levels(shrunk, small.shape())
+                                }
+                            };
+                            guarded(|| pipeline.run(input, seed, work.max_pixels, &mut work.scratch))
+                        }
+                    };
+                    let picture = picture.map_err(bad)?;
                     let described = || {
                         format!(
                             "{} is {}x{}",

@@ -15,6 +15,11 @@ use crate::simd::accelerated;
 use crate::space::Space;
 use crate::{ImageError, Mode};
 
+/// What is kept of a block.
+const NOTHING: u8 = 0;
+const WHOLE: u8 = 1;
+const REDUCED: u8 = 2;
+
 #[derive(Default)]
 pub(crate) struct Baseline {
     scan: Scan,
@@ -33,20 +38,21 @@ struct Grid {
 }
 
 impl Grid {
-    fn new(header: &Header, region: Rect) -> Self {
+    fn new(header: &Header, factor: usize, region: Rect) -> Self {
+        let (block, size) = (8 / factor, header.size.reduced(factor));
         let [h, v] = header.components()[0].sampling;
         let units = |start: usize, len: usize, side: usize, sampling: usize| {
             // Upsampled chroma looks one sample to either side.
             let reach = sampling - 1;
-            start.saturating_sub(reach) / (8 * sampling)
-                ..(start + len + reach).min(side).div_ceil(8 * sampling)
+            start.saturating_sub(reach) / (block * sampling)
+                ..(start + len + reach).min(side).div_ceil(block * sampling)
         };
         let across = header.size.width.div_ceil(8 * h);
         Self {
             across,
             total: across * header.size.height.div_ceil(8 * v),
-            columns: units(region.x, region.size.width, header.size.width, h),
-            rows: units(region.y, region.size.height, header.size.height, v),
+            columns: units(region.x, region.size.width, size.width, h),
+            rows: units(region.y, region.size.height, size.height, v),
         }
     }
 
@@ -66,21 +72,28 @@ struct Channel<'a> {
     quantiser: Quantiser,
     sampling: [usize; 2],
     samples: &'a mut [u8],
+    /// Of the samples that a block gives.
+    side: usize,
     stride: usize,
     level: i16,
 }
 
 impl Baseline {
-    /// The header must be one for which [`Header::is_baseline`] holds.
+    /// The header must be one for which [`Header::is_baseline`] holds. `region` is of the picture made `factor`
+    /// (1, 2, 4 or 8) times smaller.
     pub fn decode(
         &mut self,
         header: &Header,
+        factor: usize,
         region: Rect,
         mode: Mode,
         out: &mut Canvas,
     ) -> Result<(), ImageError> {
         let components = header.components();
-        let grid = Grid::new(header, region);
+        let (grid, side) = (Grid::new(header, factor, region), 8 / factor);
+        // Halved chroma is reduced half as much, as libjpeg does it, and then needs no upsampling.
+        let keeps_chroma = factor > 1 && components.len() > 1 && components[0].sampling == [2, 2];
+        let sides = [side, side << u8::from(keeps_chroma), side << u8::from(keeps_chroma)];
         self.scan.load(&header.bytes[header.scan..]);
         if self.scan.disordered {
             return Err(damaged("a restart marker is missing"));
@@ -100,9 +113,10 @@ impl Baseline {
         let mut planes = self.planes.iter_mut();
         let mut channels = [0, 1, 2].map(|at| {
             let sampling = components.get(at).map_or([0, 0], |component| component.sampling);
-            let stride = grid.columns.len() * sampling[0] * 8;
+            let side = sides[at];
+            let stride = grid.columns.len() * sampling[0] * side;
             let samples =
-                planes.next().expect("three planes").take(stride * grid.rows.len() * sampling[1] * 8);
+                planes.next().expect("three planes").take(stride * grid.rows.len() * sampling[1] * side);
             let at = at.min(components.len() - 1);
             let [dc, ac] = &self.tables[owner(at)];
             Channel {
@@ -111,27 +125,29 @@ impl Baseline {
                 quantiser: quantiser(components[at].quantiser),
                 sampling,
                 samples,
+                side,
                 stride,
                 level: 0,
             }
         });
-        read_scan(&self.scan, header.restart_interval, &grid, &mut channels[..components.len()]).map_err(
+        let read = if factor == 1 { read_scan::<WHOLE> } else { read_scan::<REDUCED> };
+        read(&self.scan, header.restart_interval, &grid, &mut channels[..components.len()]).map_err(
             |Invalid| match self.scan.closed {
                 true => damaged("its picture data is not valid"),
                 false => ImageError::JpegCut(header.bytes.len()),
             },
         )?;
 
-        let planes = channels.map(|Channel { samples, stride, sampling: [h, v], .. }| Plane {
+        let planes = channels.map(|Channel { samples, side, stride, sampling: [h, v], .. }| Plane {
             samples,
             stride,
-            left: grid.columns.start * h * 8,
-            top: grid.rows.start * v * 8,
+            left: grid.columns.start * h * side,
+            top: grid.rows.start * v * side,
         });
         self.colour.convert(
             &planes[..components.len()],
-            components[0].sampling,
-            header.size,
+            if keeps_chroma { [1, 1] } else { components[0].sampling },
+            header.size.reduced(factor),
             region,
             mode,
             out,
@@ -148,7 +164,7 @@ fn quantiser(table: &[u8]) -> Quantiser {
     values
 }
 
-fn read_scan(
+fn read_scan<const KEEP: u8>(
     scan: &Scan,
     restart_interval: usize,
     grid: &Grid,
@@ -163,18 +179,18 @@ fn read_scan(
 
         let mut unit = start;
         while let Some(run) = grid.next_run(unit).filter(|run| run.start < end) {
-            read_units::<false>(&mut bits, channels, 0, 0..run.start - unit)?;
+            read_units::<NOTHING>(&mut bits, channels, 0, 0..run.start - unit)?;
             unit = run.end.min(end);
             let (row, column) =
                 (run.start / grid.across - grid.rows.start, run.start % grid.across - grid.columns.start);
-            read_units::<true>(&mut bits, channels, row, column..column + unit - run.start)?;
+            read_units::<KEEP>(&mut bits, channels, row, column..column + unit - run.start)?;
             if !bits.is_within(bytes.end) {
                 return Err(Invalid);
             }
         }
         // A file with no end marker may be cut. Whether it is must not depend on the crop.
         if !scan.closed && end == grid.total {
-            read_units::<false>(&mut bits, channels, 0, unit..end)?;
+            read_units::<NOTHING>(&mut bits, channels, 0, unit..end)?;
             if !bits.is_within(bytes.end) {
                 return Err(Invalid);
             }
@@ -183,8 +199,8 @@ fn read_scan(
     Ok(())
 }
 
-/// Reads one unit for each of `columns`. With `KEEP` it goes to that column and `row` of the planes.
-fn read_units<const KEEP: bool>(
+/// Reads one unit for each of `columns`. What is kept of it goes to that column and `row` of the planes.
+fn read_units<const KEEP: u8>(
     reader: &mut Bits,
     channels: &mut [Channel],
     row: usize,
@@ -200,18 +216,22 @@ fn read_units<const KEEP: bool>(
                 for channel in channels.iter_mut() {
                     let [h, v] = channel.sampling;
                     for part in 0..h * v {
-                        read_block::<KEEP>(
-                            &mut bits,
-                            channel.dc,
-                            channel.ac,
-                            &mut channel.level,
-                            &mut block,
-                        )?;
-                        if KEEP {
+                        let Channel { dc, ac, quantiser, samples, side, stride, level, .. } = channel;
+                        let side = if KEEP == REDUCED { *side } else { 8 };
+                        match KEEP == NOTHING || side == 1 {
+                            true => read_block::<false>(&mut bits, dc, ac, level, &mut block)?,
+                            false => read_block::<true>(&mut bits, dc, ac, level, &mut block)?,
+                        }
+                        if KEEP != NOTHING {
                             // `h` is 1 or 2.
                             let (x, y) = (column * h + (part & (h - 1)), row * v + (part >> (h - 1)));
-                            let corner = &mut channel.samples[(y * channel.stride + x) * 8..];
-                            idct::inverse(&mut block, &channel.quantiser, corner, channel.stride);
+                            let corner = &mut samples[(y * *stride + x) * side..];
+                            match side {
+                                1 => corner[0] = idct::mean(*level, quantiser),
+                                2 => idct::reduced::<2>(&mut block, quantiser, corner, *stride),
+                                4 => idct::reduced::<4>(&mut block, quantiser, corner, *stride),
+                                _ => idct::inverse(&mut block, quantiser, corner, *stride),
+                            }
                         }
                     }
                 }

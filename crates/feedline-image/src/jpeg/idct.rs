@@ -63,6 +63,36 @@ pub(super) fn inverse(block: &mut Block, quantiser: &Quantiser, out: &mut [u8], 
     portable(block, quantiser, out, stride);
 }
 
+/// The mean of a block's samples, from its first coefficient alone.
+#[inline(always)]
+pub(super) fn mean(level: i16, quantiser: &Quantiser) -> u8 {
+    (((i32::from(level) * i32::from(quantiser[0]) + 4) >> 3) + 128).clamp(0, 255) as u8
+}
+
+/// As [`inverse`], but with only the `SIDE` by `SIDE` means of its samples.
+#[inline(always)]
+pub(super) fn reduced<const SIDE: usize>(
+    block: &mut Block,
+    quantiser: &Quantiser,
+    out: &mut [u8],
+    stride: usize,
+) {
+    const EVEN: u64 = 0x00ff_00ff_00ff_00ff;
+    let mut samples = [0; 64];
+    inverse(block, quantiser, &mut samples, 8);
+    for (y, rows) in samples.as_chunks().0.chunks_exact(8 / SIDE).enumerate() {
+        // Four sums side by side, each of two columns.
+        let sums: u64 =
+            rows.iter().map(|&row| u64::from_le_bytes(row)).map(|row| (row & EVEN) + (row >> 8 & EVEN)).sum();
+        let means = match SIDE {
+            4 => (sums + 0x0002_0002_0002_0002) >> 2,
+            _ => (sums + (sums >> 16) + 0x0000_0008_0000_0008) >> 4,
+        };
+        out[y * stride..][..SIDE]
+            .copy_from_slice(&std::array::from_fn::<_, SIDE, _>(|x| (means >> (x * 64 / SIDE)) as u8));
+    }
+}
+
 /// Wraps and saturates just where the vector version does, so that even damaged files decode alike.
 fn portable(block: &mut Block, quantiser: &Quantiser, out: &mut [u8], stride: usize) {
     // Eight transforms side by side, which the compiler turns into vector instructions.

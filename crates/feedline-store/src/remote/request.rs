@@ -151,6 +151,7 @@ impl Bucket {
             request = request.body(reqwest::Body::wrap_stream(stream::iter(slices)));
         }
         pulse.beat();
+        crate::Traffic::note_request();
         let response = pulse.watch(self.timeout * call.patience, request.send()).await?;
         self.note_answer();
         if response.status().is_success() {

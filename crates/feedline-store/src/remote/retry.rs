@@ -13,7 +13,7 @@ use super::environment::variables;
 use super::failure::{Failure, Refusal};
 use super::request::Pulse;
 use super::route::Route;
-use crate::{ErrorKind, Result, lock};
+use crate::{ErrorKind, Result, Traffic, lock};
 
 /// How long to keep trying to connect to a store that has never answered.
 const FIRST_CONTACT: Duration = Duration::from_secs(2);
@@ -65,6 +65,7 @@ impl Bucket {
             if let Ok(outcome) = timeout_at(pulse.lags_from(lag, lag * TRICKLE_FACTOR), &mut first).await {
                 break outcome;
             } else if pulse.lags_from(lag, lag * TRICKLE_FACTOR) <= Instant::now() {
+                Traffic::note_retry();
                 let second = Box::pin(request(Pulse::new()));
                 let (Either::Left((outcome, _)) | Either::Right((outcome, _))) = select(first, second).await;
                 break outcome;
@@ -155,6 +156,7 @@ impl Attempts<'_> {
         // A store that has asked for a pause must not get a second request instead.
         pulse.restart_at(Instant::now() + pause);
         sleep(pause).await;
+        Traffic::note_retry();
         Ok(())
     }
 }

@@ -256,6 +256,13 @@ impl Dataset {
             .collect()
     }
 
+    /// Itself if it has pictures, and else its samples undecoded.
+    #[doc(hidden)]
+    pub fn raw_unless_images(self) -> Self {
+        let mut names = self.parts.iter().flat_map(|part| &part.shards.list).flat_map(|shard| &shard.names);
+        if names.any(|name| name.is_image) { self } else { self.with_fields(|_| vec![Field::Raw]) }
+    }
+
     /// The same samples with other fields.
     pub(crate) fn with_fields(&self, fields: impl Fn(&Part) -> Vec<Field>) -> Self {
         Self { parts: self.parts.iter().map(|part| Part { fields: fields(part), ..part.clone() }).collect() }

@@ -1,15 +1,16 @@
 //! What the threads of one pass share.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use feedline_order::{Blocks, Order, Position};
 use feedline_store::{Cancel, OpenFiles};
 
+use super::clock::{Activity, Clock};
 use super::queue::Queue;
 use super::{Loader, OnError, Place, Turns, Warm};
-use crate::Dataset;
 use crate::shard::Body;
+use crate::{Dataset, lock};
 
 /// What each decode thread adds to the bytes that are asked for ahead, to cover the store's latency.
 const AHEAD_PER_THREAD: u64 = 8 << 20;
@@ -30,6 +31,7 @@ pub(super) struct Job {
     pub max_skipped: u64,
     pub queue: Queue,
     pub warm: Arc<Warm>,
+    pub clock: Mutex<Clock>,
     pub files: OpenFiles,
     pub cancel: Cancel,
     /// The thread that is to panic, from `_FEEDLINE_PANIC_IN`, with which tests show that a panic is contained.
@@ -37,6 +39,11 @@ pub(super) struct Job {
 }
 
 impl Job {
+    /// Notes what the consumer's thread does from now on.
+    pub fn turn_to(&self, activity: Activity) {
+        lock(&self.clock).switch(activity, &self.warm.counters);
+    }
+
     pub fn new(loader: &Loader, place: Place, start: Position, turns: Turns) -> Self {
         let (data, options) = (loader.0.data.clone(), &loader.0.options);
         let threads = loader.0.threads.div_ceil(turns.of as usize);
@@ -70,8 +77,9 @@ impl Job {
             threads,
             on_error: options.on_error,
             max_skipped: options.max_skipped.unwrap_or((data.len() / place.ranks.world_size / 100).max(10)),
-            queue: Queue::new(prefetch, prefetch + rows_ahead.div_ceil(rows) as usize, threads),
+            queue: Queue::new(prefetch, prefetch + rows_ahead.div_ceil(rows) as usize),
             warm: loader.warm().clone(),
+            clock: Mutex::new(Clock::start(start.step)),
             files: OpenFiles::deferring(),
             cancel: Cancel::default(),
             sabotage: std::env::var("_FEEDLINE_PANIC_IN").ok(),

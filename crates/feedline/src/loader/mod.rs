@@ -1,11 +1,13 @@
 //! One rank's batches, epoch after epoch, and its place among them.
 
+mod clock;
 mod job;
 mod options;
 mod pass;
 mod planner;
 mod queue;
 mod stats;
+mod trace;
 mod worker;
 
 use std::collections::{HashMap, HashSet};
@@ -16,10 +18,12 @@ use feedline_store::{ErrorKind, PerProcess, Result};
 
 pub use self::options::{BatchSize, LoaderOptions, OnError};
 pub use self::pass::{Pass, Poll, Turns};
-pub use self::stats::Stats;
+pub use self::stats::{Bottleneck, Stats};
 pub(crate) use self::stats::{Counters, Reads};
+pub(crate) use self::trace::Track;
 use crate::buffer::Pool;
 use crate::fetch::Fetched;
+use crate::images::ImageCache;
 use crate::ranks::{self, Ranks};
 use crate::spill::Holder;
 use crate::{Claim, Dataset, Skipped, lock};
@@ -62,6 +66,7 @@ struct Warm {
     pool: Arc<Pool>,
     holder: Arc<Holder>,
     counters: Arc<Counters>,
+    images: Option<ImageCache>,
     /// Small data, by source and stretch, which is fetched once and kept.
     resident: Mutex<HashMap<(usize, u64), Arc<Fetched>>>,
 }
@@ -73,6 +78,7 @@ impl Loader {
             return Err(ErrorKind::Argument
                 .error("the dataset is empty. Give its split or selection at least one sample"));
         }
+        options.image_cache.iter().try_for_each(|cache| cache.check(&data))?;
         let claims = ranks::with_launcher(options.rank, options.world_size, &options.claims)?;
         let place = place(&data, &options, &claims)?;
         if !ranks::rank_is_coming() {
@@ -193,7 +199,12 @@ impl Loader {
     }
 
     pub fn stats(&self) -> Stats {
-        self.warm().counters.get()
+        self.warm().counters.get().concluded(self.0.threads, self.0.threads < ranks::share_of_cores())
+    }
+
+    /// The timeline so far, as JSON that Perfetto opens, if the options asked for one.
+    pub fn trace(&self) -> Option<String> {
+        self.warm().counters.trace.to_json()
     }
 
     fn place(&self) -> Result<Place> {
@@ -212,7 +223,10 @@ impl Loader {
             // A loop holds one batch while it asks for the next.
             let pool = Pool::new((self.prefetch(rows) + 2) * stacks);
             let holder = Holder::new(self.0.options.memory_limit.unwrap_or(2 << 30));
-            Arc::new(Warm { pool, holder, counters: Arc::default(), resident: Mutex::default() })
+            let images =
+                self.0.options.image_cache.as_ref().map(|options| ImageCache::new(options, &self.0.data));
+            let counters = Arc::new(Counters::new(self.0.options.trace));
+            Arc::new(Warm { pool, holder, counters, images, resident: Mutex::default() })
         })
     }
 

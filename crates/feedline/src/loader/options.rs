@@ -3,7 +3,7 @@
 use feedline_order::LastBatch;
 use feedline_store::{ErrorKind, Result};
 
-use crate::{Claim, ranks};
+use crate::{Claim, ImageCacheOptions, ranks};
 
 /// Batches larger than this are surely a slip, and would exhaust memory before failing.
 const LARGEST_BATCH: u64 = 1 << 24;
@@ -46,6 +46,10 @@ pub struct LoaderOptions {
     pub memory_limit: Option<u64>,
     /// Batches to decode ahead. By default 2, or more if that many would not occupy the threads.
     pub prefetch: Option<u64>,
+    /// Keep decoded, shrunk pictures for later epochs. It changes the pixels.
+    pub image_cache: Option<ImageCacheOptions>,
+    /// Record a timeline, for [`crate::Loader::trace`].
+    pub trace: bool,
     /// What frameworks say of the rank.
     #[doc(hidden)]
     pub claims: Vec<Claim>,
@@ -66,6 +70,8 @@ impl LoaderOptions {
             block_size: None,
             memory_limit: None,
             prefetch: None,
+            image_cache: None,
+            trace: false,
             claims: Vec::new(),
         }
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use feedline_order::PassId;
 use feedline_store::{Cancel, Error, ErrorKind, Result};
 
+use super::clock::Activity;
 use super::job::Job;
 use super::{Loader, planner, worker};
 use crate::assembly::Assembly;
@@ -17,9 +18,6 @@ use crate::{Batch, lock};
 
 /// How long a close waits for threads. One that a dead disk holds for longer is left to end by itself.
 const CLOSE_WAIT: Duration = Duration::from_secs(2);
-
-/// A thread's name and its work.
-type Role = (&'static str, fn(&Job) -> Result<()>);
 
 pub enum Poll {
     Ready(Batch),
@@ -104,12 +102,14 @@ impl Pass {
         if start.step + job.turns.first >= job.order.steps() {
             return Ok(Phase::Done);
         }
-        let (planner, decoder): (Role, Role) =
-            (("feedline-plan", planner::run), ("feedline-decode", worker::run));
-        for (name, work) in std::iter::once(planner).chain(std::iter::repeat_n(decoder, job.threads)) {
-            let theirs = job.clone();
-            let run =
-                move || Error::catching(|| work(&theirs)).unwrap_or_else(|error| theirs.queue.stop(error));
+        for decoder in std::iter::once(None).chain((0..job.threads).map(Some)) {
+            let (theirs, name) =
+                (job.clone(), if decoder.is_some() { "feedline-decode" } else { "feedline-plan" });
+            let run = move || {
+                let work =
+                    || decoder.map_or_else(|| planner::run(&theirs), |number| worker::run(&theirs, number));
+                Error::catching(work).unwrap_or_else(|error| theirs.queue.stop(error));
+            };
             match thread::Builder::new().name(name.into()).spawn(run) {
                 Ok(thread) => lock(&self.inner.threads).push(thread),
                 Err(error) => job.queue.stop(
@@ -130,15 +130,27 @@ impl Pass {
     #[doc(hidden)]
     pub fn poll(&self, timeout: Duration) -> Result<Poll> {
         let Some(job) = self.job()? else { return Ok(Poll::Done) };
-        let began = Instant::now();
         // All that is asked for is served first, so that it is decoded while the consumer works on this batch.
-        let served = job.queue.take_requests().into_iter().try_for_each(Request::serve);
+        let requests = job.queue.take_requests();
+        if !requests.is_empty() {
+            job.turn_to(Activity::Functions);
+        }
+        let served = requests.into_iter().try_for_each(Request::serve);
+        job.turn_to(Activity::Waiting);
         let step = served.and_then(|()| job.queue.pop(timeout));
-        job.warm.counters.add(|stats| stats.wait_seconds += began.elapsed().as_secs_f64());
+        job.turn_to(Activity::Handover);
         let batch = step.and_then(|step| {
             step.map(|step| step.assembly.finish(job.data.fields(), job.start.epoch, step.number)).transpose()
         });
         Ok(batch.inspect_err(|error| self.stop(error.clone()))?.map_or(Poll::Pending, Poll::Ready))
+    }
+
+    /// Says that the user's functions begin, or have ended, on the batch that [`Self::poll`] gave.
+    #[doc(hidden)]
+    pub fn note_functions(&self, running: bool) {
+        if let Ok(Some(job)) = self.job() {
+            job.turn_to(if running { Activity::Functions } else { Activity::Handover });
+        }
     }
 
     /// Treats a row of `batch` as bad, because a later stage failed on it, and gives its stand-in as a batch of one.
@@ -147,16 +159,10 @@ impl Pass {
         let job = self.job()?.ok_or_else(closed)?;
         let error = ErrorKind::Data.at(job.data.describe(batch, row), problem);
         let assembly = Assembly::new(job.data.fields().len(), 1, job.warm.pool.clone());
-        assembly.fill(0, |slot| {
-            worker::replace(
-                &job,
-                &mut Decoder::new(&job.files, cancel)?,
-                batch.step,
-                batch.origins[row],
-                error,
-                slot,
-            )
-        });
+        let mut decoder = Decoder::new(&job.files, cancel)?;
+        decoder.images = job.warm.images.as_ref();
+        assembly
+            .fill(0, |slot| worker::replace(&job, &mut decoder, batch.step, batch.origins[row], error, slot));
         job.files.settle()?;
         let mut single = assembly.finish(job.data.fields(), batch.epoch, batch.step)?;
         batch.origins[row] = single.origins[0];
@@ -193,6 +199,7 @@ impl Pass {
             stats.samples += batch.rows() as u64;
             stats.skipped += batch.skipped.len() as u64;
         });
+        run.job.turn_to(Activity::Consuming);
         if run.job.turns.of == 1 {
             progress.cursor.advance(run.id, run.job.order.steps());
         }

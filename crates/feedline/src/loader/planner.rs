@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::dataset::Part;
 use feedline_order::{Blocks, Draw, Piece, Row};
@@ -9,6 +10,7 @@ use feedline_store::{Object, Result};
 
 use super::job::Job;
 use super::queue::Step;
+use super::trace::Track;
 use crate::assembly::Assembly;
 use crate::batch::Origin;
 use crate::fetch::{Fetched, Fetcher};
@@ -25,7 +27,7 @@ pub(super) fn run(job: &Job) -> Result<()> {
     assert_ne!(job.sabotage.as_deref(), Some("planner"), "a test asked for a panic");
     let mut planner = Planner::new(job);
     for number in job.start.step..job.order.steps() {
-        let rows = job.order.batch(number, job.slots.clone());
+        let (began, rows) = (Instant::now(), job.order.batch(number, job.slots.clone()));
         if (number - job.start.step) % job.turns.of != job.turns.first {
             rows.into_iter()
                 .filter_map(|row| row.content)
@@ -42,7 +44,10 @@ pub(super) fn run(job: &Job) -> Result<()> {
         };
         let rows = rows.into_iter().map(plan).collect::<Result<Vec<_>>>()?;
         let assembly = Assembly::new(job.data.fields().len(), rows.len(), job.warm.pool.clone());
-        job.queue.push(Step { number, rows, assembly, filled: 0.into() })?;
+        let (ended, counters) = (Instant::now(), &job.warm.counters);
+        counters.add(|stats| stats.plan_seconds += (ended - began).as_secs_f64());
+        counters.trace.record(Track::Planner, "plan", [began, ended], ("step", number));
+        job.queue.push(Step::new(number, rows, assembly))?;
     }
     Ok(())
 }

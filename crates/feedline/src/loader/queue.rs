@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::fetch::Fetched;
 use crate::lock;
 use crate::supply::Request;
 
-/// Rows that a thread takes at a time, at most. Fewer locks matter when samples are tiny.
+/// Rows that a thread takes at a time, at most. Neighbouring rows share cache lines when samples are tiny.
 const LARGEST_CLAIM: usize = 32;
 
 /// One batch to be.
@@ -22,14 +22,38 @@ pub(super) struct Step {
     pub number: u64,
     pub rows: Vec<(Origin, Option<Arc<Fetched>>)>,
     pub assembly: Assembly,
+    claimed: AtomicUsize,
     /// Rows that have been read and decoded.
     pub filled: AtomicUsize,
 }
 
+impl Step {
+    pub fn new(number: u64, rows: Vec<(Origin, Option<Arc<Fetched>>)>, assembly: Assembly) -> Self {
+        Self { number, rows, assembly, claimed: 0.into(), filled: 0.into() }
+    }
+
+    /// Some rows that no other thread has, with no lock. Claims shrink towards the end, so that threads finish together.
+    pub fn claim(&self, threads: usize) -> Option<Range<usize>> {
+        let count = (self.unclaimed() / (2 * threads)).clamp(1, LARGEST_CLAIM);
+        let first = self.claimed.fetch_add(count, Ordering::Relaxed);
+        (first < self.rows.len()).then(|| first..(first + count).min(self.rows.len()))
+    }
+
+    fn unclaimed(&self) -> usize {
+        self.rows.len().saturating_sub(self.claimed.load(Ordering::Relaxed))
+    }
+}
+
 struct Entry {
     step: Arc<Step>,
-    claimed: usize,
-    done: usize,
+    /// Threads that have joined it and not yet left.
+    working: usize,
+}
+
+impl Entry {
+    fn is_whole(&self) -> bool {
+        self.working == 0 && self.step.filled.load(Ordering::SeqCst) == self.step.rows.len()
+    }
 }
 
 #[derive(Default)]
@@ -49,20 +73,19 @@ pub(super) struct Queue {
     /// Only this many steps at the front are decoded. Those behind them are only fetched.
     decoded: usize,
     planned: usize,
-    threads: usize,
 }
 
 impl Queue {
-    pub fn new(decoded: usize, planned: usize, threads: usize) -> Self {
+    pub fn new(decoded: usize, planned: usize) -> Self {
         let (state, for_planner, for_workers, for_consumer) = Default::default();
-        Self { state, for_planner, for_workers, for_consumer, decoded, planned, threads }
+        Self { state, for_planner, for_workers, for_consumer, decoded, planned }
     }
 
     /// Adds `step`, and then waits until there is room for another.
     pub fn push(&self, step: Step) -> Result<()> {
         let mut state = lock(&self.state);
         if state.stop.is_none() {
-            state.entries.push_back(Entry { step: Arc::new(step), claimed: 0, done: 0 });
+            state.entries.push_back(Entry { step: Arc::new(step), working: 0 });
         }
         if state.entries.len() <= self.decoded {
             self.for_workers.notify_all();
@@ -76,35 +99,29 @@ impl Queue {
             .map_or(Ok(()), Err)
     }
 
-    /// Waits for rows to decode. `None` means that the pass is over.
-    pub fn claim(&self) -> Option<(Arc<Step>, Range<usize>)> {
+    /// Waits for a step that has rows to claim. `None` means that the pass is over.
+    pub fn join(&self) -> Option<Arc<Step>> {
         let mut state = lock(&self.state);
         while state.stop.is_none() {
-            if let Some(entry) = state
-                .entries
-                .iter_mut()
-                .take(self.decoded)
-                .find(|entry| entry.claimed < entry.step.rows.len())
+            if let Some(entry) =
+                state.entries.iter_mut().take(self.decoded).find(|entry| entry.step.unclaimed() > 0)
             {
-                // Claims shrink towards the end of a batch, so that its threads finish together.
-                let first = entry.claimed;
-                entry.claimed +=
-                    ((entry.step.rows.len() - first) / (2 * self.threads)).clamp(1, LARGEST_CLAIM);
-                return Some((entry.step.clone(), first..entry.claimed));
+                entry.working += 1;
+                return Some(entry.step.clone());
             }
             state = self.for_workers.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
         None
     }
 
-    /// Gives `step` back with `rows` more of it filled.
-    pub fn complete(&self, step: Arc<Step>, rows: usize) {
+    /// Gives back a step that has no rows left to claim.
+    pub fn leave(&self, step: Arc<Step>) {
         let number = step.number;
         drop(step);
         let mut state = lock(&self.state);
         if let Some(entry) = state.entries.iter_mut().find(|entry| entry.step.number == number) {
-            entry.done += rows;
-            if entry.done == entry.step.rows.len() {
+            entry.working -= 1;
+            if entry.is_whole() {
                 self.for_consumer.notify_all();
             }
         }
@@ -125,16 +142,17 @@ impl Queue {
 
     /// The next step, if it is whole within `timeout`. A request ends the wait.
     pub fn pop(&self, timeout: Duration) -> Result<Option<Step>> {
-        let whole = |entry: &Entry| entry.done == entry.step.rows.len();
         let waiting = |state: &mut State| {
-            state.stop.is_none() && state.requests.is_empty() && !state.entries.front().is_some_and(whole)
+            state.stop.is_none()
+                && state.requests.is_empty()
+                && !state.entries.front().is_some_and(Entry::is_whole)
         };
         let waited = self.for_consumer.wait_timeout_while(lock(&self.state), timeout, waiting);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
         if let Some(error) = &state.stop {
             return Err(error.clone());
         }
-        if !state.entries.front().is_some_and(whole) {
+        if !state.entries.front().is_some_and(Entry::is_whole) {
             return Ok(None);
         }
         self.for_planner.notify_one();

@@ -7,6 +7,7 @@ use feedline_store::{Error, ErrorKind, Result};
 
 use super::OnError;
 use super::job::Job;
+use super::trace::Track;
 use crate::Skipped;
 use crate::assembly::{FilledRow, Slot};
 use crate::batch::Origin;
@@ -16,30 +17,39 @@ use crate::sample::Decoder;
 /// Fillers to try for one slot. If half the data is bad, all of them are with odds of 1 in 4 billion.
 const FILLER_ATTEMPTS: u64 = 32;
 
-pub(super) fn run(job: &Job) -> Result<()> {
+/// Locks are taken once for each batch that this thread works on, and never for a sample.
+pub(super) fn run(job: &Job, number: usize) -> Result<()> {
     let ask = |request| job.queue.ask(request);
     let mut decoder = Decoder::new(&job.files, &job.cancel)?;
     decoder.ask = Some(&ask);
-    while let Some((step, rows)) = job.queue.claim() {
+    decoder.images = job.warm.images.as_ref();
+    while let Some(step) = job.queue.join() {
         assert_ne!(job.sabotage.as_deref(), Some("decoder"), "a test asked for a panic");
-        let began = Instant::now();
-        for row in rows.clone() {
+        let (began, mut filled) = (Instant::now(), 0);
+        for row in std::iter::from_fn(|| step.claim(job.threads)).flatten() {
             job.cancel.check()?;
             let (origin, fetched) = &step.rows[row];
             step.assembly
                 .fill(row, |slot| fill(job, &mut decoder, step.number, *origin, fetched.as_deref(), slot));
+            filled += 1;
         }
+        let (ended, counters) = (Instant::now(), &job.warm.counters);
         let (waited, reads) =
             (std::mem::take(&mut decoder.reader.waited), std::mem::take(&mut decoder.reader.direct));
-        job.warm.counters.add(|stats| {
-            stats.decode_seconds += began.elapsed().saturating_sub(waited).as_secs_f64();
+        counters.add(|stats| {
+            stats.decode_seconds += (ended - began).saturating_sub(waited).as_secs_f64();
             stats.read_seconds += waited.as_secs_f64();
+            stats.image_cache_hits += std::mem::take(&mut decoder.image_hits);
             reads.add_to(stats);
         });
-        if step.filled.fetch_add(rows.len(), Ordering::SeqCst) + rows.len() == step.rows.len() {
+        // The waits of a batch are drawn as one, at its start.
+        let middle = ended.min(began + waited);
+        counters.trace.record(Track::Decoder(number), "read", [began, middle], ("step", step.number));
+        counters.trace.record(Track::Decoder(number), "decode", [middle, ended], ("step", step.number));
+        if filled > 0 && step.filled.fetch_add(filled, Ordering::SeqCst) + filled == step.rows.len() {
             job.files.settle()?;
         }
-        job.queue.complete(step, rows.len());
+        job.queue.leave(step);
     }
     Ok(())
 }

@@ -8,6 +8,10 @@ mod preview;
 mod sweep;
 mod verify;
 
+use feedline_store::{Cancel, Draft, Error, Location, Store};
+
+use crate::Dataset;
+
 pub use files::{Copied, CopyOptions, copy, ls};
 pub use index::index;
 pub use inspect::{Inspection, MemberFacts, inspect};
@@ -28,4 +32,12 @@ impl Share {
         let ranks = crate::ranks::of_command(self.rank, self.world_size)?;
         Ok(items.into_iter().skip(ranks.rank as usize).step_by(ranks.world_size as usize).collect())
     }
+}
+
+/// Writes `content` to `url`, which is reached as `data` is.
+pub fn save(url: &str, content: &[u8], data: &Dataset, cancel: &Cancel) -> crate::Result<()> {
+    let mut draft = Draft::new(Location::parse(url)?)?;
+    std::io::Write::write_all(&mut draft.file(), content)
+        .map_err(|error| Error::io(draft.target(), &error))?;
+    draft.publish(&Store::new(&data.parts[0].shards.options.storage), cancel).map(drop)
 }

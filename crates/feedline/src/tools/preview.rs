@@ -6,7 +6,7 @@ use embedded_graphics::prelude::{DrawTarget, Drawable, OriginDimensions, Pixel, 
 use embedded_graphics::text::{Baseline, Text};
 use feedline_image::{Input, Interpolation, Layout, Pipeline, ResizeTo, Scratch, Transform, encode_png};
 use feedline_order::{Permutation, hash};
-use feedline_store::{Cancel, Draft, Error, ErrorKind, Location, OpenFiles, Result, Store};
+use feedline_store::{Cancel, Error, ErrorKind, OpenFiles, Result};
 use serde::Serialize;
 
 use crate::content::{Cell, Shape};
@@ -178,14 +178,6 @@ impl Preview {
         let png = encode_png(&sheet.levels, width, height)
             .map_err(|error| ErrorKind::Internal.error(error.to_string()))?;
         Ok(Self { png, tiles })
-    }
-
-    /// `url` is reached as `data` is.
-    pub fn save(&self, url: &str, data: &Dataset, cancel: &Cancel) -> Result<()> {
-        let mut draft = Draft::new(Location::parse(url)?)?;
-        std::io::Write::write_all(&mut draft.file(), &self.png)
-            .map_err(|error| Error::io(draft.target(), &error))?;
-        draft.publish(&Store::new(&data.parts[0].shards.options.storage), cancel).map(drop)
     }
 }
 

@@ -1,9 +1,11 @@
 """Datasets as a data module."""
 
+import os
 from typing import Any
 
 from lightning.pytorch import LightningDataModule
 
+from feedline import _native
 from feedline._dataset import Dataset
 from feedline._loader import Loader
 
@@ -39,6 +41,13 @@ class DataModule(LightningDataModule):
                 del options["last_batch"]
         if self.trainer is not None and "world_size" not in options:
             options |= {"rank": self.trainer.global_rank, "world_size": self.trainer.world_size}
+        # Lightning's own launcher does not tell its processes how many share the machine.
+        if (
+            self.trainer is not None
+            and "LOCAL_WORLD_SIZE" not in os.environ
+            and "SLURM_STEP_ID" not in os.environ
+        ):
+            options.setdefault("threads", max(1, _native.share_of_cores() // self.trainer.num_devices))
         return Loader(data, **options)
 
     def train_dataloader(self) -> Loader:

@@ -1,0 +1,31 @@
+"""The description of a loader's cache of decoded images."""
+
+import dataclasses
+import json
+
+from feedline import _arguments, _storage
+from feedline._errors import ArgumentTypeError
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageCache:
+    """Keeps up to `size` bytes of decoded pictures for later epochs, in memory or in `folder` on the disk.
+
+    Every picture whose shorter side is longer than `side` is shrunk to that before its transforms, whether
+    or not there is room to keep it.
+    """
+
+    size: float
+    side: int = 256
+    folder: _arguments.PathLike | None = None
+
+
+def to_json(cache: ImageCache | None) -> str:
+    if cache is None:
+        return "null"
+    if not isinstance(cache, ImageCache):
+        raise ArgumentTypeError(f"image_cache must be an fl.ImageCache(size), not {cache!r}")
+    place = (
+        _storage.cache_spec(_storage.Cache(cache.folder, _arguments.numbers("size", cache.size, 1)[0])) or {}
+    )
+    return json.dumps(place | {"side": _arguments.whole("side", cache.side, 1, 32)})
