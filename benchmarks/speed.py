@@ -4,6 +4,7 @@ Machines drift, so the contenders take turns and the result is the median of eac
 A turn is one epoch in a fresh process, timed from the first request, so nobody reads ahead for free.
 """
 
+import ctypes.util
 import io
 import itertools
 import os
@@ -92,22 +93,23 @@ def run(bench: Bench) -> None:
         os.link(shard, link)
     chunks = in_fresh_process(workers.write_litdata, Path(folder), bench.folder / "litdata")
     remote = bench.pack("s3://data/speed", 512 * MIB)
-    rates = race(
-        bench,
-        {
-            "feedline, image cache": (ours.cached, Task(shards, count)),
-            "feedline, image cache on disk": (ours.cached, Task(shards, count, options=str(bench.folder))),
-            "feedline": (ours.indexed, Task(shards, count)),
-            "feedline, first epoch": (ours.unseen, Task(bare, count)),
-            "DALI": (native.dali, Task(shards, count)),
-            "MindSpore": (native.mindspore, Task(folder, count)),
-            "feedline from S3": (ours.indexed, Task(remote, count, options=bench.server.options)),
-            "SPDL": (native.spdl, Task(folder, count)),
-            "LitData": (workers.litdata, Task(chunks, count)),
-            "torchvision": (workers.torchvision, Task(shards, count)),
-            "webdataset": (workers.webdataset, Task(shards, count)),
-        },
-    )
+    entries = {
+        "feedline, image cache": (ours.cached, Task(shards, count)),
+        "feedline, image cache on disk": (ours.cached, Task(shards, count, options=str(bench.folder))),
+        "feedline": (ours.indexed, Task(shards, count)),
+        "feedline, first epoch": (ours.unseen, Task(bare, count)),
+        "DALI": (native.dali, Task(shards, count)),
+        "MindSpore": (native.mindspore, Task(folder, count)),
+        "feedline from S3": (ours.indexed, Task(remote, count, options=bench.server.options)),
+        "SPDL": (native.spdl, Task(folder, count)),
+        "LitData": (workers.litdata, Task(chunks, count)),
+        "torchvision": (workers.torchvision, Task(shards, count)),
+        "webdataset": (workers.webdataset, Task(shards, count)),
+    }
+    if not ctypes.util.find_library("avdevice"):
+        print("SPDL is left out: it needs FFmpeg's libraries, which your system's ffmpeg package brings")
+        del entries["SPDL"]
+    rates = race(bench, entries)
     targets = {
         "feedline, first epoch": 1.5,
         "feedline": 2,

@@ -1,4 +1,4 @@
-"""A MindSpore job as ModelArts starts it, with its data and its checkpoints in OBS.
+"""A MindSpore job on one device, as ModelArts starts it, with its data and its checkpoints in OBS.
 
     python examples/mindspore_on_modelarts.py --data_url obs://bucket/data/images.zip --train_url obs://bucket/output
 

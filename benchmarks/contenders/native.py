@@ -79,7 +79,7 @@ def spdl(task: Task) -> Batches:
     paths = list(map(str, Path(task.source).glob("*/*")))
     random.shuffle(paths)
     stages = PipelineBuilder().add_source(paths).pipe(decode, concurrency=2).aggregate(BATCH).pipe(collate)
-    pipeline = stages.add_sink(2).build(num_threads=3)
+    pipeline = stages.add_sink(2).build(num_threads=3, max_failures=0)
 
     def batches() -> Batches:
         with pipeline.auto_stop():

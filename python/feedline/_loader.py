@@ -63,7 +63,8 @@ class Loader(_workers.Streamed):
         memory_limit: Bytes of fetched blocks to hold in memory; more go to disk. The default is 2 GiB.
         max_skipped: Bad samples that this rank may skip in an epoch. By default 1% of its share, and
             at least 10.
-        prefetch: Batches to decode ahead. By default 2, or more if they are small.
+        prefetch: Batches to decode ahead. By default 2, or more if they are small, or with one or two
+            threads only one of 32 MiB or more.
         image_cache: An `fl.ImageCache`, to decode each picture only once. It shrinks them first.
         trace: Record a timeline, for `save_trace`.
     """

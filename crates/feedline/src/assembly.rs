@@ -111,6 +111,15 @@ impl Assembly {
         }
     }
 
+    /// What its images and arrays take, once a row has been written.
+    pub fn bytes(&self) -> usize {
+        self.stacks
+            .iter()
+            .filter_map(|stack| stack.get()?.as_ref().ok())
+            .map(|stack| stack.row_bytes * self.rows.len())
+            .sum()
+    }
+
     pub fn fill(&self, row: usize, decode: impl FnOnce(&mut Slot) -> Result<FilledRow>) {
         let mut outcome = lock(&self.rows[row]);
         *outcome = Some(decode(&mut Slot { assembly: self, row }));

@@ -15,6 +15,8 @@ use crate::{Dataset, lock};
 /// What each decode thread adds to the bytes that are asked for ahead, to cover the store's latency.
 const AHEAD_PER_THREAD: u64 = 8 << 20;
 const LEAST_AHEAD: u64 = 32 << 20;
+/// One or two threads barely idle at the end of a batch of this size, so a second is not worth its memory.
+const FEW_THREADS_AHEAD: usize = 32 << 20;
 /// Bounds the bookkeeping when samples are tiny.
 const MOST_ROWS_AHEAD: u64 = 8192;
 
@@ -60,6 +62,8 @@ impl Job {
         let bytes_ahead = if supplied { 0 } else { (threads as u64 * AHEAD_PER_THREAD).max(LEAST_AHEAD) };
         let rows_ahead = (bytes_ahead / sample_bytes).min(MOST_ROWS_AHEAD);
         let prefetch = loader.prefetch(rows);
+        let decoded_bytes =
+            if options.prefetch.is_none() && threads <= 2 { FEW_THREADS_AHEAD } else { usize::MAX };
         Self {
             order: Order::new(
                 sources,
@@ -77,7 +81,7 @@ impl Job {
             threads,
             on_error: options.on_error,
             max_skipped: options.max_skipped.unwrap_or((data.len() / place.ranks.world_size / 100).max(10)),
-            queue: Queue::new(prefetch, prefetch + rows_ahead.div_ceil(rows) as usize),
+            queue: Queue::new(prefetch, decoded_bytes, prefetch + rows_ahead.div_ceil(rows) as usize),
             warm: loader.warm().clone(),
             clock: Mutex::new(Clock::start(start.step)),
             files: OpenFiles::deferring(),

@@ -44,7 +44,8 @@ pub struct LoaderOptions {
     pub block_size: Option<u64>,
     /// Bytes of fetched blocks to hold in memory; more go to disk. The default is 2 GiB.
     pub memory_limit: Option<u64>,
-    /// Batches to decode ahead. By default 2, or more if that many would not occupy the threads.
+    /// Batches to decode ahead. By default 2, or more if that many would not occupy the threads, or with one or
+    /// two threads only one of 32 MiB or more.
     pub prefetch: Option<u64>,
     /// Keep decoded, shrunk pictures for later epochs. It changes the pixels.
     pub image_cache: Option<ImageCacheOptions>,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use feedline_store::{Error, Result};
 
@@ -16,6 +16,11 @@ use crate::supply::Request;
 
 /// Rows that a thread takes at a time, at most. Neighbouring rows share cache lines when samples are tiny.
 const LARGEST_CLAIM: usize = 32;
+
+/// A loop lets go of its last batch just after it gets the next. Waiting this long for that buffer saves another.
+const GRACE: Duration = Duration::from_millis(1);
+/// A smaller buffer is not worth waiting for.
+const LARGE_BATCH: usize = 8 << 20;
 
 /// One batch to be.
 pub(super) struct Step {
@@ -59,6 +64,8 @@ impl Entry {
 #[derive(Default)]
 struct State {
     entries: VecDeque<Entry>,
+    /// Until then, or until the consumer is back, no step is begun.
+    grace: Option<Instant>,
     /// For the consumer to serve.
     requests: VecDeque<Request>,
     /// Set by a close or by a thread's failure. It ends every wait.
@@ -72,13 +79,15 @@ pub(super) struct Queue {
     for_consumer: Condvar,
     /// Only this many steps at the front are decoded. Those behind them are only fetched.
     decoded: usize,
+    /// Nor is a step decoded behind others that take this many bytes.
+    decoded_bytes: usize,
     planned: usize,
 }
 
 impl Queue {
-    pub fn new(decoded: usize, planned: usize) -> Self {
+    pub fn new(decoded: usize, decoded_bytes: usize, planned: usize) -> Self {
         let (state, for_planner, for_workers, for_consumer) = Default::default();
-        Self { state, for_planner, for_workers, for_consumer, decoded, planned }
+        Self { state, for_planner, for_workers, for_consumer, decoded, decoded_bytes, planned }
     }
 
     /// Adds `step`, and then waits until there is room for another.
@@ -103,13 +112,29 @@ impl Queue {
     pub fn join(&self) -> Option<Arc<Step>> {
         let mut state = lock(&self.state);
         while state.stop.is_none() {
-            if let Some(entry) =
-                state.entries.iter_mut().take(self.decoded).find(|entry| entry.step.unclaimed() > 0)
-            {
+            let grace = state.grace.and_then(|end| end.checked_duration_since(Instant::now()));
+            let mut before = 0;
+            let fits = |entry: &&mut Entry| {
+                let fits = before < self.decoded_bytes;
+                before += entry.step.assembly.bytes();
+                fits
+            };
+            let next = state
+                .entries
+                .iter_mut()
+                .take(self.decoded)
+                .take_while(fits)
+                .find(|entry| entry.step.unclaimed() > 0);
+            if let Some(entry) = next.filter(|entry| grace.is_none() || entry.step.assembly.bytes() > 0) {
                 entry.working += 1;
                 return Some(entry.step.clone());
             }
-            state = self.for_workers.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state = match grace {
+                Some(left) => {
+                    self.for_workers.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
+                }
+                None => self.for_workers.wait(state).unwrap_or_else(PoisonError::into_inner),
+            };
         }
         None
     }
@@ -147,7 +172,11 @@ impl Queue {
                 && state.requests.is_empty()
                 && !state.entries.front().is_some_and(Entry::is_whole)
         };
-        let waited = self.for_consumer.wait_timeout_while(lock(&self.state), timeout, waiting);
+        let mut state = lock(&self.state);
+        if state.grace.take().is_some() {
+            self.for_workers.notify_all();
+        }
+        let waited = self.for_consumer.wait_timeout_while(state, timeout, waiting);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
         if let Some(error) = &state.stop {
             return Err(error.clone());
@@ -155,12 +184,16 @@ impl Queue {
         if !state.entries.front().is_some_and(Entry::is_whole) {
             return Ok(None);
         }
-        self.for_planner.notify_one();
-        self.for_workers.notify_all();
-        Ok(state
+        let step = state
             .entries
             .pop_front()
-            .map(|entry| Arc::into_inner(entry.step).expect("every thread has given it back")))
+            .map(|entry| Arc::into_inner(entry.step).expect("every thread has given it back"));
+        if step.as_ref().is_some_and(|step| step.assembly.bytes() >= LARGE_BATCH) {
+            state.grace = Some(Instant::now() + GRACE);
+        }
+        self.for_planner.notify_one();
+        self.for_workers.notify_all();
+        Ok(step)
     }
 
     /// Ends every wait, now and later, with `reason` or with an earlier one.
