@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import time
+import zlib
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ import torch
 
 import feedline as fl
 from feedline import transforms as T
-from support import encode, labels, picture, rows, training_fields, write_tar
+from support import encode, labels, numbered, picture, rows, training_fields, write_shards, write_tar
 
 
 def test_a_dict_of_fields_gives_dict_batches(shards):
@@ -180,3 +182,18 @@ def test_stats_count_what_was_handed_out(shards):
     stats = loader.stats()
     assert (stats["batches"], stats["samples"], stats["skipped"], stats["reads"]) == (13, 100, 0, 100)
     assert min(stats["decode_seconds"], stats["read_seconds"], stats["wait_seconds"]) > 0
+
+
+@pytest.mark.parametrize("pause", [0, 0.05])
+def test_rows_that_are_decoded_before_their_batch_has_a_buffer_end_up_in_it(tmp_path, pause):
+    samples = numbered(44)
+    samples[12]["jpg"] = samples[23]["jpg"] = b"broken"
+    # Batches of 33 MiB, of which only one is decoded ahead.
+    data = fl.Dataset(write_shards(tmp_path, samples), training_fields(512))
+
+    def seen(**options):
+        loader = fl.Loader(data, 11, threads=2, on_error="skip", **options)
+        with pytest.warns(fl.DataWarning, match="skipped"):
+            return [time.sleep(pause) or zlib.crc32(batch["image"]) for batch in loader]
+
+    assert seen() == seen(prefetch=4)

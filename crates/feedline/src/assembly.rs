@@ -44,16 +44,30 @@ unsafe impl Send for Stack {}
 // SAFETY: as above; `Slot::write` gives each thread a row of its own.
 unsafe impl Sync for Stack {}
 
+/// An image or an array that was decoded before its batch was to have a buffer.
+struct Early {
+    row: usize,
+    at: usize,
+    is_image: bool,
+    shape: Vec<usize>,
+    dtype: DType,
+    described: String,
+    bytes: Buffer,
+}
+
 pub(crate) struct Assembly {
     stacks: Vec<OnceLock<Result<Stack>>>,
     rows: Vec<Mutex<Option<Result<FilledRow>>>>,
     pool: Arc<Pool>,
+    early: Mutex<Vec<Early>>,
 }
 
 /// The sole right to write one row.
 pub(crate) struct Slot<'a> {
     assembly: &'a Assembly,
     row: usize,
+    /// Set if the row is to be put aside, in memory from this pool.
+    aside: Option<&'a Arc<Pool>>,
 }
 
 impl Slot<'_> {
@@ -67,8 +81,16 @@ impl Slot<'_> {
         described: &dyn Fn() -> String,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
+        let row_bytes = shape.iter().fold(dtype.size(), |bytes, &axis| bytes.saturating_mul(axis));
+        if let Some(pool) = self.aside {
+            let (row, mut bytes) = (self.row, pool.lend(row_bytes)?);
+            fill(&mut bytes)?;
+            let early =
+                Early { row, at, is_image, shape: shape.into(), dtype, described: described(), bytes };
+            lock(&self.assembly.early).push(early);
+            return Ok(());
+        }
         let stack = self.assembly.stacks[at].get_or_init(|| {
-            let row_bytes = shape.iter().fold(dtype.size(), |bytes, &axis| bytes.saturating_mul(axis));
             let mut buffer = self.assembly.pool.lend(row_bytes.saturating_mul(self.assembly.rows.len()))?;
             let start = NonNull::from(&mut *buffer).cast();
             Ok(Stack { buffer, start, row_bytes, shape: shape.into(), dtype, first: described() })
@@ -108,6 +130,7 @@ impl Assembly {
             stacks: (0..fields).map(|_| OnceLock::new()).collect(),
             rows: (0..rows).map(|_| Mutex::new(None)).collect(),
             pool,
+            early: Mutex::default(),
         }
     }
 
@@ -121,12 +144,38 @@ impl Assembly {
     }
 
     pub fn fill(&self, row: usize, decode: impl FnOnce(&mut Slot) -> Result<FilledRow>) {
+        self.fill_in(row, None, decode);
+    }
+
+    /// With `aside`, the row is kept in memory from that pool, and does not make the batch take a buffer.
+    pub fn fill_in(
+        &self,
+        row: usize,
+        aside: Option<&Arc<Pool>>,
+        decode: impl FnOnce(&mut Slot) -> Result<FilledRow>,
+    ) {
         let mut outcome = lock(&self.rows[row]);
-        *outcome = Some(decode(&mut Slot { assembly: self, row }));
+        *outcome = Some(decode(&mut Slot { assembly: self, row, aside }));
+    }
+
+    /// Moves the rows that were put aside into their places.
+    pub fn gather_early(&self) {
+        let all = std::mem::take(&mut *lock(&self.early));
+        for Early { row, at, is_image, shape, dtype, described, bytes } in all {
+            let (mut outcome, mut slot) = (lock(&self.rows[row]), Slot { assembly: self, row, aside: None });
+            let moved = slot.write(at, is_image, &shape, dtype, &|| described.clone(), |out| {
+                out.copy_from_slice(&bytes);
+                Ok(())
+            });
+            if let Err(error) = moved {
+                *outcome = Some(Err(error));
+            }
+        }
     }
 
     /// The batch, or the error of its first bad row.
     pub fn finish(self, fields: &[Field], epoch: u64, step: u64) -> Result<Batch> {
+        self.gather_early();
         let outcomes = self.rows.iter().map(|row| lock(row).take().expect("every row has been filled"));
         let mut rows = outcomes.collect::<Result<Vec<_>>>()?;
         let count = rows.len();

@@ -7,15 +7,16 @@ use feedline_order::{Blocks, Order, Position};
 use feedline_store::{Cancel, OpenFiles};
 
 use super::clock::{Activity, Clock};
-use super::queue::Queue;
+use super::queue::{EARLY_ROWS, Queue};
 use super::{Loader, OnError, Place, Turns, Warm};
+use crate::buffer::Pool;
 use crate::shard::Body;
 use crate::{Dataset, lock};
 
 /// What each decode thread adds to the bytes that are asked for ahead, to cover the store's latency.
 const AHEAD_PER_THREAD: u64 = 8 << 20;
 const LEAST_AHEAD: u64 = 32 << 20;
-/// One or two threads barely idle at the end of a batch of this size, so a second is not worth its memory.
+/// With one or two threads, a second batch of this size would be most of the loader's memory.
 const FEW_THREADS_AHEAD: usize = 32 << 20;
 /// Bounds the bookkeeping when samples are tiny.
 const MOST_ROWS_AHEAD: u64 = 8192;
@@ -33,6 +34,8 @@ pub(super) struct Job {
     pub max_skipped: u64,
     pub queue: Queue,
     pub warm: Arc<Warm>,
+    /// Memory for the rows that are put aside.
+    pub early: Arc<Pool>,
     pub clock: Mutex<Clock>,
     pub files: OpenFiles,
     pub cancel: Cancel,
@@ -83,6 +86,7 @@ impl Job {
             max_skipped: options.max_skipped.unwrap_or((data.len() / place.ranks.world_size / 100).max(10)),
             queue: Queue::new(prefetch, decoded_bytes, prefetch + rows_ahead.div_ceil(rows) as usize),
             warm: loader.warm().clone(),
+            early: Pool::new(EARLY_ROWS),
             clock: Mutex::new(Clock::start(start.step)),
             files: OpenFiles::deferring(),
             cancel: Cancel::default(),

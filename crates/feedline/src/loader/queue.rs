@@ -22,6 +22,10 @@ const GRACE: Duration = Duration::from_millis(1);
 /// A smaller buffer is not worth waiting for.
 const LARGE_BATCH: usize = 8 << 20;
 
+/// Rows of a step that are decoded while it may not have a buffer yet. A thread that slept between batches would lose more
+/// than its sleep, since the system then often wakes it on a core that is busy.
+pub(super) const EARLY_ROWS: usize = 6;
+
 /// One batch to be.
 pub(super) struct Step {
     pub number: u64,
@@ -39,7 +43,10 @@ impl Step {
 
     /// Some rows that no other thread has, with no lock. Claims shrink towards the end, so that threads finish together.
     pub fn claim(&self, threads: usize) -> Option<Range<usize>> {
-        let count = (self.unclaimed() / (2 * threads)).clamp(1, LARGEST_CLAIM);
+        self.claim_some((self.unclaimed() / (2 * threads)).clamp(1, LARGEST_CLAIM))
+    }
+
+    fn claim_some(&self, count: usize) -> Option<Range<usize>> {
         let first = self.claimed.fetch_add(count, Ordering::Relaxed);
         (first < self.rows.len()).then(|| first..(first + count).min(self.rows.len()))
     }
@@ -64,7 +71,7 @@ impl Entry {
 #[derive(Default)]
 struct State {
     entries: VecDeque<Entry>,
-    /// Until then, or until the consumer is back, no step is begun.
+    /// Until then, or until the consumer is back, no step takes a buffer.
     grace: Option<Instant>,
     /// For the consumer to serve.
     requests: VecDeque<Request>,
@@ -79,7 +86,7 @@ pub(super) struct Queue {
     for_consumer: Condvar,
     /// Only this many steps at the front are decoded. Those behind them are only fetched.
     decoded: usize,
-    /// Nor is a step decoded behind others that take this many bytes.
+    /// Nor does a step take a buffer behind others that take this many bytes.
     decoded_bytes: usize,
     planned: usize,
 }
@@ -109,25 +116,23 @@ impl Queue {
     }
 
     /// Waits for a step that has rows to claim. `None` means that the pass is over.
-    pub fn join(&self) -> Option<Arc<Step>> {
+    ///
+    /// If the step may not have a buffer yet, one row has been claimed, which is to be put aside.
+    pub fn join(&self) -> Option<(Arc<Step>, Option<Range<usize>>)> {
         let mut state = lock(&self.state);
         while state.stop.is_none() {
             let grace = state.grace.and_then(|end| end.checked_duration_since(Instant::now()));
-            let mut before = 0;
-            let fits = |entry: &&mut Entry| {
-                let fits = before < self.decoded_bytes;
-                before += entry.step.assembly.bytes();
-                fits
-            };
-            let next = state
-                .entries
-                .iter_mut()
-                .take(self.decoded)
-                .take_while(fits)
-                .find(|entry| entry.step.unclaimed() > 0);
-            if let Some(entry) = next.filter(|entry| grace.is_none() || entry.step.assembly.bytes() > 0) {
-                entry.working += 1;
-                return Some(entry.step.clone());
+            let window = || state.entries.iter().take(self.decoded).map(|entry| &entry.step);
+            if let Some((at, step)) = window().enumerate().find(|(_, step)| step.unclaimed() > 0) {
+                let before: usize = window().take(at).map(|step| step.assembly.bytes()).sum();
+                let is_admitted =
+                    step.assembly.bytes() > 0 || (grace.is_none() && before < self.decoded_bytes);
+                if is_admitted || step.claimed.load(Ordering::Relaxed) < EARLY_ROWS {
+                    let joined =
+                        (step.clone(), (!is_admitted).then(|| step.claim_some(1).unwrap_or_default()));
+                    state.entries[at].working += 1;
+                    return Some(joined);
+                }
             }
             state = match grace {
                 Some(left) => {

@@ -17,21 +17,28 @@ use crate::sample::Decoder;
 /// Fillers to try for one slot. If half the data is bad, all of them are with odds of 1 in 4 billion.
 const FILLER_ATTEMPTS: u64 = 32;
 
-/// Locks are taken once for each batch that this thread works on, and never for a sample.
+/// Shared locks are taken once each time that this thread joins a batch, and not for each sample.
 pub(super) fn run(job: &Job, number: usize) -> Result<()> {
     let ask = |request| job.queue.ask(request);
     let mut decoder = Decoder::new(&job.files, &job.cancel)?;
     decoder.ask = Some(&ask);
     decoder.images = job.warm.images.as_ref();
-    while let Some(step) = job.queue.join() {
+    while let Some((step, mut early)) = job.queue.join() {
         assert_ne!(job.sabotage.as_deref(), Some("decoder"), "a test asked for a panic");
         let (began, mut filled) = (Instant::now(), 0);
-        for row in std::iter::from_fn(|| step.claim(job.threads)).flatten() {
+        let aside = early.is_some().then_some(&job.early);
+        for row in std::iter::from_fn(|| if aside.is_some() { early.take() } else { step.claim(job.threads) })
+            .flatten()
+        {
             job.cancel.check()?;
             let (origin, fetched) = &step.rows[row];
-            step.assembly
-                .fill(row, |slot| fill(job, &mut decoder, step.number, *origin, fetched.as_deref(), slot));
+            step.assembly.fill_in(row, aside, |slot| {
+                fill(job, &mut decoder, step.number, *origin, fetched.as_deref(), slot)
+            });
             filled += 1;
+        }
+        if aside.is_none() {
+            step.assembly.gather_early();
         }
         let (ended, counters) = (Instant::now(), &job.warm.counters);
         let (waited, reads) =
