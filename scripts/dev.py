@@ -9,6 +9,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -107,22 +108,31 @@ def demo(arguments: list[str]) -> None:
 
 
 def test(arguments: list[str]) -> None:
-    """With arguments, it runs pytest alone and passes them on."""
+    """With arguments, it runs pytest alone and passes them on, in the environment that they need."""
     wheel = build_wheel()
     provide_s3_server()
     provide_azurite()
-    if not arguments:
-        run("cargo", "test", "--locked", "--workspace", "--exclude", "feedline-python")
-    run(
-        with_feedline("test", wheel) / "pytest",
-        *(arguments or [*SIDE_BY_SIDE, "--ignore", FRAMEWORK_TESTS[0]]),
-    )
     if arguments:
-        return
-    if HAS_FRAMEWORKS:
-        run(with_feedline("frameworks", wheel, FRAMEWORKS_PYTHON) / "pytest", "-n2", *FRAMEWORK_TESTS)
-    else:
-        print("The XLA, JAX and MindSpore tests were left out: their pins are for Linux on x86-64.")
+        in_frameworks = any(argument.startswith(FRAMEWORK_TESTS[0]) for argument in arguments)
+        folder = (
+            with_feedline("frameworks", wheel, FRAMEWORKS_PYTHON)
+            if in_frameworks
+            else with_feedline("test", wheel)
+        )
+        return run(folder / "pytest", *arguments)
+    run("cargo", "test", "--locked", "--workspace", "--exclude", "feedline-python")
+    main_tests = [with_feedline("test", wheel) / "pytest", *SIDE_BY_SIDE]
+    if not HAS_FRAMEWORKS:
+        print("The XLA, JAX and MindSpore tests are left out: their pins are for Linux on x86-64.")
+        return run(*main_tests)
+    # These use the time for which the others wait, and report after them.
+    others = [with_feedline("frameworks", wheel, FRAMEWORKS_PYTHON) / "pytest", *FRAMEWORK_TESTS]
+    with tempfile.TemporaryFile("w+") as report:
+        with subprocess.Popen(others, cwd=ROOT, stdout=report, stderr=report) as process:
+            status = subprocess.run(main_tests, cwd=ROOT).returncode
+        report.seek(0)
+        print(report.read(), flush=True)
+    sys.exit(status or process.returncode)
 
 
 def lint(arguments: list[str]) -> None:

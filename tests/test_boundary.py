@@ -250,7 +250,7 @@ def test_7_a_panic_becomes_an_exception(data, monkeypatch, thread):
 
 def test_7_a_panic_on_the_calling_thread_becomes_an_exception(data):
     with pytest.raises(fl.InternalError, match="out of bounds"):
-        data._engine.describe(data._engine.get(0), 5)
+        data._engine.describe(data._engine.get([0], 0)[0], 5)
 
 
 def test_threads_can_share_an_iterator(data):

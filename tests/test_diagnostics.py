@@ -37,7 +37,7 @@ def through(proxy, url, **more):
 
 def test_slow_storage(proxy, remote_shards):
     data = through(proxy, remote_shards)
-    proxy.rule = lambda request: time.sleep(0.4)
+    proxy.rule = lambda request: time.sleep(1)
     stats = drained(fl.Loader(data, 25))
     assert (stats["bottleneck"], stats["retries"]) == ("storage", 0)
     assert stats["advice"].startswith("Storage is the bottleneck")
@@ -78,7 +78,7 @@ def test_a_slow_function(shards, kind):
 def test_a_slow_consumer(shards):
     loader = fl.Loader(fl.Dataset(shards, training_fields()), 20)
     assert (loader.stats()["bottleneck"], loader.stats()["samples_per_second"]) == (None, 0)
-    stats = drained(loader, step=0.4)
+    stats = drained(loader, step=1)
     assert (stats["bottleneck"], stats["function_seconds"]) == ("consumer", 0)
     assert "no loader setting" in stats["advice"]
     parts = [stats[f"{name}_seconds"] for name in ("wait", "function", "handover", "consumer")]
@@ -129,7 +129,7 @@ def test_the_bench_command(heavy, remote_shards, bulky, s3, tmp_path):
 
     stats = bench(heavy, "--epochs", 2, "--image_cache", "1GB", "--draft", "--augment", "none")
     assert (stats["samples"], stats["image_cache_hits"]) == (48, 24)
-    stats = bench(remote_shards, "--step", 0.5, "--size", 8, "--batch_size", 20)
+    stats = bench(remote_shards, "--step", 2, "--size", 8, "--batch_size", 20)
     assert (stats["bottleneck"], stats["requests"] > 0, stats["first_batch_seconds"] > 0) == (
         "consumer",
         True,

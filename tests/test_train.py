@@ -15,7 +15,7 @@ from PIL import Image
 import feedline as fl
 from feedline.__main__ import main
 from s3_server import free_port
-from support import encode, finish, get, patterns, picture, python, start_command, write_folder
+from support import command, encode, finish, get, patterns, picture, python, start_command, write_folder
 from training import QUICK, assert_a_killed_job_goes_on, assert_same_weights, on_ranks, signalled
 
 FROZEN = Path(__file__).parent / "frozen" / "run-v1"
@@ -245,3 +245,11 @@ def test_a_pretrained_timm_model_names_imagenets_classes(public_data, tmp_path):
     if "could not be had" in err:
         pytest.skip("the model hub cannot be reached")
     assert (": tench " in out.splitlines()[0], "latency at batch 2: p50" in out) == (True, True), err
+
+
+def test_shards_with_numbers_for_labels_train_and_the_run_opens_in_the_other_commands(run, shards, tmp_path):
+    urls = ["--data_url", shards, "--val_url", shards / "part-01.tar", "--train_url", tmp_path / "run"]
+    assert "100 classes" in run("train", *urls, "--model", "mnist", "--epochs", 1)[0]
+    assert "val_accuracy" in command("inspect", tmp_path / "run")[0]
+    assert "tensors written" in run("convert", tmp_path / "run", tmp_path / "weights.ckpt")[0]
+    assert "--scale_lr" in run("train", "--help")[0]

@@ -148,3 +148,21 @@ def test_the_modelarts_example(bands, prefix, clouds, s3):
         fl.open(f"{prefix}/{name}.ckpt", "rb", s3.options).size for name in ("best", "auto-save")
     )
     assert periodic > 2 * best > 8 * 10**7
+
+
+def test_the_callbacks_files_of_version_1_resume():
+    code = """
+        import mindspore, numpy as np
+        from mindspore import nn
+        from feedline.integrations.mindspore import KeepCheckpoints, Loader
+        net, keeper = nn.Dense(2, 2), KeepCheckpoints(sys.argv[1])
+        optimiser = nn.Momentum(net.trainable_params(), 0.1, 0.9)
+        model = mindspore.train.Model(net, nn.CrossEntropyLoss(), optimiser)
+        data = fl.Dataset.from_arrays((np.eye(2, dtype="f4").repeat(4, 0), np.arange(8, dtype="i4") // 4))
+        loader = Loader(data, 2, shuffle=True)
+        keeper.on_train_begin(None)
+        print(keeper.resume(model, loader), loader.epoch, keeper.best, net.weight.asnumpy().argmax(0))
+    """
+    assert finish(python(code, Path(__file__).parents[1] / "frozen" / "keeper-v1"))[0].endswith(
+        "3 3 0.75 [0 1]\n"
+    )

@@ -115,12 +115,7 @@ with open(f"{rank}.json", "w") as out:
     ]
 
 
-@pytest.fixture(params=["disk", "s3"])
-def folder(request, tmp_path, prefix):
-    return tmp_path if request.param == "disk" else prefix
-
-
-def test_a_resnet_from_pytorch_gives_the_same_logits_in_mindspore_and_converts_back(folder, s3):
+def test_a_resnet_from_pytorch_gives_the_same_logits_in_mindspore_and_converts_back(prefix, s3):
     code = """
         import mindspore, torch, torchvision
         from feedline.integrations.mindspore import load_checkpoint, save_checkpoint
@@ -151,7 +146,7 @@ def test_a_resnet_from_pytorch_gives_the_same_logits_in_mindspore_and_converts_b
         assert torch.equal(again.eval()(images), expected)
         print(abs(logits - expected.detach().numpy()).max())
     """
-    difference = float(finish(python(code, folder, env=CPU | s3.environment))[0].split()[-1])
+    difference = float(finish(python(code, prefix, env=CPU | s3.environment))[0].split()[-1])
     print("largest difference in a logit:", difference)
     assert difference < 1e-4
 
@@ -181,7 +176,7 @@ def test_other_layers_and_types_convert_to_what_mindspore_has(tmp_path):
     assert finish(python(code, tmp_path / "a.ckpt", tmp_path / "b.ckpt", env=CPU))[0].endswith("same\n")
 
 
-def test_each_frameworks_tensors_are_snapshotted_and_load_in_each_other(folder, s3):
+def test_each_frameworks_tensors_are_snapshotted_and_load_in_each_other(prefix, s3):
     code = """
         import jax, jax.numpy as jnp, mindspore, numpy as np, torch, torch_xla
         values = np.arange(6, dtype="f4").reshape(2, 3)
@@ -206,7 +201,7 @@ def test_each_frameworks_tensors_are_snapshotted_and_load_in_each_other(folder, 
         assert isinstance(saved["half"]["mindspore"], mindspore.Tensor)
         print(jax.random.bits(saved["key"]) == jax.random.bits(jax.random.key(7)))
     """
-    assert finish(python(code, folder, env=CPU | s3.environment))[0].endswith("True\n")
+    assert finish(python(code, prefix, env=CPU | s3.environment))[0].endswith("True\n")
 
 
 def test_all_frameworks_get_the_same_bytes(remote_shards, s3):

@@ -12,7 +12,7 @@ def _text(x: float, y: float, words: object, anchor: str = "middle", colour: str
 
 
 def _panel(history: Sequence[Mapping[str, Any]], name: str, style: str, left: int) -> list[str]:
-    values = [epoch[prefix + name] for epoch in history for prefix, _, _ in _LINES]
+    values = [float(epoch[prefix + name]) for epoch in history for prefix, _, _ in _LINES]
     low, span = min(values), max(values) - min(values) or 1.0
     start, end, bottom = left + _MARGIN, left + _WIDTH - 20, _HEIGHT - _MARGIN
 

@@ -16,20 +16,25 @@ class Throughput(Callback):
 
     def __init__(self, verbose: bool = True) -> None:
         self._verbose = verbose
-        self._mark = self._waited = self._trained = 0.0
-        self._samples = 0
+        self._samples, self._waited, self._trained = 0, 0.0, 0.0
+        #: When the current wait or step began. None if something else has come in between.
+        self._mark: float | None = None
 
     def _lap(self) -> float:
         began, self._mark = self._mark, time.perf_counter()
-        return self._mark - began
+        return 0.0 if began is None else self._mark - began
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._samples, self._waited, self._trained = 0, 0.0, 0.0
+    def on_train_start(self, *arguments: Any, **keywords: Any) -> None:
+        self._samples, self._waited, self._trained, self._mark = 0, 0.0, 0.0, None
 
-    def on_train_start(self, *arguments: Any) -> None:
+    def on_train_epoch_start(self, *arguments: Any, **keywords: Any) -> None:
         self._lap()
 
-    on_train_epoch_start = on_validation_end = on_save_checkpoint = on_train_start
+    def on_validation_start(self, *arguments: Any, **keywords: Any) -> None:
+        self._mark = None
+
+    def on_save_checkpoint(self, *arguments: Any, **keywords: Any) -> None:
+        self._mark = None
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
