@@ -46,7 +46,8 @@ class Learner(_learners.Learner):
         self._optimizer_state: dict[str, Any] = {}
         if spec.optimizer is not None:
             self._optimizer = _optimizer(spec, net.trainable_params())
-            self._gradients = mindspore.value_and_grad(self._loss, None, net.trainable_params(), has_aux=True)
+            gradients = mindspore.value_and_grad(self._loss, None, net.trainable_params(), has_aux=True)
+            self._gradients = mindspore.jit(gradients)
             weights = set(map(id, self._weights.values()))
             self._optimizer_state = {
                 one.name: one for one in self._optimizer.get_parameters() if id(one) not in weights
