@@ -49,6 +49,12 @@ def number(kind: Callable[[str], Any], least: float, below: float = math.inf) ->
     return parse
 
 
+def gist(error: Exception) -> str:
+    """The first line of another library's error that says something. MindSpore's begin with rules."""
+    lines = (line.strip() for line in str(error).splitlines())
+    return next((line for line in lines if line and not line.startswith("-")), type(error).__name__)
+
+
 def status_of(command: Callable[[], int]) -> int:
     """Runs `command`, and prints a failure rather than raising it: 2 for a wrong call, and else 1."""
     try:

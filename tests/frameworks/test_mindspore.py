@@ -166,3 +166,10 @@ def test_the_callbacks_files_of_version_1_resume():
     assert finish(python(code, Path(__file__).parents[1] / "frozen" / "keeper-v1"))[0].endswith(
         "3 3 0.75 [0 1]\n"
     )
+
+
+def test_a_precision_that_the_device_lacks_is_named_before_training(tmp_path):
+    urls = ["--data_url", write_folder(tmp_path / "data", patterns(8)), "--train_url", tmp_path / "run"]
+    flags = ["--framework", "mindspore", "--model", "mnist", "--precision", "bf16"]
+    said = finish(start_command("train", *urls, *flags), 2)[1].splitlines()[-1]
+    assert re.search(r"in bf16 \(.*(?i:float16|support).*--precision", said), said

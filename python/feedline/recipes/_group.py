@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline import _extras
+from feedline import _commands, _extras
 
 _MEETING_TIME = datetime.timedelta(minutes=30)
 
@@ -90,7 +90,7 @@ class MindSporeGroup(Group):
             self._mindspore.communication.init()
         except (RuntimeError, ValueError) as error:
             raise fl.ArgumentError(
-                f"rank {rank} of {size} did not meet the others ({str(error).strip().splitlines()[0]}). "
+                f"rank {rank} of {size} did not meet the others ({_commands.gist(error)}). "
                 "Start the job with msrun"
             ) from error
 

@@ -80,7 +80,7 @@ def _from_timm(flags: argparse.Namespace, rows: int) -> _Model:
     try:
         net = timm.create_model(name, pretrained=True)
     except Exception as error:
-        problem = str(error).strip().partition("\n")[0]
+        problem = _commands.gist(error)
         raise fl.StorageError(
             f"{name}: its weights could not be had ({problem}). Check the name and the network"
         ) from error

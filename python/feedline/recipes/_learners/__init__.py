@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline import _extras
+from feedline import _commands, _extras
 from feedline.recipes._group import Group
 
 #: Each framework's package.
@@ -86,6 +86,6 @@ def make(framework: str, spec: Spec, group: Group, rows: int) -> Learner:
     except (AssertionError, RuntimeError, TypeError, ValueError) as error:
         raise fl.ArgumentError(
             f"{spec.model} does not run on {framework} at {spec.image_size} pixels in {spec.precision} "
-            f"({str(error).strip().partition(chr(10))[0]}). Change --image_size, --batch_size or --precision"
+            f"({_commands.gist(error)}). Change --image_size, --batch_size or --precision"
         ) from error
     return learner
