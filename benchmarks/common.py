@@ -21,6 +21,7 @@ from feedline import transforms as T
 from s3_server import Server
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+RECIPE = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)]
 MIB, GIB = 1 << 20, 1 << 30
 Result = TypeVar("Result")
 
@@ -51,7 +52,7 @@ class Bench:
 
 
 def recipe_loader(source: Any, options: dict[str, Any], batch_size: int = 64, **more: Any) -> fl.Loader:
-    image = fl.Image("jpg", [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)])
+    image = fl.Image("jpg", RECIPE)
     data = fl.Dataset(source, (image, fl.Int("cls")), storage_options=options)
     return fl.Loader(data, batch_size, shuffle=True, threads=2, **more)
 

@@ -160,12 +160,22 @@ def valid_steps(loaders, count=None):
     return [[row for batch in step for row in rows(batch) if row[3]] for step in steps]
 
 
-def python(code, *arguments, env=None, **options):
-    """Starts a real process that has `fl`, `sys` and this module at hand."""
-    command = [sys.executable, "-c", "import sys, feedline as fl, support\n" + textwrap.dedent(code)]
+def start(*command, env=None, **options):
+    """Starts a real process that can import this module."""
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | (env or {})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*command, *map(str, arguments)], env=environment, **pipes, **options)
+    return subprocess.Popen(list(map(str, command)), env=environment, **pipes, **options)
+
+
+def python(code, *arguments, **options):
+    """Starts one that has `fl`, `sys` and this module at hand."""
+    return start(
+        sys.executable,
+        "-c",
+        "import sys, feedline as fl, support\n" + textwrap.dedent(code),
+        *arguments,
+        **options,
+    )
 
 
 def finish(process, status=0):
@@ -191,9 +201,9 @@ def patterns(count, side=28, classes=4):
 
 def example(name, *arguments, env=None):
     """Runs a script of examples/, and gives its output."""
-    command = [sys.executable, Path(__file__).parents[1] / "examples" / name, *map(str, arguments)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return finish(subprocess.Popen(command, env=os.environ | (env or {}), **pipes))[0]
+    return finish(start(sys.executable, Path(__file__).parents[1] / "examples" / name, *arguments, env=env))[
+        0
+    ]
 
 
 def code_in(page):

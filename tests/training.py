@@ -1,11 +1,15 @@
 """Checks of `feedline train` that hold for every framework."""
 
 import json
+import os
+import sys
+from pathlib import Path
 
 import numpy as np
 
 import feedline as fl
-from support import finish, python
+from s3_server import free_port
+from support import finish, python, start
 
 #: 112 images to train on, in 7 steps of 16.
 QUICK = ["--model", "mnist", "--epochs", "3", "--augment", "shift", "--lr", "0.01", "--json"]
@@ -85,9 +89,22 @@ def assert_a_killed_job_goes_on(framework, batch_size, data, folder, s3, env):
     return whole
 
 
-def on_ranks(count, start, variables=("RANK", "WORLD_SIZE")):
-    """`start(env)` for each rank."""
+def on_ranks(count, begin, variables=("RANK", "WORLD_SIZE")):
+    """`begin(env)` for each rank."""
     return [
-        start(dict(zip(variables, (str(rank), str(count)), strict=True)) | {"OMP_NUM_THREADS": "1"})
+        begin(dict(zip(variables, (str(rank), str(count)), strict=True)) | {"OMP_NUM_THREADS": "1"})
         for rank in range(count)
     ]
+
+
+def msrun(*command, cwd, env=None):
+    """Runs `command` to its end on two workers of MindSpore's launcher, which looks for `python` on PATH."""
+    programs = Path(sys.executable).parent
+    cluster = [
+        "--worker_num=2",
+        "--local_worker_num=2",
+        "--master_addr=127.0.0.1",
+        f"--master_port={free_port()}",
+    ]
+    variables = {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"} | (env or {})
+    finish(start(programs / "msrun", *cluster, "--join=True", *command, cwd=cwd, env=variables))

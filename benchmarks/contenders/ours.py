@@ -5,12 +5,12 @@ import tempfile
 from typing import Any
 
 import feedline as fl
-from common import MEAN, STD
+from common import MEAN, RECIPE, STD
 from contenders import BATCH, Batches, Task, lazily
 from feedline import transforms as T
 
 RECIPES = {
-    "train": [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)],
+    "train": RECIPE,
     "eval": [T.Resize(256), T.CenterCrop(224), T.Normalize(MEAN, STD)],
     "rotate": [T.Resize((224, 224), "bicubic"), T.RandomHorizontalFlip(), T.RandomRotation(10), T.ToTensor()],
 }

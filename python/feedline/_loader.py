@@ -124,15 +124,16 @@ class Loader(_workers.Streamed):
         self, data: Dataset, options: dict[str, Any], output: str, device: Any, epochs: _workers.Epochs
     ) -> None:
         self._made_from, samples = (data, options, output, device), data._engine
-        self._convert = _outputs.converter(output, device)
+        self._stage = Stage(data._engine, data._schemas)
+        self._convert: _outputs.Convert
         if _outputs.is_cuda(output, device):
             from feedline.integrations import _cuda
 
             # A quarter of the bytes then cross to the GPU, unless a function of the user's needs the floats.
-            maps = any(schema.maps for schema in data._schemas)
-            samples, tonings = (samples, "[]") if maps else samples.untoned()
+            samples, tonings = (samples, "[]") if self._stage.maps else samples.untoned()
             self._convert = _cuda.Uploader(device, tonings)
-        self._stage = Stage(data._engine, data._schemas)
+        else:
+            self._convert = _outputs.converter(output, device)
         self._detects_rank = options["rank"] is None or options["world_size"] is None
         self._engine = _native.Loader(samples, options, _ranks.reports() if self._detects_rank else [])
         self._warned = {"padding"} if data._schemas[0].marks_padding else set()

@@ -20,11 +20,11 @@ _MOST_RAW_NAMES = 64
 class Stage:
     def __init__(self, data: _native.Dataset, schemas: Sequence[Schema]) -> None:
         self._schemas = schemas
-        self._maps = any(schema.maps for schema in schemas)
+        self.maps = any(schema.maps for schema in schemas)
         self._decoded = [any(field) for field in zip(*(schema.decoded for schema in schemas), strict=True)]
         #: Whether any function of the user's runs here.
         self.runs_python = (
-            self._maps or any(self._decoded) or any(isinstance(one.held, Items) for one in schemas)
+            self.maps or any(self._decoded) or any(isinstance(one.held, Items) for one in schemas)
         )
         names = [] if schemas[0].fields else data.member_names()
         self._raw_names = ["__key__", "__url__", *(names if len(names) <= _MOST_RAW_NAMES else [])]
@@ -39,7 +39,7 @@ class Stage:
         return assembled
 
     def _assemble(self, source: _native.Pass, batch: _native.Batch, columns: list[Any]) -> Any:
-        if self._maps:
+        if self.maps:
             return collate(self._rows(source, batch, columns))
         if not self._schemas[0].fields:
             return _transpose(columns[0], self._raw_names)
@@ -56,9 +56,7 @@ class Stage:
         while (row := len(rows)) < len(sources):
             schema = self._schemas[sources[row]]
             try:
-                rows.append(
-                    (schema.sample if self._maps else schema.decode)(row_of(columns, row), seeds[row])
-                )
+                rows.append((schema.sample if self.maps else schema.decode)(row_of(columns, row), seeds[row]))
             except Exception as error:
                 try:
                     stand_in = source.stand_in(batch, row, blame(error))

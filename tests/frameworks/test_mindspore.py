@@ -1,16 +1,13 @@
 import json
-import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import feedline as fl
-from s3_server import free_port
 from support import example, finish, patterns, python, start_command, write_folder
-from training import QUICK, assert_a_killed_job_goes_on, commands, on_ranks
+from training import QUICK, assert_a_killed_job_goes_on, commands, msrun, on_ranks
 
 
 def test_model_takes_a_loader_and_the_callback_resumes_it_at_the_next_batch(bands, prefix, clouds):
@@ -113,19 +110,7 @@ def test_a_job_of_two_processes(launcher, bands, tmp_path, clouds):
         ):
             finish(job)
     else:
-        programs = Path(sys.executable).parent
-        cluster = [
-            "--worker_num=2",
-            "--local_worker_num=2",
-            "--master_addr=127.0.0.1",
-            f"--master_port={free_port()}",
-        ]
-        command = [programs / "msrun", *cluster, "--join=True", programs / "feedline", "train", *flags]
-        variables = os.environ | clouds | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
-        done = subprocess.run(
-            command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=300
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
+        msrun(Path(sys.executable).with_name("feedline"), "train", *flags, cwd=tmp_path, env=clouds)
     last = json.loads((tmp_path / "run" / "metrics.json").read_text())[-1]
     assert (last["samples"], last["val_samples"], len(last["val_accuracy_by_rank"])) == (112, 38, 2)
     assert last["val_accuracy"] > 0.9

@@ -1,15 +1,13 @@
 """Ranks, batches and weights across the real XLA, JAX and MindSpore."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from s3_server import free_port
 from support import CPU, finish, python
+from training import msrun
 
 HALVES = [[*range(25), *range(50, 75)], [*range(25, 50), *range(75, 100)]]
 
@@ -94,22 +92,7 @@ with open(f"{rank}.json", "w") as out:
     json.dump([by_variables, labels()], out)
 """
     )
-    programs = Path(sys.executable).parent
-    cluster = [
-        "--worker_num=2",
-        "--local_worker_num=2",
-        "--master_addr=127.0.0.1",
-        f"--master_port={free_port()}",
-    ]
-    variables = {
-        "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(Path(__file__).parents[1]),
-    }
-    command = [programs / "msrun", *cluster, "--join=True", "job.py", shards]
-    result = subprocess.run(
-        command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True, timeout=300
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
+    msrun("job.py", shards, cwd=tmp_path)
     assert [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)] == [
         [half] * 2 for half in HALVES
     ]

@@ -49,9 +49,9 @@ def _samples(members: Iterator[tuple[str, Any]], share: Share) -> Iterator[dict[
         yield {"__key__": key} | {f".{ending}": file for ending, file in files.items()}
 
 
-def _dotted(sample: dict[str, Any]) -> list[dict[str, Any]]:
+def _dotted(sample: dict[str, Any]) -> dict[str, Any]:
     key = f"{sample.pop('__url__')}/{sample.pop('__key__')}"
-    return [{"__key__": key} | {f".{name}": io.BytesIO(content) for name, content in sample.items()}]
+    return {"__key__": key} | {f".{name}": io.BytesIO(content) for name, content in sample.items()}
 
 
 class _Pipe(_stream.Stream):
@@ -107,9 +107,7 @@ class _Pipe(_stream.Stream):
         if self._holds != "members":
             return self._general(_samples)
         source = _sources.Indexed(fl.Dataset(self._urls, storage_options=self._options))
-        return self._changed(_source=source, _stages=(), _holds="samples")._then(
-            _stream.each, _dotted, reraise_exception
-        )
+        return self._changed(_source=source, _stages=(), _holds="samples").map(_dotted)
 
 
 class FSSpecFileLister(_Pipe):

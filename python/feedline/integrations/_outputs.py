@@ -50,8 +50,8 @@ def _for_arrays(output: str, device: Any) -> Convert:
         return jax._converter(device)
     if device is not None:
         raise ArgumentError(f'output="{output}" takes no device. Pass output="torch" or "jax", or no device')
-    from_numpy = _extras.require("mindspore").Tensor.from_numpy
-    return lambda array: from_numpy(array)
+    convert: Convert = _extras.require("mindspore").Tensor.from_numpy
+    return convert
 
 
 def converter(output: str, device: Any) -> Convert:

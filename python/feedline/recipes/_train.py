@@ -24,7 +24,8 @@ def _train(flags: argparse.Namespace) -> int:
     run = _run.describe(flags, classes, [_data.identity(training), _data.identity(validation)])
     output, remedy = _learners.output_of(flags.framework), "Choose another --train_url"
     _run.check_writable("--train_url", flags.train_url, options)
-    _run.check_writable("--log_url", flags.log_url, options)
+    if flags.log_url != flags.train_url:
+        _run.check_writable("--log_url", flags.log_url, options)
     if saved := _run.load(fl.Checkpoints(flags.train_url, storage_options=options), "latest", output, remedy):
         _run.check_same(flags.train_url, saved["run"], run)
 
@@ -60,10 +61,8 @@ def _prepare(
     if rows % devices or not (flags.batch_size == run["batch_size"] or flags.batch_size * devices == rows):
         raise fl.ArgumentError(
             f"{flags.train_url}: it holds the checkpoints of another run, "
-            f"with --batch_size {run['batch_size']} and "
-            f"{rows} images a step. Keep that flag and use a number of devices that divides {rows}, "
-            "or choose "
-            "another --train_url"
+            f"with --batch_size {run['batch_size']} and {rows} images a step. "
+            f"Keep that flag and use a number of devices that divides {rows}, or choose another --train_url"
         )
     shared: dict[str, Any] = {
         "global_batch_size": rows,
@@ -85,8 +84,8 @@ def _prepare(
     )
     job = Job(flags, run, group, learner, (training, fl.Loader(data[1], **shared)), checkpoints, report)
     report.say(
-        f"{flags.model} on {flags.framework}: {len(data[0]):,} images to train on and {len(data[1]):,} to "
-        "validate, "
+        f"{flags.model} on {flags.framework}: "
+        f"{len(data[0]):,} images to train on and {len(data[1]):,} to validate, "
         f"{len(run['classes'])} classes, {len(training):,} steps of {devices} x {rows // devices} an epoch, "
         f"learning rate {run['lr']:g}"
     )
