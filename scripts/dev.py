@@ -136,6 +136,7 @@ def test(arguments: list[str]) -> None:
 
 
 def lint(arguments: list[str]) -> None:
+    run(sys.executable, ROOT / "scripts" / "check_imports.py")
     run("cargo", "fmt", "--all", "--check")
     run("cargo", "clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings")
     ruff = environment("tools") / "ruff"
