@@ -1,5 +1,6 @@
 //! What a picture's pixels hold, and how they are laid out in a batch.
 
+use feedline_core::DType;
 use serde::{Deserialize, Serialize};
 
 /// The channels of the output, under Pillow's names.
@@ -93,5 +94,18 @@ pub enum Sample {
 impl Sample {
     pub(crate) fn is_float(self) -> bool {
         matches!(self, Self::Float16 | Self::Float32)
+    }
+}
+
+impl From<Sample> for DType {
+    fn from(sample: Sample) -> Self {
+        match sample {
+            Sample::UInt8 => Self::UInt8,
+            Sample::UInt16 => Self::UInt16,
+            Sample::Int32 => Self::Int32,
+            Sample::Int64 => Self::Int64,
+            Sample::Float16 => Self::Float16,
+            Sample::Float32 => Self::Float32,
+        }
     }
 }

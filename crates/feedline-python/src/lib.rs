@@ -41,6 +41,12 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_init]
+    fn init(_module: &Bound<PyModule>) -> PyResult<()> {
+        feedline_core::spell_for_python();
+        Ok(())
+    }
+
     #[pyfunction]
     fn check_transform(transform: &str) -> PyResult<()> {
         attached(|| {

@@ -1,6 +1,8 @@
 //! WebDataset's source strings: `::` between parts, `${X}` for the variable `WDS_X`, and braces.
 
-use crate::{ErrorKind, Limit, Result, printable, without_secrets};
+use feedline_core::{ErrorKind, Limit, Result, printable};
+
+use crate::location::without_secrets;
 
 const MAX_DEPTH: usize = 32;
 

@@ -6,9 +6,13 @@ use std::io;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use feedline_core::{Cancel, Error, ErrorKind, Result};
 use tempfile::TempPath;
 
-use crate::{Cancel, Error, ErrorKind, FileWriter, Location, Object, Result, Store, local};
+use crate::local;
+use crate::location::{Location, Object};
+use crate::store::Store;
+use crate::writer::FileWriter;
 
 const SUFFIX: &str = ".partial";
 

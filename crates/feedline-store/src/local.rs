@@ -8,10 +8,11 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
+use feedline_core::{Error, ErrorKind, Result, lock};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Error, ErrorKind, Location, Object, Result, lock};
+use crate::location::{Location, Object};
 
 /// Files that may wait for their check, and so stay open.
 const MOST_OWED: usize = 64;

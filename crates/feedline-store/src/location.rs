@@ -6,10 +6,10 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use feedline_core::{Error, ErrorKind, Result, printable};
 use serde::{Deserialize, Serialize};
 
 use crate::remote::secret_value_in;
-use crate::{Error, ErrorKind, Result, printable};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Scheme {

@@ -2,10 +2,13 @@
 
 use std::cmp::Reverse;
 
+use feedline_core::{Cancel, Error, ErrorKind, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-use crate::{Cancel, Error, ErrorKind, Location, Object, Result, Store, block_on};
+use crate::location::{Location, Object};
+use crate::process::block_on;
+use crate::store::Store;
 
 const CONCURRENT_REMOVALS: usize = 32;
 

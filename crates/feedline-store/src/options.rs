@@ -3,9 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use feedline_core::Result;
 use serde::{Deserialize, Serialize};
-
-use crate::Result;
 
 /// What is left unset comes from the store's usual variables, and for S3 then from `~/.aws`.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -6,10 +6,9 @@ use std::pin::pin;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use feedline_core::{Cancel, ErrorKind, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
-
-use crate::{Cancel, ErrorKind, Result};
 
 /// A value that each process makes for itself.
 ///
@@ -79,7 +78,7 @@ fn runtime() -> Result<&'static Runtime> {
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(8).min(8));
         let built = Builder::new_multi_thread()
             .worker_threads(threads)
-            .max_blocking_threads(crate::IO_THREADS)
+            .max_blocking_threads(feedline_core::IO_THREADS)
             .thread_name("feedline-io")
             .enable_all()
             .build();

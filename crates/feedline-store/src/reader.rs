@@ -4,9 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use feedline_core::{Cancel, Result};
 
+use crate::local::LocalFile;
+use crate::location::Object;
 use crate::process::Task;
-use crate::{Cancel, LocalFile, Object, Result, Store};
+use crate::store::Store;
 
 const SMALLEST_REQUEST: u64 = 256 << 10;
 const LARGEST_REQUEST: u64 = 8 << 20;

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::ErrorKind::{InvalidFilename, InvalidInput, NotADirectory, NotFound};
 use std::path::Path;
 
+use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, map_in_parallel};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glob::{MatchOptions, Pattern};
 
+use crate::location::{Location, Object};
+use crate::process::block_on;
+use crate::store::Store;
 use crate::walk::{check_memory, too_many_files};
-use crate::{
-    Cancel, Error, ErrorKind, Limit, Location, Object, Result, Store, block_on, braces, local,
-    map_in_parallel,
-};
+use crate::{braces, local};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 /// As in a shell: `*` stops at a slash, and passes over hidden files such as `._train.tar`.

@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use crate::cache::{Cache, KeptOpen};
+use feedline_core::{Cancel, ErrorKind, Result, lock};
+
+use crate::cache::{Cache, CacheOptions, KeptOpen, cache_folder};
+use crate::local::{self, OpenFiles};
+use crate::location::{Location, Object, Origin};
+use crate::options::StorageOptions;
+use crate::process::{PerProcess, block_on};
 use crate::remote::{Bucket, Environment};
-use crate::{
-    CacheOptions, Cancel, ErrorKind, Location, Object, OpenFiles, Origin, PerProcess, Result, StorageOptions,
-    Traffic, block_on, cache_folder, local, lock,
-};
+use crate::traffic::Traffic;
 
 /// Storage options, and the clients that this process has made from them.
 pub struct Store {

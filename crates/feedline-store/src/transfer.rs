@@ -3,11 +3,16 @@
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+use feedline_core::{Cancel, Result};
 use md5::{Digest, Md5};
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
+use crate::location::{Location, Object};
+use crate::process::block_on;
+use crate::reader::FileReader;
 use crate::remote::{Provenance, USUAL_PART};
-use crate::{Cancel, FileReader, FileWriter, Location, Object, Result, Store, block_on};
+use crate::store::Store;
+use crate::writer::FileWriter;
 
 const STEP: u64 = 1 << 20;
 /// The extended attribute of a downloaded file that names its source, and then its own version.

@@ -3,11 +3,13 @@
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
+use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, map_in_parallel};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::{
-    Cancel, Error, ErrorKind, Limit, Location, Object, Result, Store, block_on, local, map_in_parallel,
-};
+use crate::local;
+use crate::location::{Location, Object};
+use crate::process::block_on;
+use crate::store::Store;
 
 const CONCURRENT_LISTINGS: usize = 32;
 /// A listing checks for memory each time that it has grown by this much.

@@ -6,10 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use feedline_core::{Cancel, Error, ErrorKind, Result};
 
-use crate::process::Task;
+use crate::draft::Draft;
+use crate::location::{Location, Object};
+use crate::process::{Task, block_on};
 use crate::remote::{Bucket, LARGEST_PART, Metadata, Multipart};
-use crate::{Cancel, Draft, Error, ErrorKind, Location, Object, Reached, Result, Store, block_on, reserve};
+use crate::reserve;
+use crate::store::Store;
+use crate::transfer::Reached;
 
 const MOST_PARTS: usize = 10_000;
 /// Where the size is not known, parts double after this many, and again after every tenth as many.

@@ -3,12 +3,11 @@
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use feedline_core::{Array, Buffer, Column, DType, Error, ErrorKind, Json, Pool, RawSample, Result, lock};
 use feedline_order::Draw;
-use feedline_store::{Error, ErrorKind, Result};
 
-use crate::batch::Origin;
-use crate::buffer::{Buffer, Pool};
-use crate::{Array, Batch, Column, DType, Field, Json, RawSample, Skipped, lock};
+use crate::batch::{Batch, Origin, Skipped};
+use crate::field::Field;
 
 /// One field of one sample.
 pub(crate) enum Value {
@@ -233,13 +232,11 @@ fn stacked(
     if let Some((_, odd)) = aside.iter().find(|(_, single)| !stack.takes(&single.shape, single.dtype)) {
         let (error, mut aside) = (mismatch(field, &stack, odd), aside.into_iter().peekable());
         let rows = (0..count).map(|row| match aside.next_if(|(at, _)| *at == row) {
-            Some((_, single)) => {
-                Ok(Array { buffer: single.buffer, dtype: single.dtype, shape: single.shape })
-            }
+            Some((_, single)) => Ok(Array::from_buffer(single.buffer, single.dtype, single.shape)),
             None => {
                 let mut buffer = Buffer::new(stack.row_bytes)?;
                 buffer.copy_from_slice(&stack.buffer[row * stack.row_bytes..][..stack.row_bytes]);
-                Ok(Array { buffer, dtype: stack.dtype, shape: stack.shape.clone() })
+                Ok(Array::from_buffer(buffer, stack.dtype, stack.shape.clone()))
             }
         });
         return Ok((Column::Unstacked(rows.collect::<Result<_>>()?), Some(error)));
@@ -248,7 +245,7 @@ fn stacked(
         stack.buffer[row * stack.row_bytes..][..stack.row_bytes].copy_from_slice(&single.buffer);
     }
     let Stack { buffer, shape, dtype, .. } = stack;
-    Ok((Column::Array(Array { buffer, dtype, shape: [&[count], &shape[..]].concat() }), None))
+    Ok((Column::Array(Array::from_buffer(buffer, dtype, [&[count], &shape[..]].concat())), None))
 }
 
 fn mismatch(field: &Field, one: &Stack, other: &Stack) -> Error {
@@ -269,5 +266,5 @@ fn numbers(dtype: DType, count: usize, values: impl Iterator<Item = Value>) -> R
             out.copy_from_slice(&bytes[..dtype.size()]);
         }
     }
-    Ok(Column::Array(Array { buffer, dtype, shape: vec![count] }))
+    Ok(Column::Array(Array::from_buffer(buffer, dtype, vec![count])))
 }

@@ -1,74 +1,8 @@
 //! What a loader hands out.
 
-use std::any::TypeId;
-
+use feedline_core::{Column, Error};
 use feedline_order::Draw;
 use serde::Serialize;
-
-use crate::buffer::Buffer;
-use crate::{DType, Error, Json};
-
-/// Contiguous values, 64-byte aligned. The first axis is the batch's rows.
-pub struct Array {
-    pub(crate) buffer: Buffer,
-    pub(crate) dtype: DType,
-    pub(crate) shape: Vec<usize>,
-}
-
-impl Array {
-    pub fn dtype(&self) -> DType {
-        self.dtype
-    }
-
-    pub fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.buffer
-    }
-
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.buffer
-    }
-}
-
-/// A sample as it is stored.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct RawSample {
-    /// As in the tar, so usually but not always UTF-8.
-    pub key: Vec<u8>,
-    pub url: String,
-    /// Sorted by name.
-    pub members: Vec<(String, Vec<u8>)>,
-}
-
-/// One field's values, one for each row.
-#[non_exhaustive]
-pub enum Column {
-    Array(Array),
-    Bytes(Vec<Vec<u8>>),
-    Keys(Vec<Vec<u8>>),
-    Text(Vec<String>),
-    Json(Vec<Json>),
-    Raw(Vec<RawSample>),
-    /// Images or arrays that cannot be stacked: see [`Batch::mismatch`].
-    #[doc(hidden)]
-    Unstacked(Vec<Array>),
-}
-
-impl Column {
-    /// The values of an array of `T`. Booleans are `u8`.
-    pub fn values<T: bytemuck::Pod>(&self) -> Option<&[T]> {
-        match self {
-            Self::Array(array) if array.dtype.type_id() == TypeId::of::<T>() => {
-                Some(bytemuck::cast_slice(array.bytes()))
-            }
-            _ => None,
-        }
-    }
-}
 
 /// A bad sample that a stand-in replaced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

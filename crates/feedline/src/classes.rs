@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use feedline_store::{ErrorKind, Result};
+use feedline_core::path::{common_folder, folder_of, parts};
+use feedline_core::{ErrorKind, Result};
 
+use crate::field::Field;
 use crate::index::Index;
-use crate::names::{common_folder, folder_of, is_junk, parts};
+use crate::names::is_junk;
 use crate::record::{LABEL, Member, Place, Record};
 use crate::shard::{Body, Name, Shard};
+use crate::shards::OpenOptions;
 use crate::source::{LeftOut, is_split_name};
-use crate::{Field, OpenOptions};
 
 /// Past this many, a tar's folders are no classes.
 const MOST_FOLDERS: usize = 1 << 20;

@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use feedline_store::{Cancel, Error, ErrorKind, LocalFile, Object, OpenFiles, Result, Traffic};
+use feedline_core::metrics::{Counters, Track};
+use feedline_core::{Buffer, Cancel, Error, ErrorKind, Pool, Result};
+use feedline_store::{LocalFile, Object, OpenFiles, Traffic};
 use tokio::sync::Semaphore;
 
-use crate::buffer::{Buffer, Pool};
 use crate::dataset::Part;
-use crate::loader::{Counters, Reads, Track};
+use crate::reads::Reads;
 use crate::record::Record;
 use crate::shards::Shards;
 use crate::spill::{Held, Holder, Reservation};

@@ -1,10 +1,9 @@
 //! What to take from each sample.
 
+use feedline_core::{DType, ErrorKind, Result, printable};
 use feedline_image::{Pipeline, Transform};
-use feedline_store::{ErrorKind, Result, printable};
 use serde::{Deserialize, Serialize};
 
-use crate::DType;
 use crate::content::Number;
 use crate::names::{BARE, is_image_member};
 use crate::record::{LABEL, Member, Place, Record};

@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use feedline_core::{Error, ErrorKind, Result, memory};
 use feedline_image::{Input, Pipeline};
-use feedline_store::{Error, ErrorKind, Result};
 use serde::Deserialize;
 
-use crate::{Dataset, Field, headroom};
+use crate::dataset::Dataset;
+use crate::field::Field;
 
 /// Slots are made a page at a time, so that a huge dataset costs only what the budget holds of it.
 const PAGE: u64 = 256;
@@ -141,7 +142,7 @@ impl ImageCache {
         let slots = if page.get().is_none() { PAGE * SLOT_BYTES } else { 0 };
         let Some(offset) = self.charge(bytes.len() as u64 + slots) else { return Ok(()) };
         let place = match file {
-            None => headroom::copy(bytes).ok().map(|copy| Place::Memory(copy.into())),
+            None => memory::copy(bytes).ok().map(|copy| Place::Memory(copy.into())),
             Some(file) => file.write_all_at(bytes, offset).ok().map(|()| Place::File(offset)),
         };
         let Some(place) = place else {

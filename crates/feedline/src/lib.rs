@@ -18,27 +18,21 @@
 
 mod assembly;
 mod batch;
-mod buffer;
-#[doc(hidden)]
-pub mod checkpoint;
 mod classes;
 mod content;
 mod dataset;
-mod dtype;
 mod fetch;
 mod field;
-mod headroom;
 mod images;
 mod index;
-mod leb;
 mod loader;
 mod names;
 #[cfg(feature = "probes")]
 #[doc(hidden)]
 pub mod probes;
-mod progress;
 mod ranks;
 mod reader;
+mod reads;
 mod record;
 mod sample;
 mod shard;
@@ -52,25 +46,24 @@ mod views;
 mod window;
 mod writer;
 
-pub use batch::{Array, Batch, Column, RawSample, Skipped};
-pub use content::Json;
+pub use batch::{Batch, Skipped};
 pub use dataset::{Dataset, Held, SplitBy};
-pub use dtype::DType;
+#[doc(hidden)]
+pub use feedline_checkpoint as checkpoint;
+pub use feedline_core::metrics::{Bottleneck, Stats};
+#[doc(hidden)]
+pub use feedline_core::printable;
+pub use feedline_core::{Array, Cancel, Column, DType, Error, ErrorKind, Json, Ragged, RawSample, Result};
 pub use feedline_image::{
     Interpolation, Layout, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Sample, Transform,
 };
 #[doc(hidden)]
 pub use feedline_image::{Shrink, Toning};
 pub use feedline_order::LastBatch;
-use feedline_store::lock;
-#[doc(hidden)]
-pub use feedline_store::printable;
-pub use feedline_store::{
-    CacheOptions, Cancel, Credentials, CredentialsProvider, Error, ErrorKind, Result, StorageOptions,
-};
+pub use feedline_store::{CacheOptions, Credentials, CredentialsProvider, StorageOptions};
 pub use field::{ArrayOptions, Field};
 pub use images::ImageCacheOptions;
-pub use loader::{BatchSize, Bottleneck, Loader, LoaderOptions, OnError, Pass, Stats};
+pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass};
 #[doc(hidden)]
 pub use loader::{Poll, Turns};
 #[doc(hidden)]

@@ -1,6 +1,7 @@
 //! What a file's name says: WebDataset's naming rule, images, and the files that are never samples.
 
-use feedline_store::printable;
+use feedline_core::path::{file_name, folder_of, has_ending, parts};
+use feedline_core::printable;
 
 const JUNK_FOLDERS: [&[u8]; 3] = [b"__MACOSX", b".ipynb_checkpoints", b".git"];
 const JUNK_FILES: [&[u8]; 6] =
@@ -18,39 +19,6 @@ pub(crate) fn trim_path(mut path: &[u8]) -> &[u8] {
         path = rest;
     }
     path
-}
-
-pub(crate) fn parts(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    path.split(|&byte| byte == b'/')
-}
-
-pub(crate) fn file_name(path: &[u8]) -> &[u8] {
-    parts(path).next_back().unwrap_or_default()
-}
-
-/// All up to the file's name, with the last slash.
-pub(crate) fn folder_of(path: &[u8]) -> &[u8] {
-    &path[..path.len() - file_name(path).len()]
-}
-
-/// The folder that `a` and `b` are both somewhere in.
-pub(crate) fn common_folder<'a>(a: &'a [u8], b: &[u8]) -> &'a [u8] {
-    folder_of(&a[..a.iter().zip(b).take_while(|(x, y)| x == y).count()])
-}
-
-/// The path before the last dot of the file's name, and what follows that dot.
-pub(crate) fn split_ending(path: &[u8]) -> (&[u8], &[u8]) {
-    match path.iter().rposition(|&byte| byte == b'.' || byte == b'/') {
-        Some(dot) if path[dot] == b'.' => (&path[..dot], &path[dot + 1..]),
-        _ => (path, &[]),
-    }
-}
-
-pub(crate) fn has_ending(path: &[u8], endings: &[&str]) -> bool {
-    endings.iter().any(|ending| {
-        let start = path.len().checked_sub(ending.len() + 1);
-        start.is_some_and(|dot| path[dot] == b'.' && path[dot + 1..].eq_ignore_ascii_case(ending.as_bytes()))
-    })
 }
 
 pub(crate) fn is_image_file(path: &[u8]) -> bool {

@@ -2,13 +2,13 @@
 
 use std::io::Write;
 
-use feedline_store::{Cancel, Location, Store};
+use feedline_core::{Cancel, ErrorKind};
+use feedline_store::{Location, StorageOptions, Store};
 
 use crate::content::{Content, npy};
 use crate::index::{Index, scan_file};
 use crate::record::Record;
 use crate::source::{encoding, idx, list};
-use crate::{ErrorKind, StorageOptions};
 
 fn scanned(bytes: &[u8]) -> Option<Index> {
     let mut file = tempfile::NamedTempFile::new().unwrap();

@@ -1,6 +1,6 @@
 //! Finding this process's rank and the world size.
 
-use feedline_store::{ErrorKind, Result};
+use feedline_core::{ErrorKind, Result};
 
 const EXPLICIT: &str = "Pass rank= and world_size= to the Loader";
 
@@ -137,7 +137,7 @@ pub(crate) fn with_launcher(
 
 /// For work that a command shares out. What is not given comes from the launcher.
 pub(crate) fn of_command(rank: Option<u64>, world_size: Option<u64>) -> Result<Ranks> {
-    let flags = |error: feedline_store::Error| {
+    let flags = |error: feedline_core::Error| {
         error.reworded(error.to_string().replace(EXPLICIT, "Pass --rank and --world-size"))
     };
     settle(rank, world_size, &from_environment()?).and_then(|ranks| ranks).map_err(flags)

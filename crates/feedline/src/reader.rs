@@ -5,15 +5,13 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use feedline_store::{
-    Cancel, Error, ErrorKind, Limit, LocalFile, Object, OpenFiles, Result, Traffic, printable,
-    without_secrets,
-};
+use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, printable};
+use feedline_store::{LocalFile, Object, OpenFiles, Traffic, without_secrets};
 
 use crate::content::{Content, inflate};
 use crate::fetch::Fetched;
 use crate::index::{Compression, SIDECAR_SUFFIX, header_check};
-use crate::loader::Reads;
+use crate::reads::Reads;
 use crate::record::{Member, Place, Record, TAR_BLOCK};
 use crate::shard::{Body, Shard};
 use crate::shards::Shards;

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
+use feedline_core::leb128::{put, put_bytes};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
-
-use crate::leb::{put, put_bytes};
 
 pub(crate) const TAR_BLOCK: u64 = 512;
 /// A tar member this short, such as a label, is copied into the index.

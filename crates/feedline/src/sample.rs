@@ -1,14 +1,16 @@
 //! Decoding one sample.
 
+use feedline_core::{Cancel, DType, Error, ErrorKind, RawSample, Result, printable};
 use feedline_image::{Geometry, ImageError, Input, Leader, Pipeline, Scratch};
 use feedline_order::hash;
-use feedline_store::{Cancel, Error, ErrorKind, OpenFiles, Result, printable};
+use feedline_store::OpenFiles;
 
 use crate::assembly::{FilledRow, Slot, Value};
 use crate::batch::Origin;
-use crate::content::{Cell, Content, Json, Number, Shape, parse_numbers, parse_text};
+use crate::content::{Cell, Content, Number, Shape, parse_json, parse_numbers, parse_text};
 use crate::dataset::Part;
 use crate::fetch::Fetched;
+use crate::field::{ArrayOptions, Field};
 use crate::images::{self, ImageCache};
 use crate::reader::{Limits, MemberReader, Sample};
 use crate::record::{Member, Record};
@@ -16,7 +18,6 @@ use crate::shard::Body;
 use crate::source::encoding;
 use crate::supply::{Ask, Request};
 use crate::views::{self, View};
-use crate::{ArrayOptions, DType, Field, RawSample};
 
 /// One thread's means of turning samples into rows.
 pub(crate) struct Decoder<'a> {
@@ -170,7 +171,7 @@ impl<'a> Decoder<'a> {
                     Value::Text(bytes.and_then(|bytes| parse_text(bytes, encoding)).map_err(bad)?)
                 }
                 Field::Json { .. } => Value::Json(
-                    reader.read_plain(&sample, &members[0])?.bytes().and_then(Json::parse).map_err(bad)?,
+                    reader.read_plain(&sample, &members[0])?.bytes().and_then(parse_json).map_err(bad)?,
                 ),
                 Field::Array { options, .. } => {
                     let content = reader.read_plain(&sample, &members[0])?;
@@ -260,7 +261,7 @@ pub(crate) fn stored(reader: &mut MemberReader, sample: &Sample, member: &Member
 fn raw(reader: &mut MemberReader, sample: &Sample) -> Result<RawSample> {
     let read = |member| Ok((sample.name_of(member).to_owned(), stored(reader, sample, member)?));
     let members = sample.members().map(read).collect::<Result<_>>()?;
-    Ok(RawSample { key: sample.record.key.clone(), url: sample.shard.location.url(), members })
+    Ok(RawSample::new(sample.record.key.clone(), sample.shard.location.url(), members))
 }
 
 pub(crate) fn picture<'a>(

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use feedline_core::path::split_ending;
 use feedline_store::{Location, Object};
 use serde::Serialize;
 
 use crate::index::{Index, Note};
-use crate::names::{Ignored, is_image_member, split_ending};
+use crate::names::{Ignored, is_image_member};
 use crate::record::{Digest, Member, Place, Record};
 use crate::source::{Sequence, Table, Values};
 

@@ -1,11 +1,11 @@
 //! A list of sources, seen as one run of samples.
 
-use feedline_store::{CacheOptions, Cancel, Result, StorageOptions, Store};
+use feedline_core::{Cancel, Result};
+use feedline_store::{CacheOptions, StorageOptions, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::Field;
 use crate::classes::Classes;
-use crate::field::name_different_images;
+use crate::field::{Field, name_different_images};
 use crate::record::{Digest, Record};
 use crate::shard::Shard;
 use crate::source::{self, Opened, Recognised, Source};

@@ -8,10 +8,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use feedline_store::{Error, ErrorKind, Result, cache_folder, scratch_file_in};
+use feedline_core::{Buffer, Error, ErrorKind, Result, lock};
+use feedline_store::{cache_folder, scratch_file_in};
 
-use crate::buffer::Buffer;
-use crate::lock;
 use crate::reader::room;
 
 /// Bounds on the bytes that may be on their way at once. More than the upper one makes no store faster.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use feedline_store::{Error, ErrorKind, Result};
+use feedline_core::{Error, ErrorKind, Result};
 
 use crate::dataset::Part;
 use crate::record::Record;

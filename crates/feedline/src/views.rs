@@ -4,11 +4,11 @@
 
 use std::cmp::Reverse;
 
+use feedline_core::{ErrorKind, Result};
 use feedline_image::{Bond, Mode, Pipeline, ResizeTo, Transform};
-use feedline_store::{ErrorKind, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Field;
+use crate::field::Field;
 
 /// How one image field draws.
 #[derive(Clone, Copy, Debug, PartialEq)]

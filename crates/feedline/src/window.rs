@@ -3,7 +3,8 @@
 use std::io;
 use std::ops::Range;
 
-use feedline_store::{Cancel, Object, OpenFiles, Result, Store};
+use feedline_core::{Cancel, Result};
+use feedline_store::{Object, OpenFiles, Store};
 use indicatif::ProgressBar;
 use xxhash_rust::xxh3::Xxh3;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::process::{Resource, getrlimit};
 
 use crate::draft::path_of;
-use crate::{Location, Object};
+use crate::location::{Location, Object};
 
 /// How many this process holds.
 static COUNT: AtomicU64 = AtomicU64::new(0);

@@ -15,13 +15,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
+use feedline_core::{ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
-pub(crate) use self::kept::KeptOpen;
-use self::room::Room;
+use crate::cache::room::Room;
+use crate::location::Object;
 use crate::remote::{Bucket, REQUEST_BYTES, copy_chunks};
-use crate::{ErrorKind, Object, Result};
+
+pub(crate) use self::kept::KeptOpen;
 
 const PAGE: u64 = 64 << 10;
 /// What one file holds, and so what is evicted at a time.

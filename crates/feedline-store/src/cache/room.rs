@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::{PerProcess, lock};
+use feedline_core::lock;
+
+use crate::process::PerProcess;
 
 /// What a file system gives even the smallest file.
 const BLOCK: u64 = 4096;

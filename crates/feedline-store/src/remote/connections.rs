@@ -5,12 +5,14 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use feedline_core::{Error, ErrorKind, Result, lock};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Proxy};
 
 use super::environment::Environment;
-use crate::{Error, ErrorKind, PerProcess, Result, StorageOptions, lock};
+use crate::options::StorageOptions;
+use crate::process::PerProcess;
 
 /// What the libraries read for themselves when a client is made.
 const VARIABLES: &str = "SSL_CERT_FILE SSL_CERT_DIR HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use feedline_core::{Error, ErrorKind, Result, lock};
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
 use object_store::aws::{AwsAuthorizer, AwsCredential};
@@ -12,7 +13,8 @@ use object_store::client::HttpRequest;
 use super::environment::{Environment, variables};
 use super::roles;
 use super::route::Route;
-use crate::{Credentials, CredentialsProvider, Error, ErrorKind, Result, Scheme, StorageOptions, lock};
+use crate::location::Scheme;
+use crate::options::{Credentials, CredentialsProvider, StorageOptions};
 
 /// A provider's answer has no expiry, so after this long it is asked again, while the old one is still used.
 const FRESH_FOR: Duration = Duration::from_secs(5);

@@ -1,5 +1,6 @@
 //! Asking what is at a key: a file, with its size and version, or a directory.
 
+use feedline_core::{ErrorKind, Result};
 use http::{HeaderMap, Method, StatusCode};
 
 use super::failure::{Failure, Refusal};
@@ -7,7 +8,7 @@ use super::read::{extent, version_in};
 use super::request::{Answer, Call, Pulse};
 use super::write::SOURCE_HEADERS;
 use super::{Bucket, header, seconds_since_1970};
-use crate::{ErrorKind, Object, Result, Scheme};
+use crate::location::{Object, Scheme};
 
 /// The type bits of a POSIX mode, and their value for a directory.
 const FILE_TYPE: u32 = 0xf000;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use feedline_core::{Error, ErrorKind};
 use http::HeaderMap;
 
 use super::credentials::key_variables;
@@ -10,7 +11,8 @@ use super::environment::variables;
 use super::redact::redact;
 use super::route::Route;
 use super::{header, seconds_since_1970};
-use crate::{Credentials, Error, ErrorKind, Location, Scheme};
+use crate::location::{Location, Scheme};
+use crate::options::Credentials;
 
 /// TOS's codes for a conflict that will not pass. Its own clients try again after any other.
 const TOS_NOT_EMPTY: &str = "0026-00000013";

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 
+use feedline_core::{Error, ErrorKind, Limit, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde::Deserialize;
@@ -10,9 +11,9 @@ use serde::Deserialize;
 use super::failure::Refusal;
 use super::request::{Answer, Call};
 use super::{Bucket, LARGEST_OBJECT, seconds_since_1970, version};
+use crate::location::{Object, Scheme};
 use crate::resolve::folder_of;
 use crate::walk::{extend, too_many_files};
-use crate::{Error, ErrorKind, Limit, Object, Result, Scheme};
 
 const CONCURRENT_FOLDERS: usize = 16;
 

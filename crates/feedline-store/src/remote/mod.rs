@@ -26,16 +26,19 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use feedline_core::{ErrorKind, Result, lock};
 use http::HeaderMap;
 
-use self::credentials::Keyring;
+use crate::location::{Location, Origin, Scheme};
+use crate::options::StorageOptions;
+use crate::remote::credentials::Keyring;
+use crate::remote::route::Route;
+
 pub(crate) use self::describe::Provenance;
 pub(crate) use self::environment::Environment;
 pub(crate) use self::read::{REQUEST_BYTES, copy_chunks};
 pub(crate) use self::redact::secret_value_in;
-use self::route::Route;
 pub(crate) use self::write::{Metadata, Multipart};
-use crate::{ErrorKind, Location, Origin, Result, Scheme, StorageOptions, lock};
 
 /// The stores take no smaller part but the last.
 const SMALLEST_PART: u64 = 5 << 20;

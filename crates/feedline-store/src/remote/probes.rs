@@ -1,6 +1,7 @@
 //! The private parsers, for the fuzzer. Each probe says whether it took its input, and panics on a wrong result.
 
-use super::environment::profile::{Profile, flatten, parse};
+use super::environment::Profile;
+use super::environment::profile::{flatten, parse};
 use super::redact::redact;
 
 /// A file in `~/.aws`.

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use feedline_core::{Error, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, Method, StatusCode};
 
 use super::failure::Failure;
 use super::request::{Call, Pulse};
 use super::{Bucket, LARGEST_OBJECT, header, version};
-use crate::{Error, Object, Result};
+use crate::location::Object;
 
 /// A longer read is cut into requests of this size, so that a retry repeats little.
 pub(crate) const REQUEST_BYTES: usize = 8 << 20;

@@ -1,8 +1,9 @@
 //! Removing secrets from text that a server or a library wrote, before it goes into an error.
 
+use feedline_core::printable;
 use percent_encoding::percent_decode_str;
 
-use crate::{printable, without_secrets};
+use crate::location::without_secrets;
 
 const HIDDEN: &str = "***";
 const MOST_READ: usize = 4096;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use feedline_core::{ErrorKind, Result, lock};
 use futures_util::stream;
 use http::{HeaderMap, Method};
 use object_store::client::HttpRequestBody;
@@ -14,7 +15,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::failure::{Failure, Refusal};
 use super::{Bucket, header};
-use crate::{Credentials, ErrorKind, Result, Scheme, lock};
+use crate::location::Scheme;
+use crate::options::Credentials;
 
 /// A body goes out in slices of this size, so that a stall shows.
 const SLICE: usize = 256 << 10;

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use feedline_core::{ErrorKind, Result, lock};
 use futures_util::future::{Either, select};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -13,7 +14,7 @@ use super::environment::variables;
 use super::failure::{Failure, Refusal};
 use super::request::Pulse;
 use super::route::Route;
-use crate::{ErrorKind, Result, Traffic, lock};
+use crate::traffic::Traffic;
 
 /// How long to keep trying to connect to a store that has never answered.
 const FIRST_CONTACT: Duration = Duration::from_secs(2);
@@ -109,7 +110,7 @@ impl Attempts<'_> {
     /// Waits before the next attempt, or gives the error if there is to be none.
     pub async fn pause_after(&mut self, failure: Failure, pulse: &Pulse) -> Result<()> {
         let (bucket, place) = (self.bucket, self.bucket.location(self.key));
-        let placed = |error: crate::Error| error.reworded(format!("{place}: {error}"));
+        let placed = |error: feedline_core::Error| error.reworded(format!("{place}: {error}"));
         let (mut patience, mut asked_for) = (bucket.retry_for, Duration::ZERO);
         let summary = match failure {
             Failure::Final(error) => return Err(placed(error)),

@@ -1,10 +1,12 @@
 //! Where a bucket's requests go: each vendor's endpoints, regions and addressing.
 
+use feedline_core::{ErrorKind, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 
 use super::environment::variables;
-use crate::{ErrorKind, Origin, Result, Scheme, StorageOptions, without_secrets};
+use crate::location::{Origin, Scheme, without_secrets};
+use crate::options::StorageOptions;
 
 /// All but what signatures leave as it is.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

@@ -9,11 +9,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use feedline_core::{Error, Result, lock};
 use tokio::sync::OnceCell;
 
 use super::Bucket;
 use super::request::Pulse;
-use crate::{Error, Object, Result, lock, scratch_file_in};
+use crate::cache::scratch_file_in;
+use crate::location::Object;
 
 #[derive(Default)]
 pub(super) struct Spool {

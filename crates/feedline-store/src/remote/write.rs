@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use feedline_core::{Error, ErrorKind, Result};
 use http::Method;
 use md5::{Digest, Md5};
 use quick_xml::escape::escape;
@@ -13,7 +14,7 @@ use super::failure::Refusal;
 use super::request::{Answer, Call};
 use super::route::escape_key;
 use super::{Bucket, header, version};
-use crate::{Error, ErrorKind, Object, Result, Scheme};
+use crate::location::{Object, Scheme};
 
 /// In time-outs: a server may still be taking in the last of a body, and joining or copying takes it long.
 const BODY_PATIENCE: u32 = 2;

@@ -2,10 +2,10 @@
 
 use std::ops::Deref;
 
+use feedline_core::DType;
 use feedline_image::{Input, Mode, encode_png};
 
-use super::Number;
-use crate::DType;
+use super::number::Number;
 
 const MOST_AXES: usize = 8;
 
@@ -114,7 +114,7 @@ impl<'a> Cell<'a> {
 
     pub fn to_png(self) -> Result<Vec<u8>, String> {
         let (width, height, channels, planar) = self.geometry().ok_or("it is no picture")?;
-        crate::headroom::check(3 * self.bytes.len())?;
+        feedline_core::memory::check(3 * self.bytes.len())?;
         let level =
             |at: usize| self.bytes[if planar { at % channels * width * height + at / channels } else { at }];
         let levels: Vec<_> = (0..self.bytes.len()).map(level).collect();

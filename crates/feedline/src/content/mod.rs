@@ -8,13 +8,12 @@ mod text;
 
 use std::io::Read;
 
+use feedline_core::{Limit, memory};
+
 pub(crate) use cell::{Cell, Shape};
-use feedline_store::Limit;
-pub use json::Json;
+pub(crate) use json::parse_json;
 pub(crate) use number::{Number, parse_numbers};
 pub(crate) use text::{parse_label, parse_text, start_of};
-
-use crate::headroom;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Content<'a> {
@@ -35,10 +34,10 @@ impl<'a> Content<'a> {
     /// As a file called `name` would hold it.
     pub fn to_file(self, name: &str) -> Result<Vec<u8>, String> {
         match self {
-            Self::Bytes(bytes) => headroom::copy(bytes),
+            Self::Bytes(bytes) => memory::copy(bytes),
             Self::Cell(cell) if name == "png" && cell.is_picture() => cell.to_png(),
             Self::Cell(cell) if cell.shape.is_empty() => Ok(cell.get(0).to_string().into_bytes()),
-            Self::Cell(cell) => headroom::check(cell.bytes.len()).map(|()| npy::write(&cell)),
+            Self::Cell(cell) => memory::check(cell.bytes.len()).map(|()| npy::write(&cell)),
         }
     }
 
@@ -54,7 +53,7 @@ impl<'a> Content<'a> {
             Self::Cell(cell) if cell.len() == 1 => Ok(cell.get(0)),
             Self::Cell(cell) => Err(format!("it holds {} numbers, not one. Use Array for it", cell.len())),
             Self::Bytes(bytes) => {
-                headroom::check(3 * bytes.len())?;
+                memory::check(3 * bytes.len())?;
                 let text = encoding_rs::UTF_8.decode(bytes).0;
                 Number::parse(text.trim()).ok_or_else(|| {
                     let start = start_of(text.trim());

@@ -1,7 +1,9 @@
 //! NumPy's file format. The header is read with no allocation, since samples can be as small as it is.
 
-use super::{Cell, Shape, start_of};
-use crate::DType;
+use feedline_core::DType;
+
+use super::cell::{Cell, Shape};
+use super::text::start_of;
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -49,7 +51,7 @@ pub(crate) fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<Cell
         return Ok(Cell { bytes, dtype, shape });
     }
     scratch.clear();
-    crate::headroom::reserve(scratch, bytes.len())?;
+    feedline_core::memory::reserve(scratch, bytes.len())?;
     for at in 0..bytes.len() / dtype.size() {
         let transposed =
             || shape.iter().rev().fold((0, at), |(to, rest), axis| (to * axis + rest % axis, rest / axis)).0;

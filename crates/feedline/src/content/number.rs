@@ -2,10 +2,10 @@
 
 use std::fmt;
 
+use feedline_core::DType;
 use half::f16;
 
-use super::start_of;
-use crate::DType;
+use super::text::start_of;
 
 const _: () = assert!(cfg!(target_endian = "little"), "numbers are narrowed by keeping their first bytes");
 

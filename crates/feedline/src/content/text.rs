@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::headroom;
+use feedline_core::memory;
+
 use crate::source::encoding::Charset;
 
 /// Enough of `text` to know it by, for a message.
@@ -15,7 +16,7 @@ pub(crate) fn start_of(text: &str) -> &str {
 
 /// A byte-order mark is left out.
 pub(crate) fn parse_text(bytes: &[u8], charset: Charset) -> Result<String, String> {
-    headroom::check(charset.room_for(bytes).max(bytes.len()))?;
+    memory::check(charset.room_for(bytes).max(bytes.len()))?;
     charset.decode(bytes).map(Cow::into_owned).ok_or_else(|| {
         format!("it is not valid {}. Give Text the right encoding=, such as \"gbk\"", charset.name())
     })

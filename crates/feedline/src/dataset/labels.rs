@@ -1,10 +1,11 @@
 //! A dataset's labels, read without decoding its samples.
 
-use feedline_store::{Cancel, ErrorKind, OpenFiles, Result};
+use feedline_core::{Cancel, ErrorKind, Result};
+use feedline_store::OpenFiles;
 
 use super::{Dataset, Part};
-use crate::Field;
 use crate::content::{Content, Number, parse_label};
+use crate::field::Field;
 use crate::reader::{MemberReader, Sample};
 use crate::record::{LABEL, Record};
 use crate::shard::Body;

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use feedline_store::{ErrorKind, Location, Result, Store};
+use feedline_core::{ErrorKind, Result};
+use feedline_store::{Location, Store};
 
 use super::selection::Selection;
 use super::{Dataset, Part};
+use crate::field::Field;
 use crate::shard::Shard;
-use crate::shards::Shards;
-use crate::source::{self, Source};
-use crate::{Field, OpenOptions, Sequence, Values, views};
+use crate::shards::{OpenOptions, Shards};
+use crate::source::{self, Sequence, Source, Values};
+use crate::views;
 
 /// Samples that the caller holds.
 #[derive(Clone)]

@@ -9,19 +9,22 @@ mod split;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use feedline_core::{Cancel, ErrorKind, Pool, Result, printable};
+use feedline_image::{Pipeline, Toning};
 use feedline_order::{Blocks, Draw, Extent, LastBatch, Order, Source, apportion, hash};
-use feedline_store::{Cancel, ErrorKind, OpenFiles, Result, printable};
+use feedline_store::OpenFiles;
 
-pub use self::make::Held;
-use self::selection::Selection;
-pub use self::split::SplitBy;
 use crate::assembly::Assembly;
-use crate::batch::Origin;
-use crate::buffer::Pool;
+use crate::batch::{Batch, Origin};
+use crate::dataset::selection::Selection;
+use crate::field::Field;
 use crate::record::Record;
 use crate::sample::Decoder;
+use crate::shard::ShardInfo;
 use crate::shards::Shards;
-use crate::{Batch, Field, Pipeline, ShardInfo, Toning};
+
+pub use self::make::Held;
+pub use self::split::SplitBy;
 
 /// Some or all of the samples of some shards.
 #[derive(Clone)]

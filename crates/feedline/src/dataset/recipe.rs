@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use feedline_store::{Cancel, CredentialsProvider, ErrorKind, Result, Store};
+use feedline_core::{Cancel, ErrorKind, Result};
+use feedline_store::{CredentialsProvider, Store};
 use serde::{Deserialize, Serialize};
 
+use super::make::Held;
 use super::selection::Selection;
-use super::{Dataset, Held, Part};
-use crate::shards::Shards;
+use super::{Dataset, Part};
+use crate::field::Field;
+use crate::shards::{OpenOptions, Shards};
 use crate::source::Source;
-use crate::{Field, OpenOptions};
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "version", content = "parts")]

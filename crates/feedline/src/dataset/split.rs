@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use feedline_core::{Cancel, ErrorKind, Result};
 use feedline_order::{apportion, deal, deal_stratified};
-use feedline_store::{Cancel, ErrorKind, Result};
 
 use super::selection::Selection;
 use super::{Dataset, Part};

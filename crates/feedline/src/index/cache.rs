@@ -5,19 +5,18 @@ use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use feedline_store::{
-    Cancel, Draft, Error, ErrorKind, Limit, Location, Object, OpenFiles, Result, Store, cache_folder,
-};
+use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, memory};
+use feedline_store::{Draft, Location, Object, OpenFiles, Store, cache_folder};
 use indicatif::ProgressBar;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::format::{Index, VERSION};
 use super::scan::scan;
 use super::unpack::Compression;
-use crate::headroom;
 use crate::shard::Shard;
 use crate::window::Window;
 
@@ -142,7 +141,7 @@ impl<'a> Indexer<'a> {
             // No true index is much longer than its shard.
             let len = file.size.min(object.size + (1 << 20)) as usize;
             // It is copied once more when it is kept. If that much is not free, the scan will say so.
-            headroom::check(2 * len).map_err(|problem| ErrorKind::Data.error(problem))?;
+            memory::check(2 * len).map_err(|problem| ErrorKind::Data.error(problem))?;
             let mut bytes = vec![0; len];
             self.store.read(&file, 0, &mut bytes, &OpenFiles::default(), self.cancel)?;
             Ok::<_, Error>(bytes)

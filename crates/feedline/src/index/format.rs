@@ -2,12 +2,12 @@
 
 use std::ops::{Deref, Range};
 
+use feedline_core::leb128::{put, put_bytes, take, take_bytes};
 use feedline_store::Object;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::note::Note;
-use crate::leb::{put, put_bytes, take, take_bytes};
 use crate::names::Ignored;
 use crate::record::{Digest, INLINE, Member, Place, Record, TAR_BLOCK, tar_bytes};
 

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use feedline_store::printable;
+use feedline_core::{memory, printable};
 
 use super::format::{Builder, Entry, Index};
 use super::note::Note;
-use crate::headroom;
 use crate::names::{Ignored, Numbering, split_name};
 use crate::record::TAR_BLOCK;
 
@@ -35,8 +34,8 @@ pub(super) struct Found {
 
 impl Found {
     pub fn add(&mut self, path: &[u8], mut entry: Entry) -> Result<(), String> {
-        headroom::reserve(&mut self.paths, path.len())?;
-        headroom::reserve(&mut self.files, 1)?;
+        memory::reserve(&mut self.paths, path.len())?;
+        memory::reserve(&mut self.files, 1)?;
         let known = self.names.names.len();
         let split = split_name(path);
         match split {
@@ -46,7 +45,7 @@ impl Found {
         if self.names.names.len() > known {
             // A new member's name is copied into the numbering, the index and the shard.
             self.name_bytes += 256 + 8 * path.len();
-            headroom::check(self.name_bytes)?;
+            memory::check(self.name_bytes)?;
         }
         let (start, key) = (self.paths.len(), split.map_or(0, |(key, _)| key.len()));
         self.paths.extend_from_slice(path);
@@ -58,7 +57,7 @@ impl Found {
         let (count, by_path) = &mut self.by_path;
         let grown = if self.files.len() > by_path.capacity() { 160 * self.files.len() } else { 0 };
         let new = self.files[*count..].iter().map(|file| 32 + file.path.len());
-        headroom::check(grown + new.sum::<usize>())?;
+        memory::check(grown + new.sum::<usize>())?;
         by_path.extend(
             self.files[*count..].iter().map(|file| (self.paths[file.path.clone()].to_vec(), file.entry)),
         );
@@ -69,7 +68,7 @@ impl Found {
     /// Samples keep the order in which their keys first came.
     pub fn into_index(self, mut warnings: Vec<String>) -> Result<Index, String> {
         // For the sort, and for the index as it is built and saved.
-        headroom::check(96 * self.files.len() + 3 * self.paths.len())?;
+        memory::check(96 * self.files.len() + 3 * self.paths.len())?;
         let Self { paths, mut files, names: Numbering { names, .. }, symlinks, .. } = self;
         let key = |file: &File| &paths[file.path.start..][..file.key];
         files.retain(|file| file.key > 0);

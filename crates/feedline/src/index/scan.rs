@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use feedline_store::{Cancel, Error, ErrorKind, Limit, Location, Object, Result, Store, printable};
+use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, printable};
+use feedline_store::{Location, Object, Store};
 use indicatif::ProgressBar;
 use tar::EntryType;
 

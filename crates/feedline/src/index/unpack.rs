@@ -2,7 +2,8 @@
 
 use std::io::{Read, Write};
 
-use feedline_store::{Draft, Error, ErrorKind, Limit, Result};
+use feedline_core::{Error, ErrorKind, Limit, Result};
+use feedline_store::Draft;
 
 use crate::window::Window;
 

@@ -2,8 +2,7 @@
 
 use std::time::Instant;
 
-use super::stats::Counters;
-use super::trace::Track;
+use feedline_core::metrics::{Counters, Track};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Activity {

@@ -3,19 +3,23 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use feedline_core::{Cancel, ErrorKind, Pool, Result, lock, memory};
 use feedline_order::{Blocks, Order, Position};
-use feedline_store::{Cancel, ErrorKind, OpenFiles, Result};
+use feedline_store::OpenFiles;
 
+use super::Place;
 use super::clock::{Activity, Clock};
+use super::options::OnError;
+use super::pass::Turns;
 use super::queue::{EARLY_ROWS, Queue};
 use super::shuffle::{Layout, late_warning};
 use super::sortedness::Watch;
-use super::{Loader, OnError, Place, Turns, Warm};
-use crate::buffer::Pool;
+use super::{Loader, Warm};
+use crate::batch::Batch;
+use crate::dataset::Dataset;
 use crate::reader::Limits;
 use crate::sample::Decoder;
 use crate::shard::Body;
-use crate::{Batch, Dataset, headroom, lock};
 
 /// What each decode thread adds to the bytes that are asked for ahead, to cover the store's latency.
 const AHEAD_PER_THREAD: u64 = 8 << 20;
@@ -100,7 +104,7 @@ impl Job {
         let rows_ahead = (bytes_ahead / data.sample_bytes()).min(MOST_ROWS_AHEAD);
         let prefetch = loader.prefetch(rows);
         let bookkeeping = (rows * (prefetch as u64 + 1)).min(data.len() + rows) as usize * ROW_BYTES;
-        headroom::check(bookkeeping).map_err(|_| {
+        memory::check(bookkeeping).map_err(|_| {
             ErrorKind::Argument.error(format!(
                 "there is no memory for {prefetch} batches of {rows} rows. Lower batch_size or prefetch"
             ))

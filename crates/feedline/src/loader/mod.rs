@@ -9,28 +9,26 @@ mod queue;
 mod residency;
 mod shuffle;
 mod sortedness;
-mod stats;
-mod trace;
 mod worker;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use feedline_core::metrics::{Counters, Stats};
+use feedline_core::{ErrorKind, Pool, Result, lock};
 use feedline_order::{Blocks, Cursor, Position, STATE_VERSION, State};
-use feedline_store::{ErrorKind, PerProcess, Result};
+use feedline_store::PerProcess;
+
+use crate::batch::Skipped;
+use crate::dataset::Dataset;
+use crate::fetch::Fetched;
+use crate::images::ImageCache;
+use crate::loader::shuffle::Layout;
+use crate::ranks::{self, Claim, Ranks};
+use crate::spill::Holder;
 
 pub use self::options::{BatchSize, LoaderOptions, OnError};
 pub use self::pass::{Pass, Poll, Turns};
-use self::shuffle::Layout;
-pub use self::stats::{Bottleneck, Stats};
-pub(crate) use self::stats::{Counters, Reads};
-pub(crate) use self::trace::Track;
-use crate::buffer::Pool;
-use crate::fetch::Fetched;
-use crate::images::ImageCache;
-use crate::ranks::{self, Ranks};
-use crate::spill::Holder;
-use crate::{Claim, Dataset, Skipped, lock};
 
 /// Clones share their position.
 #[derive(Clone)]
@@ -214,7 +212,7 @@ impl Loader {
     }
 
     pub fn stats(&self) -> Stats {
-        self.warm().counters.get().concluded(self.0.threads, self.0.threads < ranks::share_of_cores())
+        self.warm().counters.stats(self.0.threads, self.0.threads < ranks::share_of_cores())
     }
 
     /// The timeline so far, as JSON that Perfetto opens, if the options asked for one.

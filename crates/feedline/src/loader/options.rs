@@ -1,9 +1,10 @@
 //! A loader's arguments.
 
+use feedline_core::{ErrorKind, Result};
 use feedline_order::LastBatch;
-use feedline_store::{ErrorKind, Result};
 
-use crate::{Claim, ImageCacheOptions, ranks};
+use crate::images::ImageCacheOptions;
+use crate::ranks::{self, Claim};
 
 /// Batches larger than this are surely a slip, and would exhaust memory before failing.
 const LARGEST_BATCH: u64 = 1 << 24;

@@ -5,16 +5,17 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use feedline_core::{Cancel, Error, ErrorKind, Result, lock};
 use feedline_order::PassId;
-use feedline_store::{Cancel, Error, ErrorKind, Result};
 
 use super::clock::Activity;
 use super::job::Job;
+use super::options::OnError;
 use super::queue::Step;
-use super::{Loader, OnError, planner, worker};
+use super::{Loader, planner, worker};
 use crate::assembly::Assembly;
+use crate::batch::Batch;
 use crate::supply::Request;
-use crate::{Batch, lock};
 
 /// How long a close waits for threads. One that a dead disk holds for longer is left to end by itself.
 const CLOSE_WAIT: Duration = Duration::from_secs(2);

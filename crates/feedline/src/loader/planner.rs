@@ -4,18 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::dataset::Part;
+use feedline_core::metrics::Track;
+use feedline_core::{Result, lock};
 use feedline_order::{Blocks, Draw, Piece, Row};
-use feedline_store::{Object, Result};
+use feedline_store::Object;
 
 use super::job::Job;
 use super::queue::Step;
 use super::residency::Residency;
-use super::trace::Track;
 use crate::assembly::Assembly;
 use crate::batch::Origin;
+use crate::dataset::Part;
 use crate::fetch::{Fetched, Fetcher};
-use crate::lock;
 use crate::shard::{Body, Shard};
 use crate::supply::Request;
 

@@ -6,12 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use feedline_store::{Error, Result};
+use feedline_core::{Error, Result, lock};
 
 use crate::assembly::Assembly;
 use crate::batch::Origin;
 use crate::fetch::Fetched;
-use crate::lock;
 use crate::supply::Request;
 
 /// Rows that a thread takes at a time, at most. Neighbouring rows share cache lines when samples are tiny.

@@ -5,8 +5,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use feedline_core::Result;
 use feedline_order::Blocks;
-use feedline_store::{LocalFile, Result};
+use feedline_store::LocalFile;
 
 use crate::dataset::Part;
 use crate::record::Record;

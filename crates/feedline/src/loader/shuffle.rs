@@ -4,7 +4,7 @@
 
 use feedline_order::{Blocks, Sorted};
 
-use super::LoaderOptions;
+use super::options::LoaderOptions;
 use super::sortedness::{Survey, Watch};
 use crate::dataset::Part;
 

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use feedline_core::{Column, Json};
 use feedline_order::{Rng, Sorted};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::batch::Batch;
+use crate::content::parse_json;
 use crate::dataset::Part;
 use crate::record::{LABEL, Place, Record};
-use crate::{Batch, Column, Json};
 
 /// Pairs of neighbouring samples that are looked up in the index.
 const PAIRS: usize = 2048;
@@ -139,7 +141,7 @@ fn labels_in(column: &Column, row: usize, note: &mut dyn FnMut(&str, u64)) {
         _ => return,
     };
     if bytes.len() <= LONGEST_LABEL {
-        match bytes.starts_with(b"{").then(|| Json::parse(bytes)) {
+        match bytes.starts_with(b"{").then(|| parse_json(bytes)) {
             Some(Ok(json)) => labels_in_json(&json, "", note),
             _ => note("", xxh3_64(bytes)),
         }

@@ -3,14 +3,13 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use feedline_store::{Error, ErrorKind, Result};
+use feedline_core::metrics::Track;
+use feedline_core::{Error, ErrorKind, Result};
 
-use super::OnError;
 use super::job::Job;
-use super::trace::Track;
-use crate::Skipped;
+use super::options::OnError;
 use crate::assembly::{FilledRow, Slot};
-use crate::batch::Origin;
+use crate::batch::{Origin, Skipped};
 use crate::fetch::Fetched;
 use crate::sample::Decoder;
 

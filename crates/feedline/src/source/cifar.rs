@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use feedline_store::{ErrorKind, Object, Result};
+use feedline_core::{DType, ErrorKind, Result};
+use feedline_store::Object;
 
 use super::Context;
 use super::columns::{Memory, Values, of_columns};
-use crate::DType;
 use crate::content::Shape;
 use crate::record::LABEL;
 use crate::shard::Shard;

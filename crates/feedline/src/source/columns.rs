@@ -3,13 +3,13 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use feedline_store::{ErrorKind, Location, Result};
+use feedline_core::leb128::put_bytes;
+use feedline_core::{DType, ErrorKind, Result, memory};
+use feedline_store::Location;
 
 use crate::content::{Cell, Content, Shape, npy};
-use crate::leb::put_bytes;
 use crate::record::Digest;
 use crate::shard::{Body, Name, Shard};
-use crate::{DType, headroom};
 
 /// Rows whose content goes into a dataset's identity.
 const HASHED_ROWS: u64 = 64;
@@ -59,7 +59,7 @@ impl Numbers {
             return Ok(if self.len == 0 { &[] } else { &self.memory[start..][..self.len] });
         };
         scratch.clear();
-        headroom::reserve(scratch, self.len)?;
+        memory::reserve(scratch, self.len)?;
         gather(&self.memory, start, &self.shape, strides, self.dtype.size(), scratch);
         if *big_endian {
             scratch.chunks_exact_mut(self.dtype.size()).for_each(<[u8]>::reverse);

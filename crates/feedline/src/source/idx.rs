@@ -3,11 +3,11 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use feedline_store::{Error, ErrorKind, Limit, Location, Object, Result};
+use feedline_core::{DType, Error, ErrorKind, Limit, Result};
+use feedline_store::{Location, Object};
 
 use super::Context;
 use super::columns::{Values, of_columns};
-use crate::DType;
 use crate::content::{Content, Shape};
 use crate::record::LABEL;
 use crate::shard::Shard;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use feedline_store::printable;
+use feedline_core::path::{file_name, has_ending, split_ending};
+use feedline_core::printable;
 
-use crate::Field;
-use crate::names::{BARE, file_name, has_ending, is_image_member, lower, member_name, split_ending};
+use crate::field::Field;
+use crate::names::{BARE, is_image_member, lower, member_name};
 
 /// Sounds and videos.
 pub(super) const MEDIA: [&str; 11] =

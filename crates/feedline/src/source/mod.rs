@@ -14,24 +14,27 @@ mod zip;
 
 use std::io::Read;
 
-use feedline_store::{Cancel, Error, ErrorKind, Limit, Listing, Location, Object, Result, Store};
+use feedline_core::path::{file_name, has_ending};
+use feedline_core::{Cancel, Error, ErrorKind, Limit, Result};
+use feedline_store::{Listing, Location, Object, Store};
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
+
+use crate::content::inflate;
+use crate::field::Field;
+use crate::index::Compression;
+use crate::names::{is_image_file, lower};
+use crate::shards::OpenOptions;
+use crate::window::Window;
 
 pub use self::columns::{Memory, Sequence, Values};
 pub(crate) use self::columns::{of_columns, of_item, of_sequence, place};
 pub(crate) use self::left_out::LeftOut;
-use self::left_out::reads;
 pub(crate) use self::open::{Opened, open_all};
 pub(crate) use self::recognise::{Recognised, recognise, unfinished_pack};
 pub(crate) use self::table::Table;
 pub(crate) use self::tree::is_split_name;
 pub(crate) use self::zip::unpack;
-use crate::content::inflate;
-use crate::index::Compression;
-use crate::names::{file_name, has_ending, is_image_file, lower};
-use crate::window::Window;
-use crate::{Field, OpenOptions};
 
 /// What one shard is made from. Patterns have been expanded, so a file that appears later changes nothing.
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,19 +4,19 @@ use std::collections::HashSet;
 use std::io::Read;
 use std::sync::OnceLock;
 
-use feedline_store::{
-    Entry, ErrorKind, IO_THREADS, Limit, Listing, Location, Object, OpenFiles, Result, Stamp, Store,
-    each_in_parallel, printable,
-};
+use feedline_core::path::{common_folder, folder_of, has_ending, parts};
+use feedline_core::{ErrorKind, IO_THREADS, Limit, Result, each_in_parallel, memory, printable, progress};
+use feedline_store::{Entry, Listing, Location, Object, OpenFiles, Stamp, Store};
 use indicatif::ProgressBar;
 
 use super::table::{File, Stored};
 use super::tree::{Remarks, Shape, Tree};
 use super::{Context, Kind, Source, cifar, encoding, idx, list, zip};
+use crate::field::Field;
 use crate::index::Indexer;
-use crate::names::{common_folder, folder_of, has_ending, is_junk, parts};
+use crate::names::is_junk;
 use crate::shard::{Body, Shard};
-use crate::{Field, OpenOptions, headroom, progress};
+use crate::shards::OpenOptions;
 
 pub(crate) struct Opened {
     /// One for each source. Only a fault in a source's own data is kept here; any other ends the work.
@@ -119,7 +119,7 @@ fn open_unless_tar(context: &Context, indexer: &Indexer, source: &Source) -> Res
 /// Fails unless there is memory for an entry, with its version, for each of `paths`.
 fn room_for_entries<'a>(place: &Location, paths: impl Iterator<Item = &'a [u8]>) -> Result<()> {
     let bytes = paths.map(|path| path.len() + 96 + size_of::<Entry>()).sum();
-    headroom::check(bytes).map_err(|problem| ErrorKind::Data.at(place, problem))
+    memory::check(bytes).map_err(|problem| ErrorKind::Data.at(place, problem))
 }
 
 /// For a name that says nothing. What is not known is taken for a tar, whose scan then explains.
@@ -140,7 +140,7 @@ fn sniff(context: &Context, object: &Object) -> Result<Kind> {
 fn open_folder(context: &Context, root: &Location, Listing { mut files, folders }: Listing) -> Result<Shard> {
     context.counted(files.len() as u64);
     let below = context.store.walk(root, folders.clone(), &|count| context.counted(count), context.cancel)?;
-    headroom::reserve(&mut files, below.len()).map_err(|problem| ErrorKind::Data.at(root, problem))?;
+    memory::reserve(&mut files, below.len()).map_err(|problem| ErrorKind::Data.at(root, problem))?;
     files.extend(below);
     let mut shard = of_entries(context, root, files, Shape::Folder)?;
     let classes: HashSet<_> = shard.labels.iter().map(String::as_bytes).collect();
@@ -175,8 +175,7 @@ fn of_entries(context: &Context, root: &Location, entries: Vec<Entry>, shape: Sh
         Stored::Faulty(error) => Err(*error.clone()),
         Stored::Zip(_) => unreachable!("a folder's files are in no zip"),
     };
-    headroom::check(entries.len() * size_of::<File>())
-        .map_err(|problem| ErrorKind::Data.at(root, problem))?;
+    memory::check(entries.len() * size_of::<File>()).map_err(|problem| ErrorKind::Data.at(root, problem))?;
     let tree = Tree { context, root, files: entries.into_iter().map(file).collect(), shape, read: &read };
     let (builder, Remarks { ignored, warnings }) = tree.samples(None)?;
     let kind = if shape == Shape::Folder { "folder" } else { "files" };
@@ -222,7 +221,7 @@ fn open_zip(context: &Context, object: &Object, inner: &str) -> Result<Shard> {
         context.store.read(object, zipped.start, span, &OpenFiles::default(), context.cancel)?;
         let content = zip::unpack(span, zipped, file.size, limit, &mut out);
         let content =
-            content.map_err(|problem| format!("{problem}. Copy the zip again")).and_then(headroom::copy);
+            content.map_err(|problem| format!("{problem}. Copy the zip again")).and_then(memory::copy);
         content.map_err(|problem| ErrorKind::Data.at(root.join(&file.path), problem))
     };
     let tree = Tree { context, root: &root, files, shape: Shape::Archive, read: &read };

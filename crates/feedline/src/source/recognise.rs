@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use feedline_store::{Cancel, ErrorKind, Listing, Location, Named, Object, Result, Store, printable};
+use feedline_core::path::{file_name, has_ending, parts};
+use feedline_core::{Cancel, ErrorKind, Result, printable};
+use feedline_store::{Listing, Location, Named, Object, Store};
 
 use super::left_out::{MEDIA, is_paperwork, reads_file};
 use super::tree::is_split_name;
 use super::{Kind, Source, idx};
-use crate::Field;
+use crate::field::Field;
 use crate::index::SIDECAR_SUFFIX;
-use crate::names::{file_name, has_ending, is_junk, parts};
+use crate::names::is_junk;
 use crate::shard::Shard;
 
 /// A glob with more text files than this matches samples, not label lists.

@@ -1,13 +1,14 @@
 //! The samples of a folder, a zip or a list, held compactly in memory.
 
-use feedline_store::{Error, ErrorKind, Location, Result};
+use feedline_core::leb128::{put, put_bytes, take, take_bytes};
+use feedline_core::{Error, ErrorKind, Result, memory};
+use feedline_store::Location;
 
 use super::left_out::LeftOut;
-use crate::leb::{put, put_bytes, take, take_bytes};
+use crate::field::Field;
 use crate::names::Numbering;
 use crate::record::{Digest, LABEL, Member, Place, Record, Zipped, tar_bytes};
 use crate::shard::{Body, Name, Shard};
-use crate::{Field, headroom};
 
 /// A file in a folder or a zip.
 #[derive(Clone, Debug)]
@@ -115,8 +116,8 @@ impl Builder {
             _ => 80,
         };
         let out = &mut self.table.records;
-        headroom::reserve(out, 20 + key.len() + members.iter().map(most).sum::<usize>()).map_err(full)?;
-        headroom::reserve(&mut self.table.starts, 1).map_err(full)?;
+        memory::reserve(out, 20 + key.len() + members.iter().map(most).sum::<usize>()).map_err(full)?;
+        memory::reserve(&mut self.table.starts, 1).map_err(full)?;
         self.table.starts.push(out.len());
         put_bytes(out, key);
         put(out, members.len() as u64);
@@ -161,7 +162,7 @@ impl Builder {
     pub fn add_class(&mut self, label: &str) -> Result<()> {
         if !self.labels.has(label) {
             self.label_bytes += 384 + 4 * label.len();
-            headroom::check(self.label_bytes).map_err(|problem| ErrorKind::Data.at(&self.place, problem))?;
+            memory::check(self.label_bytes).map_err(|problem| ErrorKind::Data.at(&self.place, problem))?;
             self.labels.of(label);
         }
         Ok(())

@@ -2,18 +2,16 @@
 
 use std::collections::HashSet;
 
-use feedline_store::{ErrorKind, Limit, Location, Result, printable};
+use feedline_core::path::{common_folder, file_name, folder_of, has_ending, parts, split_ending};
+use feedline_core::{ErrorKind, Limit, Result, memory, printable};
+use feedline_store::Location;
 
 use super::left_out::LeftOut;
 use super::table::{Builder, File, Part};
 use super::{Context, Kind, list};
-use crate::field::name_different_images;
-use crate::names::{
-    Ignored, common_folder, file_name, folder_of, has_ending, is_image_file, is_junk, lower, member_name,
-    parts, split_ending, split_name,
-};
+use crate::field::{Field, name_different_images};
+use crate::names::{Ignored, is_image_file, is_junk, lower, member_name, split_name};
 use crate::record::LABEL;
-use crate::{Field, headroom};
 
 const SPLITS: [&str; 9] =
     ["train", "training", "val", "valid", "validation", "test", "testing", "dev", "eval"];
@@ -63,7 +61,7 @@ impl Tree<'_> {
             return Err(bad(format!("the number of its files is {}", Limit::FILES.exceeded(limit))));
         }
         // For sorting and grouping them.
-        headroom::check(self.files.len() * 320).map_err(bad)?;
+        memory::check(self.files.len() * 320).map_err(bad)?;
         // As `sorted` orders paths in Python: a folder comes before any longer name that starts like it.
         let rank = |byte: &u8| if *byte == b'/' { 0 } else { *byte };
         self.files.sort_by(|a, b| {

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::io::{self, Read};
 
-use feedline_store::{Error, ErrorKind, Limit, Object, Result, printable};
+use feedline_core::{Error, ErrorKind, Limit, Result, memory, printable};
+use feedline_store::Object;
 use rawzip::extra_fields::ExtraFieldId;
 use rawzip::{CompressionMethod as Method, ZipFileHeaderRecord, ZipLocator};
 
@@ -11,7 +12,6 @@ use super::Context;
 use super::encoding::{self, CP437, Charset, UNNAMED};
 use super::table::{File, Stored};
 use crate::content::inflate;
-use crate::headroom;
 use crate::names::{Ignored, is_junk, trim_path};
 use crate::record::Zipped;
 use crate::window::Window;
@@ -86,7 +86,7 @@ pub(super) fn files(context: &Context, object: &Object) -> Result<Directory> {
     }
     // The directory is not compressed. Each of its entries has at least 46 bytes, and takes about five times that here.
     let directory = object.size.saturating_sub(archive.directory_offset()) as usize;
-    headroom::check(directory.saturating_mul(6)).map_err(|problem| bad(&problem))?;
+    memory::check(directory.saturating_mul(6)).map_err(|problem| bad(&problem))?;
     let (mut entries, mut files, mut links) = (archive.entries(&mut buffer), Vec::new(), Ignored::default());
     let (mut unflagged, mut count) = (Vec::new(), 0u64);
     while let Some(entry) = entries.next_entry().map_err(failed)? {

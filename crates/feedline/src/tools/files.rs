@@ -4,14 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use feedline_store::{
-    Cancel, Entry, ErrorKind, Listed, Location, Named, Object, Reached, Result, Store, each_in_parallel,
-    printable,
-};
+use feedline_core::path::{common_folder, folder_of, parts};
+use feedline_core::{Cancel, ErrorKind, Result, each_in_parallel, printable, progress};
+use feedline_store::{Entry, Listed, Location, Named, Object, Reached, Store};
 use serde::Serialize;
-
-use crate::names::{common_folder, folder_of, parts};
-use crate::progress;
 
 /// A larger file has several requests of its own in flight, so fewer of them are copied at once.
 const SMALL_FILE: u64 = 8 << 20;

@@ -1,11 +1,13 @@
 //! Putting indexes beside tars.
 
-use feedline_store::{IO_THREADS, Result, Store, each_in_parallel};
+use feedline_core::{IO_THREADS, Result, each_in_parallel};
+use feedline_store::Store;
 
 use super::Share;
 use crate::index::write_sidecar;
-use crate::shard::{Body, Shard};
-use crate::{OpenOptions, ShardInfo, source};
+use crate::shard::{Body, Shard, ShardInfo};
+use crate::shards::OpenOptions;
+use crate::source;
 
 /// Scans this rank's share of the tars afresh, and puts each one's index beside it, so that no reader has to.
 ///

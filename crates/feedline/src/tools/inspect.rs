@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use feedline_store::{ErrorKind, Result};
+use feedline_core::{ErrorKind, Result, progress};
 use serde::Serialize;
 
 use super::sweep::sweep;
 use super::verify::Meaning;
 use crate::content::{Content, npy};
+use crate::dataset::Dataset;
+use crate::field::Field;
 use crate::reader::{MemberReader, Sample};
 use crate::record::{LABEL, Record};
 use crate::sample::Work;
-use crate::{Dataset, Field, OpenOptions, ShardInfo, progress};
+use crate::shard::ShardInfo;
+use crate::shards::OpenOptions;
 
 /// Samples whose images and arrays are looked at.
 const LOOKED_AT: u64 = 64;

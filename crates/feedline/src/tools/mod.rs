@@ -8,9 +8,10 @@ mod preview;
 mod sweep;
 mod verify;
 
-use feedline_store::{Cancel, Draft, Error, Location, Store};
+use feedline_core::{Cancel, Error};
+use feedline_store::{Draft, Location, Store};
 
-use crate::Dataset;
+use crate::dataset::Dataset;
 
 pub use files::{Copied, CopyOptions, copy, ls};
 pub use index::index;
@@ -28,14 +29,14 @@ pub struct Share {
 
 impl Share {
     /// Every so many of `items`.
-    fn of<T>(self, items: impl IntoIterator<Item = T>) -> crate::Result<Vec<T>> {
+    fn of<T>(self, items: impl IntoIterator<Item = T>) -> feedline_core::Result<Vec<T>> {
         let ranks = crate::ranks::of_command(self.rank, self.world_size)?;
         Ok(items.into_iter().skip(ranks.rank as usize).step_by(ranks.world_size as usize).collect())
     }
 }
 
 /// Writes `content` to `url`, which is reached as `data` is.
-pub fn save(url: &str, content: &[u8], data: &Dataset, cancel: &Cancel) -> crate::Result<()> {
+pub fn save(url: &str, content: &[u8], data: &Dataset, cancel: &Cancel) -> feedline_core::Result<()> {
     let mut draft = Draft::new(Location::parse(url)?)?;
     std::io::Write::write_all(&mut draft.file(), content)
         .map_err(|error| Error::io(draft.target(), &error))?;

@@ -1,19 +1,21 @@
 //! A contact sheet of samples as a model would get them.
 
-use embedded_graphics::mono_font::{MonoTextStyle, iso_8859_1::FONT_6X13};
+use embedded_graphics::mono_font::MonoTextStyle;
+use embedded_graphics::mono_font::iso_8859_1::FONT_6X13;
 use embedded_graphics::pixelcolor::{Rgb888, RgbColor};
 use embedded_graphics::prelude::{DrawTarget, Drawable, OriginDimensions, Pixel, Point, Size};
 use embedded_graphics::text::{Baseline, Text};
+use feedline_core::{Array, Cancel, Column, Error, ErrorKind, Result};
 use feedline_image::{Input, Interpolation, Layout, Pipeline, ResizeTo, Scratch, Transform, encode_png};
 use feedline_order::{Permutation, hash};
-use feedline_store::{Cancel, Error, ErrorKind, OpenFiles, Result};
+use feedline_store::OpenFiles;
 use serde::Serialize;
 
 use crate::content::{Cell, Shape};
-use crate::dataset::Part;
+use crate::dataset::{Dataset, Part};
+use crate::field::Field;
 use crate::record::LABEL;
 use crate::sample::Decoder;
-use crate::{Array, Column, Dataset, Field};
 
 const GAP: usize = 4;
 const LINE: usize = 15;

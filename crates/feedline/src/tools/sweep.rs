@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use feedline_store::{Cancel, OpenFiles, Result, in_parallel};
+use feedline_core::{Cancel, Result, in_parallel};
+use feedline_store::OpenFiles;
 
 use crate::dataset::Part;
 use crate::fetch::{Fetched, Fetcher};

@@ -1,18 +1,21 @@
 //! Decoding everything, to find each bad sample.
 
+use feedline_core::{Error, ErrorKind, Result, progress};
 use feedline_image::{Mode, Pipeline};
-use feedline_store::{Error, ErrorKind, Result, Store};
+use feedline_store::Store;
 use serde::Serialize;
 
 use super::sweep::sweep;
-use crate::content::{Content, Json, npy, parse_text};
+use crate::content::{Content, npy, parse_json, parse_text};
+use crate::dataset::Dataset;
+use crate::field::Field;
+use crate::ranks;
 use crate::reader::{MemberReader, Sample};
 use crate::record::{LABEL, Member, Record};
 use crate::sample::{Work, picture};
-use crate::shards::Shards;
-use crate::source::Recognised;
+use crate::shards::{OpenOptions, Shards};
 use crate::source::encoding::UNNAMED;
-use crate::{Dataset, Field, OpenOptions, progress, ranks, source};
+use crate::source::{self, Recognised};
 
 /// A bad sample or, with no key, a source that cannot be opened.
 #[derive(Clone, Debug, Serialize)]
@@ -133,7 +136,7 @@ fn decode(reader: &mut MemberReader, work: &mut Work, sample: &Sample, member: &
             content.number().map(drop)
         }
         Meaning::Text => parse_text(bytes, UNNAMED).map(drop),
-        Meaning::Json => Json::parse(bytes).map(drop),
+        Meaning::Json => parse_json(bytes).map(drop),
         Meaning::Array => npy::parse(bytes, &mut Vec::new()).map(drop),
         Meaning::Number | Meaning::Unknown => Ok(()),
     };

@@ -1,9 +1,8 @@
 //! Samples as tar members.
 
-use feedline_store::printable;
+use feedline_core::{memory, printable};
 use serde::Deserialize;
 
-use crate::headroom;
 use crate::index::Note;
 use crate::names::split_name;
 use crate::record::TAR_BLOCK;
@@ -57,7 +56,7 @@ pub(crate) fn encode(
         return Err(format!("it has two members called {:?}, since case is ignored. Rename one", pair[0].0));
     }
     out.clear();
-    headroom::reserve(
+    memory::reserve(
         out,
         members.iter().map(|(name, content)| content.len() + key.len() + name.len() + 2048).sum(),
     )?;

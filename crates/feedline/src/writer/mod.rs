@@ -7,16 +7,17 @@ use std::collections::HashSet;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 
-use feedline_store::{Cancel, Draft, Error, ErrorKind, Location, Result, StorageOptions, Store};
+use feedline_core::path::has_ending;
+use feedline_core::{Cancel, Error, ErrorKind, Result, memory};
+use feedline_store::{Draft, Location, StorageOptions, Store};
 use serde::Deserialize;
+
+use crate::index::{Index, Note, SIDECAR_SUFFIX, scan_file, write_sidecar};
+use crate::record::TAR_BLOCK;
 
 pub use self::encode::Owner;
 pub(crate) use self::encode::{encode, encode_note};
 pub(crate) use self::pattern::Pattern;
-use crate::headroom;
-use crate::index::{Index, Note, SIDECAR_SUFFIX, scan_file, write_sidecar};
-use crate::names::has_ending;
-use crate::record::TAR_BLOCK;
 
 const END_MARKER: [u8; 2 * TAR_BLOCK as usize] = [0; _];
 const FLUSH_FROM: usize = 1 << 20;
@@ -125,7 +126,7 @@ impl ShardWriter {
         if shard.pending.len() >= FLUSH_FROM {
             shard.flush()?;
         }
-        headroom::reserve(&mut shard.pending, bytes.len()).map_err(wrong)?;
+        memory::reserve(&mut shard.pending, bytes.len()).map_err(wrong)?;
         if !shard.keys.insert(key.to_owned()) {
             return Err(wrong(format!(
                 "{} has that key already. Give each sample its own",

@@ -1,8 +1,8 @@
 //! The names of numbered shards.
 
-use feedline_store::{ErrorKind, Location, Result, printable};
-
-use crate::names::has_ending;
+use feedline_core::path::has_ending;
+use feedline_core::{ErrorKind, Result, printable};
+use feedline_store::Location;
 
 pub(crate) struct Pattern {
     before: String,

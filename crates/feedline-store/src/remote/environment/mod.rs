@@ -5,8 +5,12 @@ pub(super) mod profile;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use feedline_core::{ErrorKind, Result};
+
+use crate::location::Scheme;
+use crate::options::StorageOptions;
+
 pub(super) use self::profile::Profile;
-use crate::{ErrorKind, Result, Scheme, StorageOptions};
 
 /// The variables that set a store's endpoint, region, key, secret and token. Spaces separate alternatives.
 pub(super) fn variables(scheme: Scheme) -> [&'static str; 5] {

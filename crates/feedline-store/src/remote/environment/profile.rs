@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use feedline_core::{ErrorKind, Result};
 use ini::{Ini, ParseOption};
 
 use super::Environment;
-use crate::{Credentials, ErrorKind, Result};
+use crate::options::Credentials;
 
 const KEYS: [&str; 3] = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use feedline_core::{ErrorKind, Result};
 use object_store::aws::{AmazonS3Builder, AwsCredentialProvider};
 use reqsign_aws_v4::{
     AssumeRoleWithWebIdentityCredentialProvider, Credential, ECSCredentialProvider,
@@ -10,10 +11,11 @@ use reqsign_aws_v4::{
 };
 use reqsign_core::{Context, ProvideCredential, ProvideCredentialDyn};
 
-use super::super::environment::{Environment, Profile};
 use super::assume::AssumeRole;
 use super::{OPT_IN, Source, Temporary, retries};
-use crate::{Credentials, ErrorKind, Result, Scheme, StorageOptions};
+use crate::location::Scheme;
+use crate::options::{Credentials, StorageOptions};
+use crate::remote::environment::{Environment, Profile};
 
 const SESSION_NAME: &str = "feedline";
 /// Bounds a chain of `source_profile`s, which may also be a circle.

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use feedline_core::Result;
 use object_store::azure::{AzureConfigKey as Key, AzureCredential, MicrosoftAzureBuilder};
 use reqsign_core::{Context, Error};
 use reqwest::Url;
 
-use super::super::environment::Environment;
 use super::{Source, Temporary, bearer, from_library, retries, unusable};
-use crate::{Credentials, Result, StorageOptions};
+use crate::options::{Credentials, StorageOptions};
+use crate::remote::environment::Environment;
 
 const SETTINGS: [(&str, Key); 6] = [
     ("AZURE_CLIENT_ID", Key::ClientId),

@@ -8,11 +8,11 @@ use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, Http
 use reqwest::Url;
 use ring::{digest, hmac};
 
-use super::super::connections;
-use super::super::environment::Environment;
-use super::super::failure::root_cause;
 use super::OPT_IN;
-use crate::StorageOptions;
+use crate::options::StorageOptions;
+use crate::remote::connections;
+use crate::remote::environment::Environment;
+use crate::remote::failure::root_cause;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSES: [Duration; 3] =

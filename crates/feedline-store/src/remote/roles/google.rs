@@ -1,12 +1,13 @@
 //! Google's tokens: from a file of credentials, or from the machine's own service account.
 
+use feedline_core::{ErrorKind, Result};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use reqsign_core::ProvideCredential;
 use reqsign_google::StaticCredentialProvider;
 
-use super::super::environment::Environment;
 use super::{Source, Temporary, bearer, from_library, retries, unusable};
-use crate::{ErrorKind, Result, StorageOptions};
+use crate::options::StorageOptions;
+use crate::remote::environment::Environment;
 
 pub(super) fn find(options: &StorageOptions, environment: &Environment) -> Result<Option<Source>> {
     let usual =

@@ -14,6 +14,7 @@ mod tests;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use feedline_core::{Error, ErrorKind, Result, lock};
 use futures_util::future::{BoxFuture, FutureExt};
 use object_store::RetryConfig;
 use reqsign_core::Context;
@@ -21,7 +22,8 @@ use reqsign_core::time::Timestamp;
 
 use super::environment::Environment;
 use super::redact::redact;
-use crate::{Credentials, CredentialsProvider, Error, ErrorKind, Result, Scheme, StorageOptions, lock};
+use crate::location::Scheme;
+use crate::options::{Credentials, CredentialsProvider, StorageOptions};
 
 const OPT_IN: &str = "To allow that, pass \"instance_credentials\": True in storage_options";
 /// Credentials are renewed so long before they expire, or halfway through a life that is shorter than twice this.

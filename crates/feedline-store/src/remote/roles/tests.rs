@@ -3,11 +3,14 @@
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use feedline_core::{Cancel, lock};
 use reqsign_core::{Context, HttpSend};
 
-use super::super::environment::Environment;
 use super::{Source, aws, context, google};
-use crate::{Cancel, Credentials, Scheme, StorageOptions, block_on, lock};
+use crate::location::Scheme;
+use crate::options::{Credentials, StorageOptions};
+use crate::process::block_on;
+use crate::remote::environment::Environment;
 
 #[derive(Debug)]
 struct Scripted {

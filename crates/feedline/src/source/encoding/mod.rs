@@ -6,9 +6,10 @@ use std::borrow::Cow;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{BIG5, EUC_JP, Encoding, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
-use feedline_store::Error;
+use feedline_core::Error;
 
-use self::names::NAMED;
+use super::encoding::names::NAMED;
+
 pub(crate) use self::names::{CP437, by_name};
 
 /// From a character's bytes and what the web's table makes of them, to what Python does. `None` refuses them.

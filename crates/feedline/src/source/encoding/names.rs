@@ -7,7 +7,7 @@ use encoding_rs::{
     BIG5, EUC_JP, EUC_KR, Encoding, GBK, ISO_2022_JP, KOI8_U, MACINTOSH, SHIFT_JIS, UTF_8, UTF_16BE,
     UTF_16LE, WINDOWS_874, WINDOWS_1252, WINDOWS_1254, X_MAC_CYRILLIC,
 };
-use feedline_store::{ErrorKind, Result};
+use feedline_core::{ErrorKind, Result};
 
 use super::{BOTH_UTF_16, Charset, Correction, plain};
 

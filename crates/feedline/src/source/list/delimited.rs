@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::io::Read;
 
+use feedline_core::memory;
+use feedline_core::path::split_ending;
+
 use super::layout::is_remark;
 use crate::content::start_of;
-use crate::headroom;
-use crate::names::{is_image_file, split_ending};
+use crate::names::is_image_file;
 
 pub(super) struct Record<'a> {
     /// The count of lines before it.
@@ -132,7 +134,7 @@ impl Body<'_> {
         self,
         each: impl FnMut(usize, Vec<String>) -> Result<(), String>,
     ) -> Result<Option<String>, String> {
-        headroom::check(if self.delimiter.is_ascii() { 0 } else { 2 * self.text.len() })?;
+        memory::check(if self.delimiter.is_ascii() { 0 } else { 2 * self.text.len() })?;
         let (text, delimiter) = narrowed(self.text, self.delimiter);
         Body { text: &text, delimiter, ..self }.read_narrow(each)
     }

@@ -1,8 +1,6 @@
 //! The cells of a list, held compactly.
 
-use feedline_store::{Limit, Result};
-
-use crate::headroom;
+use feedline_core::{Limit, Result, memory};
 
 #[derive(Default)]
 pub(crate) struct Grid {
@@ -50,12 +48,12 @@ impl Grid {
             return Err(format!("the number of its files is {}", Limit::FILES.exceeded(self.most_rows)));
         }
         for (column, cell) in cells {
-            headroom::reserve_text(&mut self.text, cell.len())?;
-            headroom::reserve(&mut self.cells, 1)?;
+            memory::reserve_text(&mut self.text, cell.len())?;
+            memory::reserve(&mut self.cells, 1)?;
             self.text.push_str(cell);
             self.cells.push(Cell { column, end: self.text.len() });
         }
-        headroom::reserve(&mut self.rows, 1)?;
+        memory::reserve(&mut self.rows, 1)?;
         self.rows.push((line, self.cells.len()));
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! How the lines of a list are cut into cells.
 
+use feedline_core::path::split_ending;
+
 use super::delimited::{filled, may_be_unquoted, narrowed, records, unquote};
 use crate::content::{Number, parse_numbers};
-use crate::names::{is_image_file, split_ending};
+use crate::names::is_image_file;
 
 const DELIMITERS: [char; 5] = ['\t', ',', ';', '|', '，'];
 /// Lines in which the first sample is looked for by its name's ending, and by looking for its file.

@@ -12,19 +12,21 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 
-use feedline_store::{ErrorKind, Limit, Location, Object, Result, Stamp, printable};
+use feedline_core::path::{common_folder, file_name, folder_of, has_ending, split_ending};
+use feedline_core::{ErrorKind, Limit, Result, memory, printable};
+use feedline_store::{Location, Object, Stamp};
 
-pub(crate) use self::grid::Grid;
-pub(crate) use self::rows::parse;
-use self::samples::{CHUNK, Columns, Finder, build};
 use super::Context;
 use super::encoding::{self, Charset, UNNAMED};
 use super::left_out::LeftOut;
+use super::list::samples::{CHUNK, Columns, Finder, build};
 use super::table::{Builder, File, Stored};
 use super::tree::{Remarks, Shape, Tree};
-use crate::headroom;
-use crate::names::{common_folder, file_name, folder_of, has_ending, is_image_file, split_ending};
+use crate::names::is_image_file;
 use crate::shard::{Body, Shard};
+
+pub(crate) use self::grid::Grid;
+pub(crate) use self::rows::parse;
 
 pub(super) const ENDINGS: [&str; 6] = ["txt", "csv", "tsv", "jsonl", "ndjson", "lst"];
 /// Lists with these names are meant for their whole folder.
@@ -35,7 +37,7 @@ const MOST_CANDIDATES: usize = 16;
 /// The text of a list, and a warning if its encoding had to be guessed.
 pub(crate) fn decode(bytes: &[u8], named: Option<Charset>) -> Result<(Cow<'_, str>, Option<String>), String> {
     let lines = || bytes.split(|&byte| byte == b'\n');
-    let attempt = |charset: Charset| headroom::check(charset.room_for(bytes)).map(|()| charset.decode(bytes));
+    let attempt = |charset: Charset| memory::check(charset.room_for(bytes)).map(|()| charset.decode(bytes));
     let charset = named.unwrap_or(UNNAMED);
     if let Some(text) = attempt(charset)? {
         return Ok((text, None));

@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 
+use feedline_core::memory;
+
 use super::grid::Grid;
 use super::labels::is_label_heading;
 use super::layout::is_numbers;
+use crate::field::Field;
 use crate::record::LABEL;
-use crate::source::{Context, reads};
-use crate::{Field, headroom};
+use crate::source::Context;
+use crate::source::left_out::reads;
 
 /// Up to this many different short names are classes even if none repeats.
 const FEW: usize = 20;
@@ -35,7 +38,7 @@ fn count_distinct<'a>(cells: impl Iterator<Item = &'a str>) -> Result<usize, Str
     let mut distinct = HashSet::new();
     for cell in cells {
         if distinct.len() == distinct.capacity() {
-            headroom::check(64 * distinct.len())?;
+            memory::check(64 * distinct.len())?;
         }
         distinct.insert(cell);
     }

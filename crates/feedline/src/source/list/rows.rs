@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
+use feedline_core::path::split_ending;
+use feedline_core::{Json, memory};
 use serde_json::Value;
 
 use super::delimited::{Body, filled, too_long};
 use super::grid::Grid;
 use super::labels::{LABELS, among};
 use super::layout::{Exists, HEAD, Layout, has_file_ending, is_numbers, is_remark, tidy};
-use crate::content::{Json, start_of};
-use crate::headroom;
-use crate::names::{is_image_file, split_ending};
+use crate::content::{parse_json, start_of};
+use crate::names::is_image_file;
 
 /// Headings, the most telling first.
 const PATHS: [&str; 14] = [
@@ -38,12 +39,12 @@ pub(crate) fn parse(text: &str, exists: Exists, mut grid: Grid) -> Result<Grid, 
     let mut text = Cow::from(text);
     for (odd, plain) in [("\r\n", "\n"), ("\r", "\n"), ("\u{feff}", ""), ("\u{1a}", "")] {
         if text.contains(odd) {
-            headroom::check(2 * text.len())?;
+            memory::check(2 * text.len())?;
             text = text.replace(odd, plain).into();
         }
     }
     let mut longest = 1 << 16;
-    while longest < text.len() && headroom::check(2 * longest * ROW_COST).is_ok() {
+    while longest < text.len() && memory::check(2 * longest * ROW_COST).is_ok() {
         longest *= 2;
     }
     if let Some(before) = text.lines().position(|line| line.len() > longest) {
@@ -81,7 +82,6 @@ fn add<'a>(
 /// Python writes NaN and Infinity, which strict JSON has only as text.
 fn plain(value: Json) -> Value {
     match value {
-        Json::Null => Value::Null,
         Json::Bool(truth) => truth.into(),
         Json::Int(number) => number.into(),
         Json::Float(number) if number.is_finite() => number.into(),
@@ -89,12 +89,13 @@ fn plain(value: Json) -> Value {
         Json::BigInt(text) | Json::Text(text) => text.into(),
         Json::List(items) => items.into_iter().map(plain).collect(),
         Json::Object(pairs) => pairs.into_iter().map(|(key, value)| (key, plain(value))).collect(),
+        _ => Value::Null,
     }
 }
 
 fn json_lines(text: &str, exists: Exists, grid: &mut Grid) -> Result<(), String> {
     for (line, object) in (1..).zip(text.lines()).filter(|(_, line)| !is_remark(line)) {
-        let Ok(Json::Object(object)) = Json::parse(object.as_bytes()) else {
+        let Ok(Json::Object(object)) = parse_json(object.as_bytes()) else {
             return Err(format!("line {line} is not a JSON object. Give each sample one line"));
         };
         let (mut cells, headings) = (Vec::new(), &mut grid.headings);

@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use feedline_store::{ErrorKind, Location, Result, without_secrets};
+use feedline_core::path::split_ending;
+use feedline_core::{ErrorKind, Result, memory};
+use feedline_store::{Location, without_secrets};
 
 use super::grid::{Grid, Row};
 use super::labels;
 use super::role::{self, Role, is_zero_padded};
 use crate::content::Number;
-use crate::headroom;
-use crate::names::{member_name, split_ending};
+use crate::names::member_name;
 use crate::record::LABEL;
 use crate::source::Context;
 use crate::source::table::{Builder, File, Part};
@@ -178,7 +179,7 @@ pub(super) fn build(
         let rows = (start..grid.len().min(start.saturating_add(finder.chunk))).map(|at| grid.row(at));
         // Looking for a file copies its path several times.
         let need = rows.clone().map(|row| 768 + 6 * (place.path().len() + row.path().len())).sum();
-        headroom::check(need).map_err(|problem| ErrorKind::Data.at(place, problem))?;
+        memory::check(need).map_err(|problem| ErrorKind::Data.at(place, problem))?;
         for (row, file) in rows.clone().zip(finder.files(base, rows)?) {
             match (file, missing) {
                 (Some(file), None) => {

@@ -9,24 +9,26 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Mutex;
 
+use feedline_core::path::has_ending;
+use feedline_core::{Cancel, ErrorKind, Result, each_in_parallel, lock, printable, progress};
 use feedline_image::Shrink;
 use feedline_order::{Permutation, hash};
-use feedline_store::{
-    Cancel, Draft, ErrorKind, Location, Result, Store, each_in_parallel, printable, without_secrets,
-};
+use feedline_store::{Draft, Location, Store, without_secrets};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::Share;
 use super::sweep::sweep;
-use crate::dataset::Part;
+use crate::dataset::{Dataset, Part};
+use crate::field::Field;
 use crate::index::{Note, SIDECAR_SUFFIX};
-use crate::names::{has_ending, split_name};
+use crate::names::split_name;
+use crate::ranks;
 use crate::reader::{MemberReader, Sample};
 use crate::record::{Record, TAR_BLOCK, tar_bytes};
 use crate::sample::{Work, guarded, stored};
-use crate::writer::Pattern;
-use crate::{Dataset, Field, OpenOptions, ShardWriter, WriterOptions, lock, progress, ranks};
+use crate::shards::OpenOptions;
+use crate::writer::{Pattern, ShardWriter, WriterOptions};
 
 /// One is read and resized while the other is synced or uploaded.
 const SHARDS_AT_ONCE: usize = 2;

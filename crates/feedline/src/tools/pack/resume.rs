@@ -8,14 +8,15 @@ use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
-use feedline_store::{Cancel, Error, ErrorKind, Location, Object, Result, Store};
+use feedline_core::leb128::{put, put_bytes};
+use feedline_core::{Cancel, Error, ErrorKind, Result};
+use feedline_store::{Location, Object, Store};
 use indicatif::ProgressBar;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::Job;
 use crate::content::Content;
 use crate::index::{Note, SIDECAR_SUFFIX, write_sidecar};
-use crate::leb::{put, put_bytes};
 use crate::names::is_junk;
 use crate::record::{Place, Record};
 use crate::shard::{Body, Shard};

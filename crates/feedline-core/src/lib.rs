@@ -1,0 +1,26 @@
+//! The types that all of feedline's crates share. This crate depends on none of the others.
+
+mod buffer;
+mod cancel;
+mod column;
+mod dtype;
+mod error;
+mod json;
+pub mod leb128;
+mod limits;
+pub mod memory;
+pub mod metrics;
+mod parallel;
+pub mod path;
+pub mod progress;
+mod spelling;
+
+pub use buffer::{Buffer, Pool};
+pub use cancel::Cancel;
+pub use column::{Array, Column, Ragged, RawSample};
+pub use dtype::DType;
+pub use error::{DecodeError, Error, ErrorKind, Result, printable};
+pub use json::Json;
+pub use limits::Limit;
+pub use parallel::{IO_THREADS, each_in_parallel, in_parallel, lock, map_in_parallel};
+pub use spelling::{option, spell_for_python, spelt};
