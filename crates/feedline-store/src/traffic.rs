@@ -1,6 +1,7 @@
 //! Counting what one read asks of a store.
 
 use std::cell::Cell;
+use std::ops::AddAssign;
 
 /// What a read cost.
 #[derive(Clone, Copy, Debug, Default)]
@@ -10,6 +11,14 @@ pub struct Traffic {
     /// Every request that was sent, and those of them that repeated one which failed or lagged.
     pub requests: u64,
     pub retries: u64,
+}
+
+impl AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.requests += other.requests;
+        self.retries += other.retries;
+    }
 }
 
 tokio::task_local! {
