@@ -1,4 +1,4 @@
-"""The evaluation recipe from S3, against torchvision with Pillow: its pixels, and a real model's answers."""
+"""Compares the evaluation recipe with torchvision and Pillow, by pixels and by a real model's answers."""
 
 import feedline as fl
 from common import MEAN, STD, Bench, report
@@ -8,7 +8,7 @@ MODEL = "resnet18.a1_in1k"
 
 
 def known_labels(bench: Bench) -> list[int] | None:
-    """From FOLDER.txt, if it is there: a photo's path and its ImageNet class on each line."""
+    """Reads the photos' ImageNet classes from FOLDER.txt, if it exists. A line is a path and a class."""
     listing = bench.options.photos.with_suffix(".txt")
     if not listing.exists():
         return None

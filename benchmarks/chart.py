@@ -1,4 +1,4 @@
-"""A bar chart as SVG."""
+"""Draws a bar chart as SVG."""
 
 _ROW, _LEFT, _LONGEST = 26, 170, 420
 

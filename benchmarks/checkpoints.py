@@ -1,4 +1,4 @@
-"""1 GiB of tensors on MinIO, beside torch.save and torch.load through s3torchconnector and s3fs."""
+"""Times saving and loading 1 GiB of tensors on MinIO, against torch with s3torchconnector and s3fs."""
 
 import os
 import statistics
@@ -8,11 +8,11 @@ from typing import Any
 import psutil
 
 import feedline as fl
-from common import MIB, Bench, compare, in_fresh_process, peak_size, report, take_turns
+from common import MIB, Bench, compare, in_fresh_process, peak_rss, report, take_turns
 from transfer import opener
 
 URL, SIZE = "s3://data/run", 1024
-#: 64 MiB of parts for each of two files.
+#: The MiB that uploads may buffer: 64 for each of two files.
 UPLOAD_BUFFERS = 128
 
 
@@ -26,14 +26,14 @@ def state() -> dict[str, Any]:
 
 
 def pause(name: str, options: dict[str, Any]) -> tuple[float, float]:
-    """The seconds that the caller stands still, and how far the process grows until the end, in MiB."""
+    """The seconds for which a save or a clone blocks the caller, and the peak growth of memory in MiB."""
     tensors, run = state(), fl.Checkpoints(URL, keep_last=1, storage_options=options)
     before, began = psutil.Process().memory_info().rss, time.perf_counter()
     kept = run.save(0, tensors) if name == "save" else [tensor.clone() for tensor in tensors.values()]
     seconds = time.perf_counter() - began
     run.wait()
     del kept
-    return seconds, (peak_size() - before) / MIB
+    return seconds, (peak_rss() - before) / MIB
 
 
 def saving(name: str, options: dict[str, Any]) -> float:

@@ -71,8 +71,8 @@ def in_fresh_process(function: Callable[..., Result], *arguments: Any, python: s
         return pool.submit(function, *arguments).result()
 
 
-def older_python() -> str:
-    """That of the environment with MindSpore, which scripts/dev.py names."""
+def frameworks_python() -> str:
+    """The interpreter of the environment that has MindSpore. scripts/dev.py sets the variable."""
     return os.environ.get("FRAMEWORKS_PYTHON") or sys.exit(
         "this benchmark needs MindSpore, and so Linux on x86-64"
     )
@@ -96,7 +96,7 @@ def take_turns(
 
 
 def compare(rates: dict[str, list[float]], ours: str, theirs: str | list[str], target: float) -> None:
-    """Of several, each round counts the fastest."""
+    """Reports the median ratio of our rate to theirs. Of several peers, each round takes the fastest."""
     names = [theirs] if isinstance(theirs, str) else theirs
     ratios = [mine / max(others) for mine, *others in zip(rates[ours], *map(rates.get, names), strict=True)]
     ratio = statistics.median(ratios)
@@ -104,7 +104,8 @@ def compare(rates: dict[str, list[float]], ours: str, theirs: str | list[str], t
     report(f"{ours} against {' or '.join(names)}", value, f"{target}x", ratio >= target)
 
 
-def peak_size() -> int:
+def peak_rss() -> int:
+    """The peak resident size of this process, in bytes."""
     if sys.platform != "linux":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     # Linux's getrusage would count the parent's peak too.

@@ -1,4 +1,4 @@
-"""Time and memory of open, index and pack, at 100,000 samples and at 1,000,000."""
+"""Measures the time and memory of open, index and pack, at 100,000 samples and at 1,000,000."""
 
 import os
 import shutil
@@ -11,16 +11,16 @@ from pathlib import Path
 import psutil
 
 import feedline as fl
-from common import MIB, Bench, in_fresh_process, peak_size, report
+from common import MIB, Bench, in_fresh_process, peak_rss, report
 from feedline.__main__ import main
 
 SIZES = (100_000, 1_000_000)
-#: Ten times the samples may cost this much more, which leaves room for noise and for caches that overflow.
-LINEAR = 13
+#: The most that ten times the samples may multiply a cost by. The margin is for noise and cache misses.
+MAX_FACTOR = 13
 
 
 def write(folder: Path, count: int) -> None:
-    """The same samples in one tar, in class folders with a list beside them, and in a zip."""
+    """Writes the same samples in one tar, in class folders with a list beside them, and in a zip."""
     names = [f"{number % 1000:03d}/{number:07d}.bin" for number in range(count)]
     for label in range(1000):
         (folder / "files" / f"{label:03d}").mkdir(parents=True)
@@ -37,7 +37,7 @@ def write(folder: Path, count: int) -> None:
 
 
 def cost(folder: Path, action: str, source: str) -> tuple[float, float]:
-    """Seconds, and how far the resident size grew at its peak."""
+    """The seconds that the action takes, and the peak growth of resident memory in MiB."""
     shutil.rmtree(folder / "packed", ignore_errors=True)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     before, began = psutil.Process().memory_info().rss, time.perf_counter()
@@ -46,7 +46,7 @@ def cost(folder: Path, action: str, source: str) -> tuple[float, float]:
     else:
         sys.argv[1:] = [action, str(folder / source), *[str(folder / "packed")] * (action == "pack")]
         assert main() == 0
-    return time.perf_counter() - began, (peak_size() - before) / MIB
+    return time.perf_counter() - began, (peak_rss() - before) / MIB
 
 
 def run(bench: Bench) -> None:
@@ -61,4 +61,4 @@ def run(bench: Bench) -> None:
         for at, unit in enumerate(["s", "MiB"]):
             small, large = (statistics.median(costs[size][at] for costs in rounds) for size in (0, 1))
             value = f"{small:.3g} to {large:.3g} {unit}, {large / small:.1f}x"
-            report(" ".join(job), value, f"{LINEAR}x at most", large <= LINEAR * small)
+            report(" ".join(job), value, f"{MAX_FACTOR}x at most", large <= MAX_FACTOR * small)

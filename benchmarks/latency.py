@@ -1,4 +1,4 @@
-"""The image recipe from MinIO with 50 ms added to every request, against the same with nothing added."""
+"""Measures the image recipe from MinIO with and without 50 ms added to every request."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ DELAY = 0.05
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """It shares the two cores, so the kernel moves the answers' bytes and Python never sees them."""
+    """A TCP proxy that delays requests. It shares the loader's cores, so the kernel splices the replies."""
 
     daemon_threads, request_queue_size = True, 1024
     port: int
@@ -43,9 +43,9 @@ class Connection(socketserver.BaseRequestHandler):
     def pass_answers(self, store: socket.socket) -> None:
         out, into = os.pipe()
         with contextlib.suppress(OSError):
-            while held := os.splice(store.fileno(), into, 1 << 16):
-                while held:
-                    held -= os.splice(out, self.request.fileno(), held)
+            while buffered := os.splice(store.fileno(), into, 1 << 16):
+                while buffered:
+                    buffered -= os.splice(out, self.request.fileno(), buffered)
         os.close(out)
         os.close(into)
 

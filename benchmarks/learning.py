@@ -1,4 +1,4 @@
-"""Whether a block shuffle of class-sorted Fashion-MNIST trains as well as a full one."""
+"""Measures whether a block shuffle of class-sorted Fashion-MNIST trains as well as a full one."""
 
 import gzip
 import shutil

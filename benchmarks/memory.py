@@ -1,4 +1,4 @@
-"""Resident memory over ten epochs, as the data, the batch and the read-ahead grow."""
+"""Measures resident memory over ten epochs, as the data, the batch and the prefetch depth grow."""
 
 import statistics
 import time
@@ -12,7 +12,7 @@ from common import GIB, MIB, Bench, in_fresh_process, recipe_loader, report
 def watch(
     shards: list[str], options: dict[str, Any], batch_size: int, prefetch: int, epochs: int
 ) -> tuple[list[int], list[int]]:
-    """Resident MiB in each epoch: the most seen after any batch, and what is left at its end."""
+    """Resident MiB in each epoch: the peak after any batch, and the size at the epoch's end."""
     loader, process = recipe_loader(shards, options, batch_size, prefetch=prefetch), psutil.Process()
 
     def resident(pause: bool = False) -> int:
@@ -21,7 +21,7 @@ def watch(
 
     peaks, ends = [], []
     for _ in range(epochs):
-        # One pause, like a slow training step, lets the read-ahead fill.
+        # One pause, like a slow training step, lets the prefetch queue fill.
         peaks.append(max(resident(step == 20) for step, _ in enumerate(loader)))
         ends.append(resident())
     return peaks, ends
@@ -41,7 +41,7 @@ def run(bench: Bench) -> None:
             peaks, ends = in_fresh_process(watch, shards, bench.server.options, *settings)
             print(f"{where}, {label}: peak MiB by epoch {peaks}, and at each end {ends}", flush=True)
             found.append(peaks)
-        # Timing decides whether one more batch is in flight at a peak, so the two can differ.
+        # Timing decides whether one more batch is in flight at a peak, so both figures are given.
         for name, pick in (("median", statistics.median), ("highest", max)):
             growth = max(pick(epochs[5:]) / pick(epochs[:5]) for epochs in found[:2])
             what = f"{where}, {name} peak of the last five epochs against the first five"

@@ -1,4 +1,4 @@
-"""What the default shuffle of class-sorted data costs a model beside a full one, and what it fetches."""
+"""Measures the default shuffle of class-sorted data: accuracy against a full shuffle, and bytes fetched."""
 
 import statistics
 import tarfile
@@ -14,13 +14,13 @@ SAMPLES, CLASSES, FEATURES = 100_000, 1000, 64
 #: Each size of sample in bytes, and the epochs that are trained at that size.
 SIZES = {3_000: 1, 20_000: 1, 110_000: 3}
 BATCHES, SEEDS = (8, 32, 256), (0, 1, 2)
-#: The spread of the classes' centres, in units of the noise. It leaves about three answers in four right.
+#: The spread of the classes' centres, in units of the noise. A model reaches about 75% with it.
 SPREAD = 0.55
 RANKS, GLOBAL_BATCH = 8, 64
 
 
 def write_sorted(path: Path, size: int) -> Path:
-    """Class folders in one tar. The pictures are holes in the file, since only their order is wanted."""
+    """Writes class folders into one sparse tar. The pictures are holes, since only their order matters."""
     with path.open("wb") as file:
         for number in range(SAMPLES):
             member = tarfile.TarInfo(f"{number * CLASSES // SAMPLES:04d}/{number:06d}.jpg")
@@ -74,7 +74,7 @@ def accuracy(bench: Bench) -> None:
 
 
 def fetching(bench: Bench) -> None:
-    """Class-sorted photos in S3, on eight ranks."""
+    """Measures what eight ranks fetch from S3 in one epoch of class-sorted photos."""
     shards = bench.pack("s3://data/mixing", GIB, by_class=True, shards=7)
     with proxied(bench.server) as proxy:
         data = fl.Dataset(shards, (fl.Bytes("jpg"),), storage_options=proxy.options)

@@ -1,4 +1,4 @@
-"""What the loader itself costs: threads, the hand-over, memory and the time to start."""
+"""Measures the loader's own costs: scaling with threads, handing batches over, memory and start-up."""
 
 import statistics
 import time
@@ -16,7 +16,7 @@ TRIVIAL_SAMPLES = 5_000_000
 
 
 def trivial(batch_size: int, threads: int) -> float:
-    """Shuffled samples of one integer each."""
+    """Samples a second when each sample is one integer, so that only the loader's overhead is timed."""
     data = fl.Dataset.from_arrays((np.arange(TRIVIAL_SAMPLES),))
     loader, began = fl.Loader(data, batch_size, shuffle=True, threads=threads), time.perf_counter()
     assert sum(len(numbers) for (numbers,) in loader) == TRIVIAL_SAMPLES
@@ -24,7 +24,7 @@ def trivial(batch_size: int, threads: int) -> float:
 
 
 def growth(contender: speed.Contender, task: Task) -> float:
-    """The peak of the proportional set size of all processes over what it was after the imports, in MiB."""
+    """The peak growth after the imports of all processes' proportional set size (PSS), in MiB."""
     import torch
     import torchvision.transforms.v2  # noqa: F401
     import webdataset  # noqa: F401
@@ -37,7 +37,7 @@ def growth(contender: speed.Contender, task: Task) -> float:
     torch.set_num_threads(1)
     before, peak = size(), 0.0
     for step, images in zip(range(24), contender(task), strict=False):
-        # A batch in shared memory counts only once it has been read. A pause lets the read-ahead fill.
+        # A batch in shared memory counts only once it has been read. A pause lets prefetching finish.
         images.sum()
         time.sleep(2 if step == 12 else 0)
         peak = max(peak, size())

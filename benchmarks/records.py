@@ -1,4 +1,4 @@
-"""Small records beside webdataset, and indexing beside tarfile."""
+"""Times loading small records against webdataset, and indexing a tar against tarfile."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ import feedline as fl
 from common import GIB, Bench, compare, take_turns
 
 RECORDS, BATCH = 400_000, 256
-#: webdataset is given fewer, or each of its turns would take minutes.
+#: The shards that webdataset reads. With all of them, each of its turns would take minutes.
 THEIR_SHARDS = 1
 
 
@@ -27,7 +27,7 @@ def write_records(folder: Path, count: int, shards: int = 16) -> list[str]:
 
 
 def records_a_second(name: str, shards: list[str]) -> float:
-    """Opening is timed too."""
+    """The rate over one epoch, including the time to open the dataset."""
     import webdataset as wds
 
     began, count = time.perf_counter(), 0
@@ -60,7 +60,7 @@ def members_a_second(name: str, tar: Path, cache: Path) -> float:
 
 
 def indexing(bench: Bench) -> None:
-    """One tar, and so one thread. feedline's time includes saving the index."""
+    """Indexes a single tar, which takes one thread. feedline's time includes saving the index."""
     tars = {
         "records": write_records(bench.folder, 100_000, 1),
         "photos": bench.pack(bench.folder, GIB, shards=1),

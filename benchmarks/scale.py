@@ -1,4 +1,4 @@
-"""Opening and resuming ten million samples in S3 (21 GB of disk), and the order alone at ten billion."""
+"""Times opening and resuming ten million samples in S3 (21 GB of disk), and ordering ten billion."""
 
 import itertools
 import os
@@ -16,14 +16,14 @@ from common import Bench, in_fresh_process, report
 from s3_proxy import proxied
 
 SAMPLES, IN_SHARD, BATCH = 10_000_000, 10_000, 256
-#: Two members, each a header and one block.
+#: A sample's size in a tar: two members, each a header and one block.
 SAMPLE_BYTES = 2048
 SOURCE = f"s3://data/scale/{{000..{SAMPLES // IN_SHARD - 1}}}.tar"
 FIELDS = (fl.Bytes("bin"), fl.Int("cls"))
 
 
 def open_once(options: dict[str, Any]) -> tuple[float, int, int]:
-    """Seconds, and the growth of private memory: all of it, and without the mapped index files."""
+    """The seconds to open, and the growth of private memory with and without the mapped index files."""
     process = psutil.Process()
     before, began = process.memory_full_info(), time.perf_counter()
     data = fl.Dataset(SOURCE, FIELDS, storage_options=options)
@@ -55,17 +55,16 @@ def check_resumed_reads(bench: Bench) -> None:
         for contents, _ in loader:
             to_come[[int(content) for content in contents]] = True
         reads = proxy.take_shard_reads()
-    spent = 0
+    wasted = 0
     for read in reads:
         first, last = (
             int(Path(read.path).stem) * IN_SHARD + at // SAMPLE_BYTES for at in (read.span[0], read.span[-1])
         )
-        spent += not to_come[first : last + 1].any()
+        wasted += not to_come[first : last + 1].any()
     share = sum(read.size for read in reads) / (SAMPLES * SAMPLE_BYTES)
-    value = (
-        f"{spent} of {len(reads)}; the last {to_come.mean():.1%} of the epoch fetched {share:.1%} of the data"
-    )
-    report("requests after resuming that held only earlier samples", value, "none", spent == 0)
+    fetched = f"the last {to_come.mean():.1%} of the epoch fetched {share:.1%} of the data"
+    value = f"{wasted} of {len(reads)}; {fetched}"
+    report("requests after resuming that held only earlier samples", value, "none", wasted == 0)
 
 
 def run(bench: Bench) -> None:

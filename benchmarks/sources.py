@@ -1,4 +1,4 @@
-"""The same photos from tars, from a folder and from a stored zip."""
+"""Times loading the same photos from tars, from a folder and from a stored zip."""
 
 import os
 import time
@@ -11,7 +11,7 @@ from common import MIB, Bench, compare, recipe_loader, take_turns
 
 
 def images_a_second(source: Any, options: dict[str, Any]) -> float:
-    """Opening is timed too."""
+    """The rate over one epoch, including the time to open the dataset."""
     began = time.perf_counter()
     count = sum(len(labels) for _, labels in recipe_loader(source, options))
     return count / (time.perf_counter() - began)

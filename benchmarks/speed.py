@@ -1,7 +1,7 @@
-"""Images a second beside the peers.
+"""Measures images a second against other loaders.
 
 Machines drift, so the contenders take turns and the result is the median of each round's ratio.
-A turn is one epoch in a fresh process, timed from the first request, so nobody reads ahead for free.
+A turn is one epoch in a fresh process, timed from the first request, so that no prefetching goes untimed.
 """
 
 import ctypes.util
@@ -21,7 +21,7 @@ import PIL.Image
 
 import chart
 import feedline as fl
-from common import MIB, Bench, compare, in_fresh_process, older_python
+from common import MIB, Bench, compare, frameworks_python, in_fresh_process
 from contenders import Batches, Task, native, ours, workers
 
 Contender = Callable[[Task], Batches]
@@ -49,11 +49,12 @@ def turn(contender: Contender, task: Task) -> tuple[float, float, float]:
 
 
 def race(bench: Bench, entries: dict[str, tuple[Contender, Task]]) -> dict[str, list[float]]:
+    """Lets the contenders take turns, and returns each one's rate in each round."""
     turns: dict[str, list[tuple[float, float, float]]] = {label: [] for label in entries}
     for number in range(bench.options.rounds):
         for label, (contender, task) in list(entries.items())[:: -1 if number % 2 else 1]:
             warm(task.source)
-            python = older_python() if contender is native.mindspore else None
+            python = frameworks_python() if contender is native.mindspore else None
             turns[label].append(in_fresh_process(turn, contender, task, python=python))
         print(
             f"round {number + 1}:",
@@ -67,14 +68,14 @@ def race(bench: Bench, entries: dict[str, tuple[Contender, Task]]) -> dict[str, 
 
 
 def warm(source: Any) -> None:
-    """Some machines drop idle pages, and each contender is to find its data in the page cache."""
+    """Reads a contender's data into the page cache, since some machines drop idle pages between turns."""
     paths = source if isinstance(source, list) else Path(source).rglob("*") if isinstance(source, str) else []
     for path in filter(os.path.isfile, paths):
         Path(path).read_bytes()
 
 
 def photos(bench: Bench) -> tuple[list[str], str, int]:
-    """The same samples as shards and as class folders, and their count."""
+    """Writes the same samples as shards and as class folders. Returns both, and the number of samples."""
     shards, folder = bench.pack(bench.folder, 512 * MIB), bench.folder / "classes"
     for sample in (data := fl.Dataset(shards)):
         (folder / sample["cls"].decode()).mkdir(parents=True, exist_ok=True)
@@ -150,7 +151,7 @@ def recipes(bench: Bench) -> None:
 
 
 def mosaics(bench: Bench, count: int) -> list[bytes]:
-    """4000 by 3000, tiled from the photos. Enlarged ones would have too little detail."""
+    """JPEGs of 4000 by 3000 pixels, tiled from the photos. Enlarged photos would have too little detail."""
     tiles, files = itertools.cycle(bench.photos), []
     for _ in range(count):
         picture, out = PIL.Image.new("RGB", (4000, 3000)), io.BytesIO()

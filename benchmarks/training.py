@@ -1,4 +1,4 @@
-"""What `feedline train` reaches on a zip of Fashion-MNIST under obs://."""
+"""Measures the accuracy that `feedline train` reaches on a zip of Fashion-MNIST under obs://."""
 
 import io
 import json
@@ -12,7 +12,7 @@ import PIL.Image
 
 import feedline as fl
 import learning
-from common import Bench, older_python, report
+from common import Bench, frameworks_python, report
 
 FLAGS = ["--model", "mnist", "--epochs", "3", "--lr", "0.003", "--json"]
 
@@ -33,19 +33,12 @@ def upload(bench: Bench) -> None:
 
 def run(bench: Bench) -> None:
     upload(bench)
-    obs = dict(
-        zip(
-            ("OBS_ENDPOINT", "OBS_ACCESS_KEY_ID", "OBS_SECRET_ACCESS_KEY"),
-            bench.server.options.values(),
-            strict=True,
-        )
-    )
-    for framework, python in (("torch", sys.executable), ("mindspore", older_python())):
+    endpoint, key, secret = bench.server.options.values()
+    obs = {"OBS_ENDPOINT": endpoint, "OBS_ACCESS_KEY_ID": key, "OBS_SECRET_ACCESS_KEY": secret}
+    for framework, python in (("torch", sys.executable), ("mindspore", frameworks_python())):
         urls = ["--data_url", "obs://data/fashion.zip", "--train_url", f"obs://data/{framework}"]
-        command, began = (
-            [python, "-m", "feedline", "train", "--framework", framework, *urls, *FLAGS],
-            time.monotonic(),
-        )
+        command = [python, "-m", "feedline", "train", "--framework", framework, *urls, *FLAGS]
+        began = time.monotonic()
         last = json.loads(subprocess.check_output(command, env=os.environ | obs))["epochs"][-1]
         value = (
             f"{last['val_accuracy']:.1%} of {last['val_samples']:,} after {time.monotonic() - began:.0f} s"

@@ -1,4 +1,4 @@
-"""512 MiB through a file object on MinIO, beside s3torchconnector, obstore and s3fs as they come."""
+"""Times 512 MiB through a file object on MinIO, against default s3torchconnector, obstore and s3fs."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ SIZE, STEP = 512 * MIB, 8 * MIB
 
 
 def opener(name: str, options: dict[str, Any]) -> Callable[[str, str], Any]:
-    """From a key and a mode to a file object."""
+    """Returns the named library's function that opens a key in a mode, as a file object."""
     os.environ.update(AWS_ACCESS_KEY_ID=options["key"], AWS_SECRET_ACCESS_KEY=options["secret"])
     endpoint = options["endpoint_url"]
     if name == "s3fs":

@@ -18,15 +18,11 @@ async def install(folder: str) -> None:
 
 
 def main(folder: str) -> int:
-    # A conda client of the user's knows their mirrors and proxies.
+    # An installed conda client comes first, since it knows the user's mirrors and proxies.
     for client in filter(shutil.which, ("micromamba", "mamba", "conda")):
         channel = ["--override-channels", "--channel", "conda-forge"]
-        if (
-            subprocess.run(
-                [client, "create", "--yes", "--quiet", "--prefix", folder, *channel, PACKAGE]
-            ).returncode
-            == 0
-        ):
+        done = subprocess.run([client, "create", "--yes", "--quiet", "--prefix", folder, *channel, PACKAGE])
+        if done.returncode == 0:
             return 0
     try:
         asyncio.run(install(folder))

@@ -21,7 +21,7 @@ class Request:
     path: str
     headers: dict[str, str]
     body: bytes = field(default=b"", repr=False)
-    #: Bytes in the body of the answer.
+    #: The size of the reply's body, in bytes.
     size: int = 0
 
     @property
@@ -48,7 +48,7 @@ class Reply:
         return next((value for own, value in self.headers if own.lower() == name), None)
 
     def changed(self, headers: dict[str, str | None], body: bytes | None = None) -> "Reply":
-        """The same with these headers, named in lower case, set or removed, and perhaps another body."""
+        """A copy with another body or other headers. Names are in lower case, and None removes a header."""
         if body is not None:
             headers = {"content-length": str(len(body))} | headers
         kept = [(name, value) for name, value in self.headers if name.lower() not in headers]
@@ -60,11 +60,12 @@ def refusal(status: int, code: str, message: str = "No") -> Reply:
     return Reply(status, f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode())
 
 
-#: None passes the request on, and a number or a `Reply` is the answer. "stall" never answers, "drop" closes
-#: the connection, and "reset" resets it. "cut" closes it halfway through the body, and "lose" before that.
-#: "flip" changes a bit of the request's body.
+#: Chooses what the proxy does with a request. None forwards it, and a status or a `Reply` answers it.
+#: Without forwarding, "stall" never answers, "drop" closes the connection and "reset" resets it.
+#: After forwarding, "lose" closes the connection before the reply and "cut" halfway through its body.
+#: "flip" forwards the request with one bit of its body changed.
 Rule = Callable[[Request], Reply | int | str | None]
-#: How a kind of store answers, given a way to ask the server behind the proxy. `s3_vendors` has several.
+#: Imitates a kind of store, given a request and a function that forwards it. `s3_vendors` has several.
 Vendor = Callable[[Request, Callable[[Request], Reply]], Reply]
 
 
@@ -83,12 +84,12 @@ class Proxy(ThreadingHTTPServer):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The long time-out keeps a busy machine from causing second requests, which would be counted."""
+        """Storage options for the proxy. Tests count requests, so a long time-out rules out retries."""
         endpoint = f"{self.scheme}://127.0.0.1:{self.server_port}"
         return self.upstream.options | {"endpoint_url": endpoint, "timeout": 300}
 
     def forward(self, request: Request) -> Reply:
-        # The Host header is signed, so it goes on as it came.
+        # The Host header is signed, so it is forwarded unchanged.
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.upstream.port)) as upstream:
             upstream.request(request.method, request.path, request.body, request.headers)
             answer = upstream.getresponse()
@@ -96,7 +97,7 @@ class Proxy(ThreadingHTTPServer):
         return reply.changed({"transfer-encoding": None, "connection": None})
 
     def take_shard_reads(self) -> list[Request]:
-        """The reads of shards since this was last asked."""
+        """Returns the reads of shards since the last call, and clears the record of requests."""
         requests, self.requests = self.requests, []
         return [request for request in requests if request.reads_shard]
 
@@ -107,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: Proxy
 
     def handle(self) -> None:
-        # A client that is cancelled hangs up in the middle.
+        # A cancelled client closes its connection in the middle of a request.
         with contextlib.suppress(OSError, http.client.HTTPException):
             super().handle()
 
@@ -139,8 +140,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
-    def answer(self, reply: Reply, most: int | None = None) -> None:
-        is_chunked, content = reply.header("transfer-encoding"), reply.body[:most]
+    def answer(self, reply: Reply, cut_at: int | None = None) -> None:
+        is_chunked, content = reply.header("transfer-encoding"), reply.body[:cut_at]
         if is_chunked:
             content = b"%x\r\n%b\r\n0\r\n\r\n" % (len(content), content)
         elif reply.header("content-length") is None:

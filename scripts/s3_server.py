@@ -17,7 +17,7 @@ import botocore.config
 import botocore.exceptions
 
 KEY, SECRET, BUCKET = "testkey", "testsecret123", "data"
-#: Azurite's.
+#: The account that Azurite, Azure's emulator, is started with.
 ACCOUNT, ACCOUNT_KEY = "tester", base64.b64encode(b"a dummy key").decode()
 START_SECONDS = 60
 
@@ -77,7 +77,7 @@ class Server:
 
     @property
     def environment(self) -> dict[str, str]:
-        """The same for the command line."""
+        """The storage options as environment variables, for the command line."""
         variables = {"endpoint_url": "ENDPOINT_URL", "key": "ACCESS_KEY_ID", "secret": "SECRET_ACCESS_KEY"}
         return {f"AWS_{variable}": self.options[name] for name, variable in variables.items()}
 
@@ -92,7 +92,7 @@ class Server:
         )
 
     def upload(self, folder: Path, prefix: str) -> str:
-        """Copies the files under `folder`, and gives their folder's URL."""
+        """Copies the files under `folder` to the bucket, and returns the URL of the copy."""
         client = self.client()
         for path in folder.rglob("*"):
             if path.is_file():
@@ -109,7 +109,7 @@ def _start(port: int, folder: Path) -> subprocess.Popen[bytes]:
     else:
         raise RuntimeError("no S3 server is on PATH. Run this through scripts/dev.py, which installs one")
     settings = {"ROOT_USER": KEY, "ROOT_PASSWORD": SECRET, "UPDATE": "off", "BROWSER": "off"}
-    # With a domain, it takes a bucket's name in the host as well as in the path.
+    # With a domain set, MinIO accepts a bucket's name in the host as well as in the path.
     settings |= {"CALLHOME_ENABLE": "off", "DOMAIN": "localhost"}
     # Lets a bucket use SSE-KMS.
     settings["KMS_SECRET_KEY"] = f"dummy:{base64.b64encode(bytes(32)).decode()}"
@@ -120,7 +120,7 @@ def _start(port: int, folder: Path) -> subprocess.Popen[bytes]:
 
 @contextlib.contextmanager
 def serve(folder: Path, port: int | None = None) -> Iterator[Server]:
-    """It is killed at the end. With the same folder and port, it starts again where it was."""
+    """Runs a server until the block ends. Pass the same folder and port to restart one with its objects."""
     server = Server(port or free_port(), is_minio=shutil.which("minio") is not None)
     with _start(server.port, folder) as process:
         try:

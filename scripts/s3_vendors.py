@@ -1,6 +1,6 @@
-"""Makes the test proxy answer as other kinds of store do, by their documents and their SDKs.
+"""Makes the test proxy answer as other kinds of store do, going by their manuals and their SDKs.
 
-Each is a value for `Proxy.vendor`. They expect the bucket `data`, addressed by path.
+Each imitation is a value for `Proxy.vendor`, and expects the bucket `data`, addressed by path.
 """
 
 import gzip
@@ -27,7 +27,7 @@ def is_listing(request: Request) -> bool:
 
 
 def publishes(request: Request) -> bool:
-    """Whether it makes an object appear."""
+    """Whether the request makes an object visible: a whole PUT, or the end of a multipart upload."""
     is_part = "partNumber" in request.query or request.query.get("comp") == "block"
     return (request.method == "PUT" and not is_part) or (
         request.method == "POST" and "uploadId" in request.query
@@ -35,14 +35,14 @@ def publishes(request: Request) -> bool:
 
 
 class Hierarchical:
-    """Real directories: a write makes them, they outlast their files, and only an empty one is deleted."""
+    """A store with real directories: writes create them, and they stay until deleted while empty."""
 
-    #: What a directory's answer to HEAD says of it.
-    sign: tuple[tuple[str, str], ...] = ()
+    #: The headers that mark a directory in the reply to HEAD.
+    directory_headers: tuple[tuple[str, str], ...] = ()
     not_empty = refusal(409, "DirectoryIsNotEmpty")
 
     def __init__(self, client: Any) -> None:
-        self.client, self.turn = client, threading.Lock()
+        self.client, self.lock = client, threading.Lock()
         self.directories: set[str] = set()
         self.files: set[str] = set()
 
@@ -59,7 +59,7 @@ class Hierarchical:
         if is_listing(request):
             return self.listing(request, forward)
         key = key_of(request)
-        with self.turn:
+        with self.lock:
             if (name := key.removesuffix("/")) in self.directories:
                 return self.on_directory(request, name)
             if request.method in ("PUT", "POST"):
@@ -68,7 +68,7 @@ class Hierarchical:
                         self.make_directory(above)
                         self.directories.add(above)
         reply = forward(request)
-        with self.turn:
+        with self.lock:
             if reply.status < 300 and publishes(request) and not key.endswith("/"):
                 self.files.add(key)
             elif request.method == "DELETE" and "uploadId" not in request.query:
@@ -77,7 +77,7 @@ class Hierarchical:
 
     def on_directory(self, request: Request, name: str) -> Reply:
         if request.method in ("HEAD", "GET"):
-            return Reply(200, headers=(("ETag", '"0"'), *self.sign))
+            return Reply(200, headers=(("ETag", '"0"'), *self.directory_headers))
         if request.method != "DELETE":
             return Reply(200) if key_of(request).endswith("/") else refusal(409, "PathConflict")
         if any(other.startswith(f"{name}/") for other in self.files | self.directories):
@@ -88,9 +88,9 @@ class Hierarchical:
 
 
 class TosHierarchical(Hierarchical):
-    """It refuses a listing of more than one level."""
+    """A TOS bucket with a hierarchical namespace, which refuses recursive listings."""
 
-    sign = (("x-tos-directory", "true"),)
+    directory_headers = (("x-tos-directory", "true"),)
     not_empty = refusal(409, "Conflict").changed({"x-tos-ec": "0026-00000013"})
 
     def listing(self, request: Request, forward: Forward) -> Reply:
@@ -98,11 +98,13 @@ class TosHierarchical(Hierarchical):
 
 
 class ObsParallel(Hierarchical):
-    sign = (("x-amz-meta-mode", str(0o40750)),)
+    """An OBS parallel file system, which marks a directory with a POSIX mode."""
+
+    directory_headers = (("x-amz-meta-mode", str(0o40750)),)
 
 
 class Unmarked(Hierarchical):
-    """The worst case: no sign of a directory, and deep listings that stop at one level."""
+    """The worst case: no header marks a directory, and recursive listings stop at one level."""
 
     def listing(self, request: Request, forward: Forward) -> Reply:
         def keep(entry: re.Match[bytes]) -> bytes:
@@ -115,9 +117,9 @@ class Unmarked(Hierarchical):
 
 
 class AzureHierarchical(Hierarchical):
-    """In front of Azurite, given a container client. A directory is a blob with no last slash."""
+    """Azure Data Lake, built on Azurite's container client. A directory is a blob with no final slash."""
 
-    sign = (("x-ms-resource-type", "directory"),)
+    directory_headers = (("x-ms-resource-type", "directory"),)
 
     def make_directory(self, name: str) -> None:
         self.client.upload_blob(name, b"")
@@ -143,7 +145,7 @@ class AzureHierarchical(Hierarchical):
 
 
 class R2:
-    """Cloudflare's: all the parts of an upload but the last have one size, and the last is no larger."""
+    """Cloudflare R2: all the parts of an upload but the last have one size, and the last is no larger."""
 
     def __init__(self) -> None:
         self.uploads: dict[str, dict[int, int]] = {}
@@ -160,7 +162,7 @@ class R2:
 
 
 def object_lock(request: Request, forward: Forward) -> Reply:
-    """Each upload needs a checksum. MinIO checks that it is right."""
+    """A bucket with Object Lock, where each upload needs a checksum. MinIO verifies the value."""
     is_upload = request.method == "PUT" and "x-amz-copy-source" not in request.headers
     if is_upload and not request.headers.keys() & {"content-md5", "x-amz-checksum-crc32"}:
         return refusal(400, "InvalidRequest", "Content-MD5 OR x-amz-checksum- HTTP header is required")
@@ -168,7 +170,7 @@ def object_lock(request: Request, forward: Forward) -> Reply:
 
 
 def google_gzip(request: Request, forward: Forward) -> Reply:
-    """A gzipped object comes whole and decompressed, unless gzip is accepted. Either way it has no length."""
+    """Google sends a gzipped object with no length, and whole and decompressed unless gzip is accepted."""
     if "accept-encoding" in request.headers.get("authorization", ""):
         return refusal(403, "SignatureDoesNotMatch")
     reply = forward(request)
@@ -179,7 +181,7 @@ def google_gzip(request: Request, forward: Forward) -> Reply:
     reply = reply.changed({**stored, "content-length": None, "transfer-encoding": "chunked"})
     if "gzip" in request.headers.get("accept-encoding", ""):
         return reply
-    # The range may be signed, so where it is not whole, a stand-in for the decompressed bytes has to do.
+    # The Range header may be signed and so cannot be dropped. A partial reply gets substitute bytes.
     body = gzip.decompress(reply.body) if len(reply.body) == int(size) else b"decompressed"
     dropped = dict.fromkeys(["content-encoding", "content-range", "etag"])
     return replace(reply.changed(dropped), status=200, body=body)

@@ -15,7 +15,7 @@ Batches = Iterator[Any]
 
 @dataclass(frozen=True)
 class Task:
-    #: Shards, a folder or arrays: what the contender's own manual reads from.
+    #: Shards, a folder or arrays: whichever the contender's own manual uses.
     source: Any
     samples: int
     recipe: str = "train"
@@ -23,6 +23,6 @@ class Task:
 
 
 def lazily(batches: Any) -> Batches:
-    """The images of each batch. Workers start with the first request."""
+    """Yields the images of each batch. As a generator, it starts no worker until the first request."""
     for images, _ in batches() if callable(batches) else batches:
         yield images

@@ -1,4 +1,4 @@
-"""feedline."""
+"""feedline's entries in the speed benchmarks."""
 
 import os
 import tempfile
@@ -27,7 +27,7 @@ def indexed(task: Task) -> Batches:
 
 
 def unseen(task: Task) -> Batches:
-    """Shards with no index anywhere. Scanning them is timed too."""
+    """A first epoch on shards that have no index, so the time includes scanning them."""
     os.environ["FEEDLINE_CACHE"] = tempfile.mkdtemp(dir=os.path.dirname(task.source[0]))
     return lazily(lambda: loader(task))
 

@@ -11,7 +11,7 @@ from common import MEAN, STD
 from contenders import BATCH, Batches, Task, lazily
 
 WORKERS = {"num_workers": 2, "multiprocessing_context": "fork"}
-# It would ask PyPI for its newest version.
+# Otherwise LitData asks PyPI for its newest version.
 os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
 
 
@@ -52,7 +52,7 @@ def torchvision(task: Task) -> Batches:
 
 
 def write_litdata(files: Path, folder: Path) -> str:
-    """Its own chunks, with the JPEGs untouched."""
+    """Writes the photos in LitData's chunk format, without encoding them again."""
     from litdata.streaming import Cache
 
     folder.mkdir()
@@ -75,7 +75,7 @@ def litdata(task: Task) -> Batches:
 
 
 def pillow_draft(task: Task) -> Batches:
-    """It is told each crop beforehand, so that it decodes at the smallest size that will do."""
+    """Pillow with `draft`. Each crop is chosen first, so that a JPEG decodes at the smallest usable size."""
     import PIL.Image
     from torchvision import transforms as V
 

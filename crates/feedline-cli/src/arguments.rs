@@ -1,4 +1,4 @@
-//! The commands and their flags. The comments here are the help text.
+//! The commands and their flags. clap prints the doc comments of fields and variants as the help text.
 
 use std::ffi::OsString;
 use std::num::NonZero;
@@ -62,7 +62,7 @@ pub enum Command {
     Cp(Cp),
 }
 
-/// A command that the Python package takes before it gets here.
+/// The arguments of a command that the Python package handles itself, declared so that `--help` lists it.
 #[derive(Args)]
 #[command(disable_help_flag = true)]
 pub struct InPython {
@@ -299,6 +299,7 @@ impl Augment {
     }
 }
 
+/// Parses a duration such as `20` or `0.25`.
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     text.parse()
         .ok()
@@ -306,7 +307,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("write a number of seconds, like 0.25")
 }
 
-/// A count such as `5000`, `1e9`, `500MB` or `2GiB`.
+/// Parses a count or a size such as `5000`, `1e9`, `500MB` or `2GiB`.
 fn amount(text: &str) -> Result<u64, String> {
     let lower = text.to_ascii_lowercase();
     let (digits, unit) =

@@ -1,4 +1,4 @@
-//! `bench`.
+//! The `bench` command: measures how fast a source loads, and says what limits it.
 
 use std::time::{Duration, Instant};
 
@@ -10,9 +10,9 @@ use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 
 use crate::arguments::Bench;
-use crate::{Report, counted};
+use crate::report::{Report, counted};
 
-fn image(arguments: &Bench) -> Field {
+fn image_field(arguments: &Bench) -> Field {
     let mut transforms = arguments.augment.transforms(arguments.size);
     if transforms.is_empty() {
         let to = ResizeTo::Exact { height: arguments.size, width: arguments.size };
@@ -24,6 +24,7 @@ fn image(arguments: &Bench) -> Field {
     Field::Image { member: arguments.member.clone(), pipeline }
 }
 
+/// Sleeps for `time`, in steps short enough to notice Ctrl-C.
 fn pause(time: Duration, cancel: &Cancel) -> Result<()> {
     let began = Instant::now();
     while let Some(left) = time.checked_sub(began.elapsed()) {
@@ -33,7 +34,7 @@ fn pause(time: Duration, cancel: &Cancel) -> Result<()> {
     Ok(())
 }
 
-/// Takes batches until the epochs or the time are up, and gives the time that the first took.
+/// Takes batches until the epochs or the seconds run out, and returns the time to the first batch.
 fn consume(loader: &Loader, arguments: &Bench, cancel: &Cancel) -> Result<Duration> {
     let (began, mut first) = (Instant::now(), None);
     'epochs: for _ in 0..arguments.epochs {
@@ -57,10 +58,10 @@ fn consume(loader: &Loader, arguments: &Bench, cancel: &Cancel) -> Result<Durati
 
 fn table(stats: &Stats, opening: Duration, first: Duration) -> String {
     let rate = HumanCount(stats.samples_per_second.round() as u64);
-    let flow = HumanBytes(((stats.bytes_read + stats.bytes_from_cache) as f64 / stats.seconds) as u64);
+    let throughput = HumanBytes(((stats.bytes_read + stats.bytes_from_cache) as f64 / stats.seconds) as u64);
     [
         format!(
-            "rate       {rate} samples/s, {flow}/s: {} in {:.2} s",
+            "rate       {rate} samples/s, {throughput}/s: {} in {:.2} s",
             counted(stats.samples, "sample"),
             stats.seconds
         ),
@@ -102,7 +103,7 @@ pub fn run(arguments: &Bench, cancel: &Cancel) -> Result<Report> {
         cache.folder = Some(folder);
         cache
     });
-    let mut data = Dataset::open(&arguments.sources.sources, vec![image(arguments)], &open)?;
+    let mut data = Dataset::open(&arguments.sources.sources, vec![image_field(arguments)], &open)?;
     if arguments.member.is_none() {
         data = data.raw_unless_images();
     }

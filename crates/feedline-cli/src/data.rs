@@ -1,4 +1,4 @@
-//! `index`, `pack`, `verify` and `preview`.
+//! The `index`, `pack`, `verify` and `preview` commands, which read a dataset and report on the work.
 
 use std::num::NonZero;
 
@@ -8,7 +8,7 @@ use feedline_store::without_secrets;
 use serde_json::json;
 
 use crate::arguments::{Pack, Preview, Ranks, Sources};
-use crate::{Report, counted};
+use crate::report::{Report, counted};
 
 pub fn index(sources: &Sources, ranks: &Ranks, cancel: &Cancel) -> Result<Report> {
     let shards = tools::index(&sources.sources, &sources.options(cancel), ranks.share())?;
@@ -40,7 +40,7 @@ pub fn pack(arguments: &Pack, cancel: &Cancel) -> Result<Report> {
     };
     let packed = tools::pack(&sources.sources, destination, &sources.options(cancel), &options)?;
     let mut lines: Vec<_> = packed.skipped.iter().map(|problem| format!("left out: {problem}")).collect();
-    let (total, mine) = (packed.shards.len() as u64, packed.written + packed.kept);
+    let (total, on_this_rank) = (packed.shards.len() as u64, packed.written + packed.kept);
     let mut summary = format!(
         "{} in {} at {}",
         counted(packed.samples - packed.skipped.len() as u64, "sample"),
@@ -50,8 +50,8 @@ pub fn pack(arguments: &Pack, cancel: &Cancel) -> Result<Report> {
     if packed.written < total {
         summary += &format!(": {} written now, {} there already", packed.written, packed.kept);
     }
-    if mine < total {
-        summary += &format!(", {} left to the other ranks", total - mine);
+    if on_this_rank < total {
+        summary += &format!(", {} left to the other ranks", total - on_this_rank);
     }
     lines.push(summary);
     Ok(Report::new(lines.join("\n"), &packed, &packed.warnings))

@@ -1,4 +1,4 @@
-//! `ls` and `cp`.
+//! The `ls` and `cp` commands, for files on disk or in any store.
 
 use std::sync::Arc;
 
@@ -8,13 +8,13 @@ use feedline_store::{Listed, Store};
 use indicatif::HumanBytes;
 
 use crate::arguments::{Cp, Ls};
-use crate::{Report, counted, shown_time};
+use crate::report::{Report, counted, format_time};
 
 pub fn ls(arguments: &Ls, cancel: &Cancel) -> Result<Report> {
     let found =
         tools::ls(&Store::new(&arguments.storage.options()), &arguments.source, arguments.recursive, cancel)?;
     let line = |Listed { url, size, modified, .. }: &Listed| {
-        let time = shown_time(*modified);
+        let time = format_time(*modified);
         let size = if url.ends_with('/') { String::new() } else { size.to_string() };
         if arguments.long { format!("{size:>13}  {time:19}  {}", printable(url)) } else { printable(url) }
     };

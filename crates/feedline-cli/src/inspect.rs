@@ -1,4 +1,4 @@
-//! `inspect`: a source in a few lines, and the code that loads it.
+//! The `inspect` command on a dataset: a short summary, and the Python code that loads it.
 
 use std::collections::BTreeMap;
 
@@ -8,10 +8,11 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use crate::arguments::Sources;
-use crate::{Report, counted, terminal};
+use crate::report::{Report, counted};
+use crate::terminal;
 
-/// Longer lists are cut. `--json` has them whole.
-const MOST_LINES: usize = 20;
+/// The most lines that the text shows of any list. `--json` gives whole lists.
+const MAX_LINES: usize = 20;
 
 pub fn run(sources: &Sources, cancel: &Cancel) -> Result<Report> {
     let facts = tools::inspect(&sources.sources, &sources.options(cancel))?;
@@ -22,8 +23,9 @@ pub fn run(sources: &Sources, cancel: &Cancel) -> Result<Report> {
     Ok(report)
 }
 
+/// A titled, indented list of `count` items, or an empty string if there are none.
 fn section(title: String, count: usize, lines: impl Iterator<Item = String>) -> String {
-    let lines: Vec<_> = lines.take(MOST_LINES).map(|line| format!("\n  {}", line.trim_end())).collect();
+    let lines: Vec<_> = lines.take(MAX_LINES).map(|line| format!("\n  {}", line.trim_end())).collect();
     let rest =
         if count > lines.len() { format!("\n  and {} more", count - lines.len()) } else { String::new() };
     if count == 0 { String::new() } else { format!("\n\n{title}:{}{rest}", lines.concat()) }
@@ -73,7 +75,7 @@ fn describe(facts: &Inspection) -> String {
     .concat()
 }
 
-/// As Python spells it, with nothing that a terminal would act on.
+/// Quotes `text` as a Python string literal, with control characters escaped so that a terminal ignores them.
 fn quoted(text: &str) -> String {
     let escape =
         |letter: char| if letter.is_control() { format!("\\x{:02x}", letter as u32) } else { letter.into() };
@@ -119,7 +121,7 @@ fn snippet(sources: &Sources, facts: &Inspection) -> String {
     let fields = fields(facts);
     let lines: String = fields
         .iter()
-        .take(MOST_LINES)
+        .take(MAX_LINES)
         .map(|(name, code)| format!("    {}: {code},\n", quoted(name)))
         .collect();
     if !fields.is_empty() {

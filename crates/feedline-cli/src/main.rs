@@ -1,3 +1,5 @@
+//! The `feedline` program, for use without Python.
+
 use std::process::ExitCode;
 
 fn main() -> ExitCode {

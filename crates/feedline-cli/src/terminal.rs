@@ -1,20 +1,21 @@
-//! The last step before anything is printed: no URL keeps its password or signature, and no character acts on a terminal.
+//! Makes output safe to print: removes passwords and signatures from URLs, and escapes control characters.
 
 use feedline::printable;
 use feedline_store::without_secrets;
 use serde_json::Value;
 
-/// `text` without the secrets of each URL in it. A URL is taken to end at white space, a double quote or the next URL.
+/// Removes the secrets from every URL in `text`. A URL ends at white space, a double quote or the next URL.
 pub fn without_any_secrets(text: &str) -> String {
-    let scheme =
+    let scheme_start =
         |end: usize| text[..end].trim_end_matches(|letter: char| letter.is_ascii_alphanumeric()).len();
-    let starts: Vec<_> = text.match_indices("://").map(|(end, _)| scheme(end)).chain([text.len()]).collect();
+    let starts: Vec<_> =
+        text.match_indices("://").map(|(end, _)| scheme_start(end)).chain([text.len()]).collect();
     let mut out = text[..starts[0]].to_owned();
     for pair in starts.windows(2) {
         let piece = &text[pair[0]..pair[1]];
         let url =
             piece.split(|letter: char| letter.is_whitespace() || letter == '"').next().unwrap_or_default();
-        // What joins it to the rest of the text is no part of its query.
+        // Punctuation after the URL belongs to the sentence, so it must not be removed with the query.
         let url = url.trim_end_matches([':', ',', '.', '\'', ')']);
         out += &without_secrets(url);
         out += &piece[url.len()..];
@@ -22,11 +23,12 @@ pub fn without_any_secrets(text: &str) -> String {
     out
 }
 
-/// Line breaks stay, so a name that may hold one is made `printable` before it goes into `text`.
+/// Makes text safe to print. Line breaks are kept, so callers pass file names through `printable` first.
 pub fn text(text: &str) -> String {
     without_any_secrets(text).split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
+/// Serialises `value` so that it is safe to print.
 pub fn json(mut value: Value) -> String {
     fn scrub(value: &mut Value) {
         match value {
