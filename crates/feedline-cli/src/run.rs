@@ -16,6 +16,8 @@ const USAGE_ERROR: u8 = 2;
 
 /// Runs the command in `arguments`, which leave out the program's name, and returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, cancel: &Cancel) -> u8 {
+    // The command line's users load data from Python, so its advice names Python's keywords.
+    feedline_core::spell_for_python();
     let Arguments { command, json } =
         match Arguments::try_parse_from(std::iter::once("feedline".into()).chain(arguments)) {
             Ok(arguments) => arguments,
