@@ -1,7 +1,7 @@
 """The description of a loader's cache of decoded images."""
 
 import dataclasses
-import json
+from typing import Any
 
 from feedline import _arguments, _storage
 from feedline._errors import ArgumentTypeError
@@ -20,12 +20,12 @@ class ImageCache:
     folder: _arguments.PathLike | None = None
 
 
-def to_json(cache: ImageCache | None) -> str:
+def spec(cache: ImageCache | None) -> dict[str, Any] | None:
     if cache is None:
-        return "null"
+        return None
     if not isinstance(cache, ImageCache):
         raise ArgumentTypeError(f"image_cache must be an fl.ImageCache(size), not {cache!r}")
     place = (
         _storage.cache_spec(_storage.Cache(cache.folder, _arguments.numbers("size", cache.size, 1)[0])) or {}
     )
-    return json.dumps(place | {"side": _arguments.whole("side", cache.side, 1, 32)})
+    return place | {"side": _arguments.whole("side", cache.side, 1, 32)}

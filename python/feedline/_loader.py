@@ -88,12 +88,13 @@ class Loader(_workers.Streamed):
             raise ArgumentTypeError(f"data must be a feedline.Dataset, not a {type(data).__name__}")
         if (batch_size is None) == (global_batch_size is None):
             raise ArgumentError("give exactly one of batch_size (per rank) and global_batch_size")
-        name, size = (
-            ("global_batch_size", global_batch_size) if batch_size is None else ("batch_size", batch_size)
-        )
+        if batch_size is None:
+            size = {"global": _arguments.whole("global_batch_size", global_batch_size, 1)}
+        else:
+            size = {"per_rank": _arguments.whole("batch_size", batch_size, 1)}
+        # The keys are the fields of the engine's `LoaderOptions`.
         options = {
-            "batch_size": _arguments.whole(name, size, 1),
-            "is_global": batch_size is None,
+            "batch_size": size,
             "shuffle": bool(shuffle),
             "seed": _arguments.whole("seed", seed),
             "rank": _arguments.optional_whole("rank", rank),
@@ -105,7 +106,7 @@ class Loader(_workers.Streamed):
             "memory_limit": _arguments.optional_whole("memory_limit", memory_limit),
             "max_skipped": _arguments.optional_whole("max_skipped", max_skipped),
             "prefetch": _arguments.optional_whole("prefetch", prefetch, 1),
-            "image_cache": _image_cache.to_json(image_cache),
+            "image_cache": _image_cache.spec(image_cache),
             "trace": bool(trace),
         }
         self._build(data, options, output, device, _workers.Epochs())
@@ -126,7 +127,8 @@ class Loader(_workers.Streamed):
             self._convert = _outputs.converter(output, device)
         self._detects_rank = options["rank"] is None or options["world_size"] is None
         self._detects_world = options["world_size"] is None
-        self._engine = _native.Loader(samples, options, _ranks.reports() if self._detects_rank else [])
+        reports = _ranks.reports() if self._detects_rank else []
+        self._engine = _native.Loader(samples, json.dumps(options), reports)
         self._warned = {"padding"} if data._schemas[0].marks_padding else set()
         self._epochs, self._position = epochs, Position(self._engine, epochs, options["shuffle"])
         self.sampler = Sampler(self._position)
@@ -255,6 +257,10 @@ class Loader(_workers.Streamed):
         """A copy begins where the original's next pass would, and finds its own rank."""
         made_from, loaded, epoch, epochs = state
         data, options, output, device = made_from
+        if "is_global" in options:
+            # Release 0.1 pickled these two options in another form.
+            size = {"global" if options.pop("is_global") else "per_rank": options["batch_size"]}
+            options |= {"batch_size": size, "image_cache": json.loads(options["image_cache"])}
         self._build(data, options, output, device, epochs)
         if loaded is not None:
             self._engine.load_state(loaded)

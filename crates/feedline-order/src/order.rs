@@ -13,7 +13,8 @@ use crate::line::Line;
 use crate::{Blocks, Permutation, Piece, Rng};
 
 /// What happens to the samples that do not fill a last global batch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum LastBatch {
     /// They are shared evenly between the ranks. A rank that would get none gets one padding sample.
     #[default]

@@ -1,4 +1,4 @@
-use feedline::{BatchSize, Cancel, Claim, ErrorKind, LastBatch, LoaderOptions, OnError, Poll, Turns};
+use feedline::{Cancel, Claim, ErrorKind, LoaderOptions, Poll, Turns};
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
@@ -17,51 +17,17 @@ pub fn find_rank(rank: Option<u64>, world_size: Option<u64>, reports: Vec<Report
     attached(|| feedline::find_rank(rank, world_size, &reports.into_iter().map(claim).collect::<Vec<_>>()))
 }
 
-/// The Python side has checked the types and the spellings.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Options {
-    batch_size: u64,
-    is_global: bool,
-    shuffle: bool,
-    seed: u64,
-    rank: Option<u64>,
-    world_size: Option<u64>,
-    threads: Option<u64>,
-    last_batch: String,
-    on_error: String,
-    max_skipped: Option<u64>,
-    block_size: Option<u64>,
-    memory_limit: Option<u64>,
-    prefetch: Option<u64>,
-    /// As JSON.
-    image_cache: String,
-    trace: bool,
-}
-
 #[pyclass(frozen, module = "feedline._native")]
 pub struct Loader(feedline::Loader);
 
 #[pymethods]
 impl Loader {
     #[new]
-    fn new(data: &Dataset, options: Options, reports: Vec<Report>) -> PyResult<Self> {
-        let size = if options.is_global { BatchSize::Global } else { BatchSize::PerRank };
-        let mut all = LoaderOptions::new(size(options.batch_size));
-        all.last_batch = match options.last_batch.as_str() {
-            "drop" => LastBatch::Drop,
-            "pad" => LastBatch::Pad,
-            _ => LastBatch::Short,
-        };
-        all.on_error = if options.on_error == "skip" { OnError::Skip } else { OnError::Raise };
-        (all.shuffle, all.seed, all.block_size) = (options.shuffle, options.seed, options.block_size);
-        (all.rank, all.world_size, all.claims) =
-            (options.rank, options.world_size, reports.into_iter().map(claim).collect());
-        (all.threads, all.prefetch) = (options.threads, options.prefetch);
-        (all.max_skipped, all.memory_limit) = (options.max_skipped, options.memory_limit);
+    fn new(data: &Dataset, options: &str, reports: Vec<Report>) -> PyResult<Self> {
         attached(|| {
-            (all.image_cache, all.trace) = (from_json("image_cache", &options.image_cache)?, options.trace);
-            feedline::Loader::new(data.0.clone(), all).map(Self)
+            let mut options: LoaderOptions = from_json("Loader", options)?;
+            options.claims = reports.into_iter().map(claim).collect();
+            feedline::Loader::new(data.0.clone(), options).map(Self)
         })
     }
 

@@ -2,6 +2,7 @@
 
 use feedline_core::{ErrorKind, Result};
 use feedline_order::LastBatch;
+use serde::Deserialize;
 
 use crate::images::ImageCacheOptions;
 use crate::ranks::{self, Claim};
@@ -10,14 +11,16 @@ use crate::ranks::{self, Claim};
 const LARGEST_BATCH: u64 = 1 << 24;
 const MOST_THREADS: u64 = 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum BatchSize {
     PerRank(u64),
     /// Over all ranks. With this a job resumes on any number of them that divides it.
     Global(u64),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum OnError {
     #[default]
@@ -26,7 +29,8 @@ pub enum OnError {
     Skip,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LoaderOptions {
     pub batch_size: BatchSize,
@@ -54,6 +58,7 @@ pub struct LoaderOptions {
     pub trace: bool,
     /// What frameworks say of the rank.
     #[doc(hidden)]
+    #[serde(skip)]
     pub claims: Vec<Claim>,
 }
 
