@@ -1,4 +1,4 @@
-"""A small net in JAX, with each batch shared between the local devices. Started again, it goes on.
+"""Trains a JAX net, with each batch sharded across the local devices. Run it again to resume.
 
     python examples/jax_sharded.py s3://bucket/digits s3://bucket/output
 

@@ -1,4 +1,4 @@
-"""PyTorch and Lightning on a TOS bucket: list it, keep a model in it, and train from its tar shards.
+"""PyTorch and Lightning on a TOS bucket: list it, save a model to it, and train from its tar shards.
 
     python examples/lightning_on_tos.py tos://bucket/shards/ tos://bucket/output --classes 1000
 
@@ -47,7 +47,7 @@ class Decode:
 
 
 def as_with_torchdata(args, options):
-    """The pipeline that you have, with its imports changed."""
+    """An existing torchdata pipeline, with only its imports changed."""
     lister = FSSpecFileLister(root=args.shards, **options).sharding_filter()
     samples = (
         FSSpecFileOpener(lister, mode="rb", **options).load_from_tar().webdataset().map(Decode(args.size))
@@ -56,7 +56,7 @@ def as_with_torchdata(args, options):
 
 
 def natively(args, options):
-    """The same, decoded on native threads, and resumable in mid-epoch."""
+    """The native equivalent, which decodes on native threads and can resume in mid-epoch."""
     image = fl.Image("jpg", [T.RandomResizedCrop(args.size), T.Normalize(MEAN, STD)])
     data = fl.Dataset(args.shards, (image, fl.Int("cls")), storage_options=options)
     return DataModule(data, batch_size=args.batch_size, last_batch="drop")

@@ -2,8 +2,8 @@
 
     python examples/mindspore_on_modelarts.py --data_url obs://bucket/data/images.zip --train_url obs://bucket/output
 
-The data is images with a dataset.txt of labels, in a folder or in a zip, which is read where it lies. Started
-again, the job goes on from auto-save.ckpt.
+The data is images with a dataset.txt of labels, in a folder or in a zip, which is read in place. Run the job
+again to resume from auto-save.ckpt.
 """
 
 import argparse
@@ -35,23 +35,20 @@ def main():
     parser.add_argument("--lr", type=float, default=0.001)
     args = parser.parse_args()
 
-    def parts(*augment):
-        """A split depends on the samples and the seed alone, so it is the same whatever the transforms."""
+    def split_with(*augment):
+        """The training and validation sets. They hold the same samples whatever the transforms."""
         image = fl.Image(None, [T.Resize((args.image_size,) * 2, "bicubic"), *augment, T.ToTensor()])
-        return fl.Dataset(args.data_url, {"image": image, "label": fl.Int("cls", dtype="int32")}).split(
-            [0.75, 0.25]
-        )
+        data = fl.Dataset(args.data_url, {"image": image, "label": fl.Int("cls", dtype="int32")})
+        return data.split([0.75, 0.25])
 
-    augmented, _ = parts(T.RandomHorizontalFlip(), T.RandomRotation(10))
+    augmented, _ = split_with(T.RandomHorizontalFlip(), T.RandomRotation(10))
     training = Loader(augmented, args.batch_size, shuffle=True, last_batch="drop")
-    on_training, on_validation = (Loader(part, args.batch_size) for part in parts())
+    on_training, on_validation = (Loader(part, args.batch_size) for part in split_with())
 
     net = ResNet18(len(augmented.classes))
     optimiser = nn.Adam(net.trainable_params(), args.lr)
-    model, losses = (
-        mindspore.train.Model(net, nn.CrossEntropyLoss(), optimiser, metrics={"accuracy"}),
-        Losses(),
-    )
+    model = mindspore.train.Model(net, nn.CrossEntropyLoss(), optimiser, metrics={"accuracy"})
+    losses = Losses()
 
     def evaluate():
         trained, validated = (model.eval(loader)["accuracy"] for loader in (on_training, on_validation))

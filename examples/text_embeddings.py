@@ -2,7 +2,7 @@
 
     python examples/text_embeddings.py s3://bucket/sentences [--tsv FILE]
 
-Each line of FILE is a sentence and then its numbers, with tabs between. Without one, they are made up.
+Each line of FILE is a sentence and its vector, separated by tabs. Without --tsv, the data is random.
 """
 
 import argparse
@@ -56,7 +56,7 @@ def main():
     training, validation = fl.Dataset(pattern).split([0.75, 0.25], by="shard")
     print(f"{pattern}: {len(training)} sentences to train on, {len(validation)} to validate")
 
-    # The class that you have. It needs no length, and every rank gets as many samples.
+    # An existing BaseTarDataset subclass. It needs no length, and every rank gets the same number of samples.
     sentences = Sentences(
         training,
         keys=["text", "embedding"],
@@ -69,7 +69,7 @@ def main():
         f"BaseTarDataset: {sum(len(batch['text']) for batch in batches)} sentences in {len(batches)} batches"
     )
 
-    # The same natively, which parses the numbers on its own threads and can save its position.
+    # The native equivalent, which parses the numbers on its own threads and can save its position.
     data = fl.Dataset(pattern, {"text": fl.Text("text"), "embedding": fl.Array("embedding")})
     training = data.split([0.75, 0.25], by="shard")[0].map(lambda one: one | {"text": clean(one["text"])})
     batches = list(fl.Loader(training, 32, shuffle=True, output="torch"))

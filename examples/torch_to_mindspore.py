@@ -1,4 +1,4 @@
-"""One description of the data, and the same net trained on it in PyTorch and in MindSpore.
+"""Trains the same net on the same dataset in PyTorch and in MindSpore.
 
     python examples/torch_to_mindspore.py s3://bucket/digits/list.txt s3://bucket/output
 
@@ -69,13 +69,13 @@ def main():
     loaders = {name: fl.Loader(data, 64, shuffle=True, output=name) for name in ("torch", "mindspore")}
 
     torch.manual_seed(0)
-    theirs, ours = torch_net(len(data.classes)), mindspore_net(len(data.classes))
-    fl.convert(theirs.state_dict(), f"{args.output}/initial.ckpt")
-    load_checkpoint(f"{args.output}/initial.ckpt", ours)
+    torch_model, mindspore_model = torch_net(len(data.classes)), mindspore_net(len(data.classes))
+    fl.convert(torch_model.state_dict(), f"{args.output}/initial.ckpt")
+    load_checkpoint(f"{args.output}/initial.ckpt", mindspore_model)
 
     losses = (
-        train_torch(theirs, loaders["torch"], args.epochs),
-        train_mindspore(ours, loaders["mindspore"], args.epochs),
+        train_torch(torch_model, loaders["torch"], args.epochs),
+        train_mindspore(mindspore_model, loaders["mindspore"], args.epochs),
     )
     for epoch, (first, second) in enumerate(zip(*losses, strict=True), 1):
         print(f"epoch {epoch}: loss {first:.4f} in PyTorch, {second:.4f} in MindSpore")

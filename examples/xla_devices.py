@@ -45,8 +45,8 @@ def cifar():
     return net, fl.Image(None, [*augment, normalize]), fl.Image(None, [normalize])
 
 
-def on_a_device(args, net, training, test):
-    """Trains a copy of `net`, and gives it, its right guesses and this device's count of test images."""
+def train_and_test(args, net, training, test):
+    """Trains a copy of `net`. Returns it, with this device's counts of correct and of all test images."""
     net = copy.deepcopy(net).to(training.device)
     optimiser = torch.optim.SGD(net.parameters(), args.lr * training.world_size, momentum=0.9)
     began, seen = time.monotonic(), 0
@@ -55,8 +55,11 @@ def on_a_device(args, net, training, test):
         for images, labels, valid in training:
             optimiser.zero_grad()
             (nn.functional.cross_entropy(net(images), labels, reduction="none") * valid).mean().backward()
-            # XLA's CPU devices have no collectives, so there each trains alone.
-            optimiser.step() if xr.device_type() == "CPU" else xm.optimizer_step(optimiser)
+            # XLA's CPU devices have no collectives, so each of them trains alone.
+            if xr.device_type() == "CPU":
+                optimiser.step()
+            else:
+                xm.optimizer_step(optimiser)
             seen += len(images)
         now = time.monotonic()
         rates = f"{(seen - before) / (now - mark):.0f} images/s, {seen / (now - began):.0f} overall"
@@ -72,7 +75,7 @@ def on_a_device(args, net, training, test):
     return net, right, count
 
 
-def keep(args, net, test):
+def save_and_preview(args, net, test):
     """Saves the device's tensors, loads them back, and draws what they predict."""
     with fl.Checkpoints(f"{args.output}/checkpoints", rank=0) as checkpoints:
         checkpoints.save(args.epochs, net.state_dict())
@@ -98,25 +101,25 @@ def by_threads(args):
 
     def work(device):
         xm.set_replication(device, list(map(str, trainings)))
-        return on_a_device(args, net, trainings[device], tests[device])
+        return train_and_test(args, net, trainings[device], tests[device])
 
     with ThreadPoolExecutor(len(trainings)) as threads:
         nets, rights, counts = zip(*threads.map(work, trainings), strict=True)
     print(f"accuracy {sum(rights) / sum(counts):.1%} of {sum(counts)}")
-    keep(args, nets[0], test)
+    save_and_preview(args, nets[0], test)
 
 
 def in_a_process(index, args):
     net, training, test = prepare(args)
     loaders = xla.Loader(training, args.batch_size, shuffle=True), xla.Loader(test, args.batch_size)
-    net, right, count = on_a_device(args, net, *loaders)
+    net, right, count = train_and_test(args, net, *loaders)
     if xr.device_type() != "CPU":
         right, count = (
             xm.mesh_reduce(name, value, sum) for name, value in [("right", right), ("count", count)]
         )
         xm.master_print(f"accuracy {right / count:.1%} of {count}")
     if loaders[0].rank == 0:
-        keep(args, net, test)
+        save_and_preview(args, net, test)
 
 
 if __name__ == "__main__":
@@ -129,18 +132,12 @@ if __name__ == "__main__":
     parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--lr", type=float, default=0.01)
     parser.add_argument("--photo", help="classify this with a pretrained model, and time that at batch 32")
-    parser.add_argument("--pretrained", default="resnet50.a1_in1k", help="or densenet121.tv_in1k, for one")
+    parser.add_argument("--pretrained", default="resnet50.a1_in1k", help="a timm model, for --photo")
     args = parser.parse_args()
     if args.photo:
-        predict = [
-            "predict",
-            args.photo,
-            "--model",
-            args.pretrained,
-            "--framework",
-            "xla",
-            "--batch_size",
-            "32",
-        ]
-        subprocess.run([sys.executable, "-m", "feedline", *predict, "--repeats", "5"], check=True)
-    torch_xla.launch(in_a_process, (args,)) if args.processes else by_threads(args)
+        predict = [sys.executable, "-m", "feedline", "predict", args.photo, "--model", args.pretrained]
+        subprocess.run([*predict, "--framework", "xla", "--batch_size", "32", "--repeats", "5"], check=True)
+    if args.processes:
+        torch_xla.launch(in_a_process, (args,))
+    else:
+        by_threads(args)
