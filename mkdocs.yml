@@ -1,0 +1,83 @@
+site_name: feedline
+site_description: Feeds training jobs from tar shards, zips, folders and label lists, on disk or in a bucket
+
+# Links then work when site/index.html is opened as a file.
+use_directory_urls: false
+
+theme:
+  name: material
+  # Web fonts would come from another host.
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+nav:
+  - Start: index.md
+  - How-to:
+      - Open your data: sources.md
+      - Decode, split and mix: datasets.md
+      - Augment images: images.md
+      - Load batches and resume: loader.md
+      - Shuffle sorted data: shuffling.md
+      - Speed up a slow loader: speed.md
+      - Save and load checkpoints: checkpoints.md
+      - Write tar shards: writing.md
+      - Read from cloud storage: storage.md
+      - Set up credentials: credentials.md
+      - Open and copy files: files.md
+      - Train from the command line: training.md
+      - Inspect, verify and pack: command-line.md
+      - Migrate from another tool: migrating.md
+  - Frameworks:
+      - PyTorch: pytorch.md
+      - Lightning: lightning.md
+      - Accelerate and Transformers: accelerate.md
+      - PyTorch/XLA: xla.md
+      - MindSpore: mindspore.md
+      - JAX: jax.md
+  - Reference:
+      - Dataset: reference/dataset.md
+      - Fields: reference/fields.md
+      - Transforms: reference/transforms.md
+      - Loader: reference/loader.md
+      - Checkpoints: reference/checkpoints.md
+      - Files and shards: reference/files.md
+      - Integrations: reference/integrations.md
+      - Compatibility: reference/compat.md
+      - Errors: reference/errors.md
+      - Stored formats: formats.md
+  - Design:
+      - Architecture: architecture.md
+      - Benchmarks: benchmarks.md
+      - Development: development.md
+
+validation:
+  nav:
+    omitted_files: warn
+  links:
+    anchors: warn
+    unrecognized_links: warn
+
+hooks: [scripts/mkdocs_hooks.py]
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            # The source is parsed and never imported, so the build needs no wheel and no framework.
+            allow_inspection: false
+            docstring_section_style: list
+            filters: ["!^_", "!^on_"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_source: false
