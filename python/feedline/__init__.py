@@ -1,6 +1,6 @@
 """Feeds training jobs from tar shards, zips, folders and label lists: fast, and in one exact order."""
 
-from feedline import transforms
+from feedline import _huggingface, transforms
 from feedline._checkpoints import Checkpoint, Checkpoints
 from feedline._convert import Conversion, convert
 from feedline._dataset import Dataset, Shard, mix
@@ -24,6 +24,7 @@ from feedline._errors import (
 )
 from feedline._fields import Array, Bytes, Field, Float, Image, Int, Json, Key, Pickle, Text, Valid
 from feedline._files import Copied, copy, open
+from feedline._frameworks import _install
 from feedline._image_cache import ImageCache
 from feedline._loader import Loader, Skipped
 from feedline._native import VERSION as _VERSION
@@ -77,6 +78,9 @@ __all__ = [
     "open",
     "transforms",
 ]
+
+# These patches are built on `Loader`, so they are handed down to the code that its constructor calls.
+_install.PATCHES.update(_huggingface.PATCHES)
 
 # Pickles and tracebacks then use the public names, and the private modules stay free to move.
 for _public in map(globals().get, __all__):

@@ -5,7 +5,7 @@ import sys
 
 from feedline import _native
 
-#: The commands that need Python. The engine has the others.
+#: The commands that are written in Python. `feedline-cli` has the others.
 _MODULES = {
     "convert": "feedline._convert",
     "demo": "feedline.recipes._demo",

@@ -1,4 +1,4 @@
-"""Checks that turn a wrong argument into an error that names it."""
+"""Validates arguments, with errors that name the argument."""
 
 import math
 import operator
@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from feedline import _tables
+from feedline import _native, _tables
 from feedline._errors import ArgumentError, ArgumentTypeError
 
 PathLike = str | os.PathLike[str]
 
 
-def whole(name: str, value: Any, least: int = 0, bits: int = 64) -> int:
-    """Takes a float too if it is whole, since sizes are often written like 3e9."""
+def integer(name: str, value: Any, least: int = 0, bits: int = 64) -> int:
+    """An int from `least` to below `2**bits`. A whole float will do, as sizes are often written like 3e9."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not hasattr(value, "__index__"):
@@ -26,12 +26,12 @@ def whole(name: str, value: Any, least: int = 0, bits: int = 64) -> int:
     return number
 
 
-def optional_whole(name: str, value: Any, least: int = 0) -> int | None:
-    return None if value is None else whole(name, value, least)
+def optional_int(name: str, value: Any, least: int = 0) -> int | None:
+    return None if value is None else integer(name, value, least)
 
 
 def numbers(name: str, values: Any, count: int | None = None) -> list[float]:
-    """One number counts as a list of one."""
+    """A list of finite floats, `count` of them if that is given. One number counts as a list of one."""
     values = values.tolist() if hasattr(values, "tolist") else values
     try:
         if isinstance(values, str | bytes | Mapping):
@@ -50,13 +50,18 @@ def choice(name: str, value: Any, *choices: str) -> str:
     return value
 
 
-def dtype(value: Any, *choices: str) -> str:
-    """Takes NumPy's and torch's types, and their names."""
+def engine_choice(name: str, value: Any, option: str | None = None) -> str:
+    """Checks `value` against the engine's choices for `option`, which by default is `name`."""
+    return choice(name, value, *_native.choices(option or name))
+
+
+def dtype(value: Any, option: str) -> str:
+    """The name of a NumPy or torch dtype, which must be among the engine's choices for `option`."""
     try:
         name = np.dtype(value).name
     except TypeError:
         name = str(value).removeprefix("torch.")
-    return choice("dtype", name, *choices)
+    return engine_choice("dtype", name, option)
 
 
 def text(name: str, value: Any) -> str:
@@ -74,7 +79,7 @@ def path(name: str, value: Any) -> str:
 
 
 def paths(name: str, values: Any) -> list[str]:
-    """One path counts as a list of one."""
+    """A list of paths or URLs. One path counts as a list of one."""
     if isinstance(values, set | frozenset):
         raise ArgumentTypeError(f"a set has another order in each process. Pass sorted({name})")
     values = _tables.plain(values)
@@ -83,7 +88,7 @@ def paths(name: str, values: Any) -> list[str]:
 
 
 def labels(name: str, values: Any) -> list[str] | None:
-    """Names or numbers, as text."""
+    """A list of class names or numbers, each as text."""
     values = _tables.plain(values)
     values = values.tolist() if hasattr(values, "tolist") else values
     if values is None:
@@ -97,4 +102,5 @@ def labels(name: str, values: Any) -> list[str] | None:
             raise ArgumentTypeError(
                 f"{name}: item {at} has no value, only {one!r}. Fill it in, or leave it out"
             )
+    # Adding 0 turns a bool into its number.
     return [str(one + 0) if isinstance(one, int | float) else text(f"each of {name}", one) for one in plain]

@@ -1,4 +1,4 @@
-"""Checkpoints of a training run."""
+"""Saves and loads the checkpoints of a training run."""
 
 import atexit
 import builtins
@@ -8,28 +8,34 @@ import math
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from feedline import _arguments, _native, _storage, _tree
-from feedline._errors import ArgumentTypeError, DataWarning, Error
-from feedline.integrations import _ranks, _tensors
+from feedline import _arguments, _native, _storage, _tree, _warnings
+from feedline._errors import ArgumentTypeError, Error
+from feedline._frameworks import _ranks, _tensors
 
 #: Runs whose last save nobody has waited for. They are kept alive until the process exits.
-_unheard: set[_native.Checkpoints] = set()
+_pending: set[_native.Checkpoints] = set()
 _watched_children: set[int] = set()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """What is known of a checkpoint without reading its tensors."""
+    """What is known of a checkpoint without reading its tensors.
+
+    Attributes:
+        step: The step at which it was saved.
+        metrics: The metrics that were saved with it.
+        url: Its folder.
+        bytes: Its size.
+        abandoned: Whether the run was rolled back to an earlier step, and went on without this checkpoint.
+    """
 
     step: int
     metrics: dict[str, float]
     url: str
     bytes: int
-    #: The run was rolled back to an earlier step, and went on without this checkpoint.
     abandoned: bool = False
 
     @staticmethod
@@ -43,21 +49,27 @@ class Checkpoint:
 class Checkpoints:
     """A run's checkpoints, in a folder on any store. Each is there whole or not at all.
 
-    A checkpoint stays if any of the three rules keeps it, and with no rule all do. The last one saved always
-    stays.
+    A checkpoint stays if any of the three `keep_` rules keeps it, and with no rule all stay. The last one
+    saved always stays. Leaving a `with` block waits for the last save.
 
-    Saving a step below the latest rolls the run back. The checkpoints that it leaves behind are abandoned:
-    "latest", "best" and the rules pass them over, and they stay until `delete` or a save of their step. It
-    warns unless one loaded step shows where the job went back to. Saving a step's own state again with new
-    metrics is no rollback.
+    Saving a step below the latest rolls the run back, and the later checkpoints become abandoned: "latest",
+    "best" and the rules ignore them, and they stay until `delete` or a save of their step. A rollback warns
+    unless one loaded step shows where the job went back to. Saving a step's own state again with new metrics
+    is not a rollback.
 
     Args:
+        url: The run's folder.
         keep_last: Keep this many of the highest steps.
         keep_best: Keep this many of the best, by `metric`.
         keep_every: Keep the steps that are multiples of this.
-        metric, mode: The name in `metrics` that says what is best, and "max" or "min".
-        rank: Only rank 0 writes. By default it comes from the framework or the launcher. Give 0 to a
-            process that has a folder of its own.
+        metric: The name in `metrics` that says which checkpoint is best.
+        mode: "max" if a higher `metric` is better, or "min".
+        storage_options: The endpoint, credentials and other settings of a remote store.
+        rank: Only rank 0 writes. By default it comes from the framework or the launcher. Give 0 to a process
+            that has a folder of its own.
+
+    Attributes:
+        loaded: The `Checkpoint` that `load` last read, or None.
     """
 
     def __init__(
@@ -74,110 +86,113 @@ class Checkpoints:
     ) -> None:
         counts = {"keep_last": keep_last, "keep_best": keep_best, "keep_every": keep_every}
         retention = {
-            **{name: _arguments.optional_whole(name, count, 1) for name, count in counts.items()},
+            **{name: _arguments.optional_int(name, count, 1) for name, count in counts.items()},
             "metric": None if metric is None else _arguments.text("metric", metric),
-            "mode": _arguments.choice("mode", mode, "max", "min"),
+            "mode": _arguments.engine_choice("mode", mode, "metric_mode"),
         }
-        self._metric, self._rank = metric, _arguments.optional_whole("rank", rank)
+        self._metric, self._rank = metric, _arguments.optional_int("rank", rank)
         self._open(_arguments.path("url", url), json.dumps(retention), _storage.storage(storage_options))
 
     def _open(self, url: str, *settings: Any) -> None:
         self._engine = _native.Checkpoints(url, *settings)
-        self._made_from, self._turn = (self._engine.url(), *settings), threading.RLock()
-        #: The checkpoint that `load` last gave.
+        self._init_args, self._lock = (self._engine.url(), *settings), threading.RLock()
         self.loaded: Checkpoint | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._metric, self._rank, self._made_from
+        return self._metric, self._rank, self._init_args
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._metric, self._rank, made_from = state
-        self._open(*made_from)
+        self._metric, self._rank, init_args = state
+        self._open(*init_args)
 
     def __repr__(self) -> str:
         return f"<feedline.Checkpoints at {self._engine.url()!r}>"
 
     def save(self, step: int, state: Any, metrics: Mapping[str, Any] | None = None) -> None:
-        """Copies `state` and returns, and writes it in the background.
+        """Copies `state`, and returns while the copy is written in the background.
 
-        `state` is nested dicts, lists and tuples of tensors and plain values. It first waits for the save
-        before it. If that failed, its error is raised, and this one is not made.
+        `state` is nested dicts, lists and tuples of tensors and plain values, and `metrics` is a dict of
+        numbers. The call first waits for the previous save. If that failed, its error is raised and this save
+        is not made.
 
         Only rank 0 writes. Another rank warns, at a later `save` or `wait`, if its state was not the same.
         """
-        step, scores, flat = _arguments.whole("step", step, bits=63), _scores(metrics), _tree.Flattened(state)
-        rank, has_peers = self._place()
+        step, scores, flat = (
+            _arguments.integer("step", step, bits=63),
+            _scores(metrics),
+            _tree.Flattened(state),
+        )
+        rank, has_peers = self._rank_and_peers()
         if rank != 0:
-            _watch(self._engine)
+            _wait_at_exit(self._engine)
             for warning in self._engine.compare(step, flat.json, flat.stored_bytes()):
-                warnings.warn(warning, DataWarning, stacklevel=2)
+                _warnings.warn(warning)
             return
         if scores and self._metric is not None and self._metric not in scores:
-            message = (
+            _warnings.warn(
                 f"metrics has {list(scores)} but not {self._metric!r}, so this checkpoint cannot be the best"
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
-        with self._turn:
-            self._wait()
-            _watch(self._engine)
+        with self._lock:
+            self.wait()
+            _wait_at_exit(self._engine)
             self._engine.save(step, json.dumps(scores), flat.json, flat.snapshot(), has_peers)
 
-    def _place(self) -> tuple[int, bool]:
+    def _rank_and_peers(self) -> tuple[int, bool]:
         """This process's rank, and whether there may be others."""
         if self._rank is not None:
             return self._rank, True
-        rank, world_size = _native.find_rank(None, None, _ranks.reports())
+        rank, world_size = _native.find_rank(None, None, _ranks.from_frameworks())
         return rank, world_size > 1
 
     def delete(self, step: int) -> None:
-        """Removes the checkpoint of `step`, abandoned or not. As with `save`, only rank 0 acts."""
-        step = _arguments.whole("step", step, bits=63)
-        if self._place()[0] == 0:
-            with self._turn:
-                self._wait()
+        """Removes the checkpoint of `step`, even if abandoned or damaged. Only rank 0 acts."""
+        step = _arguments.integer("step", step, bits=63)
+        if self._rank_and_peers()[0] == 0:
+            with self._lock:
+                self.wait()
                 self._engine.delete(step)
 
-    def _wait(self) -> None:
-        with self._turn:
+    def wait(self) -> None:
+        """Returns once the last save is committed, or raises the error that it failed with."""
+        with self._lock:
             try:
                 found = self._engine.wait()
             except Error:
-                # Its failure has now been heard. After an interrupt, the save is still under way.
-                _unheard.discard(self._engine)
+                # The caller learns of the failure here. After an interrupt, though, the save stays pending.
+                _pending.discard(self._engine)
                 raise
-            _unheard.discard(self._engine)
+            _pending.discard(self._engine)
         for warning in found:
-            warnings.warn(warning, DataWarning, stacklevel=3)
-
-    def wait(self) -> None:
-        """Returns once the last save is committed, or raises what it failed with."""
-        self._wait()
+            _warnings.warn(warning)
 
     def list(self) -> builtins.list[Checkpoint]:
-        """The checkpoints that are there, in the order of their steps. Abandoned ones are marked."""
+        """Returns the checkpoints in the order of their steps, including abandoned ones."""
         summaries = json.loads(self._engine.summaries())
         return [Checkpoint._of(summary) for summary in summaries if summary["problem"] is None]
 
     def steps(self) -> builtins.list[int]:
-        """The steps of `list()`, the abandoned ones included."""
+        """Returns the step of each checkpoint in `list()`."""
         return [checkpoint.step for checkpoint in self.list()]
 
     def load(self, which: str | int = "latest", output: str = "numpy") -> Any:
-        """The state of "latest", "best" or a step, verified; or None if the run has no checkpoint.
+        """Reads and verifies a checkpoint. Returns its state, or None if the run has no checkpoint.
 
-        A folder that holds only another tool's checkpoints gives a warning, or for distributed ones an error.
+        `loaded` then tells its step and metrics. A folder that holds only another tool's checkpoints gives a
+        warning, or an error if they are distributed ones.
 
-        `output` is "numpy", "torch", "jax" or "mindspore", or "saved" to give each tensor back to the
-        framework that it came from. `self.loaded` then tells the step and the metrics.
+        Args:
+            which: "latest", "best" (by `metric`) or a step.
+            output: The kind of tensors to return: "numpy", "torch", "jax", "mindspore", or "saved" for the
+                framework that each came from.
         """
-        step = None if isinstance(which, str) else _arguments.whole("which", which)
+        step = None if isinstance(which, str) else _arguments.integer("which", which)
         best = step is None and _arguments.choice("which", which, "latest", "best") == "best"
         if _arguments.choice("output", output, *_tensors.FRAMEWORKS, "saved") != "saved":
             _tensors.converter(output)
         self.loaded = None
-        found, passed_over = self._engine.load(step, best)
-        for warning in passed_over:
-            warnings.warn(warning, DataWarning, stacklevel=2)
+        found, warnings = self._engine.load(step, best)
+        for warning in warnings:
+            _warnings.warn(warning)
         if found is None:
             return None
         summary, state, tensors = found
@@ -188,7 +203,7 @@ class Checkpoints:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._wait()
+        self.wait()
 
 
 def _scores(metrics: Mapping[str, Any] | None) -> dict[str, float | None]:
@@ -207,9 +222,9 @@ def _scores(metrics: Mapping[str, Any] | None) -> dict[str, float | None]:
     }
 
 
-def _watch(engine: _native.Checkpoints) -> None:
-    _unheard.add(engine)
-    # A process of multiprocessing's ends without running the usual exit handlers.
+def _wait_at_exit(engine: _native.Checkpoints) -> None:
+    _pending.add(engine)
+    # A child process of `multiprocessing` ends without running `atexit` handlers.
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process() and os.getpid() not in _watched_children:
         from multiprocessing import util
@@ -219,23 +234,23 @@ def _watch(engine: _native.Checkpoints) -> None:
 
 
 def _finish_all() -> bool:
-    """Whether every save that was under way has been committed."""
-    sound = True
-    while _unheard:
-        engine = _unheard.pop()
+    """Waits for every pending save and prints its problems. Returns whether all were committed."""
+    committed = True
+    while _pending:
+        engine = _pending.pop()
         try:
             problems = [f"warning: {warning}" for warning in engine.wait()]
         except Error as error:
-            sound, problems = False, [str(error)]
+            committed, problems = False, [str(error)]
         except KeyboardInterrupt:
-            sound, problems = False, [f"{engine.url()}: the last save was interrupted"]
+            committed, problems = False, [f"{engine.url()}: the last save was interrupted"]
         for problem in problems:
             print(f"feedline: {problem}", file=sys.stderr, flush=True)
     sys.stdout.flush()
-    return sound
+    return committed
 
 
 @atexit.register
 def _at_exit() -> None:
-    if _unheard and not _finish_all() and not _native.fail_at_exit():
+    if _pending and not _finish_all() and not _native.fail_at_exit():
         os._exit(1)

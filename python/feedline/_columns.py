@@ -1,4 +1,4 @@
-"""Python's values as the columns that the engine reads."""
+"""Converts in-memory Python values to the columns that the engine reads."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,23 +8,23 @@ import numpy as np
 from feedline import _encoders, _tables
 from feedline._errors import ArgumentTypeError
 from feedline._fields import Array, BaseField, Bytes, Float, Image, Int, Json, Text
-from feedline._mapped import Mapped
+from feedline._mapped import MemmapView
 
 _Array = np.ndarray[Any, Any]
-#: A little-endian array in C order that nobody will change, a mapped one, or a file's bytes for each row.
-_Rows = _Array | Mapped | list[bytes]
-#: Alone, or with the numbers of the rows that have no value.
+#: An immutable little-endian array in C order, a view of a memmap, or an encoded file for each row.
+_Rows = _Array | MemmapView | list[bytes]
+#: The rows, or the rows and the indices of those that have no value.
 Column = _Rows | tuple[_Rows, list[int]]
 _Kind = type[Image | Array | Bytes | Text | Json]
 #: The types of the fields that read a column.
 Readers = frozenset[type]
 
-#: Pillow's modes that an array says all about.
+#: Pillow's modes that convert to an array without loss.
 _PLAIN_MODES = ("L", "RGB", "RGBA")
 
 
 def numbers(value: Any) -> _Array | None:
-    """`value` as an array of plain numbers, if it is one. It may share its memory."""
+    """`value` as a numeric array, which may share its memory, or None if it is not numeric."""
     if isinstance(value, str | bytes | Mapping):
         return None
     try:
@@ -34,14 +34,14 @@ def numbers(value: Any) -> _Array | None:
     return array if array.dtype.kind in "biuf" and array.itemsize <= 8 else None
 
 
-def _fixed(value: Any) -> _Array | None:
-    """The same as an array that nobody will change: itself if it is read-only, and else a copy."""
+def _frozen(value: Any) -> _Array | None:
+    """Like `numbers`, but little-endian and safe from changes: a writable array is copied."""
     if (array := numbers(value)) is None:
         return None
     # pandas gives read-only views of memory that it goes on writing to.
     convert: Any = np.array if array.flags.writeable or _tables.library_of(value) == "pandas" else np.asarray
-    fixed: _Array = convert(array, array.dtype.newbyteorder("<"), order="C")
-    return fixed
+    frozen: _Array = convert(array, array.dtype.newbyteorder("<"), order="C")
+    return frozen
 
 
 def _json(value: Any) -> bytes:
@@ -54,8 +54,8 @@ def _json(value: Any) -> bytes:
         ) from None
 
 
-def _file(value: Any) -> tuple[bytes, _Kind]:
-    """One sample's value as a file would hold it, and the field that reads that."""
+def _encoded(value: Any) -> tuple[bytes, _Kind]:
+    """Encodes one value as a member's bytes. Also returns the type of field that decodes them."""
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value), Bytes
     if isinstance(value, str):
@@ -65,13 +65,13 @@ def _file(value: Any) -> tuple[bytes, _Kind]:
             kind = "TIFF" if value.mode in ("I", "F") else "PNG"
             return _encoders.saved(lambda out: value.save(out, kind)), Image
         return _encoders.npy(value if value.mode in _PLAIN_MODES else value.convert("RGB")), Image
-    if (array := _fixed(value)) is not None:
+    if (array := _frozen(value)) is not None:
         return _encoders.npy(array), Array
     return _json(value), Json
 
 
 def _cleaned(value: Any) -> Any:
-    """None for any missing value but NaN. NumPy would drop the masks of arrays within a list."""
+    """Replaces each missing value but NaN with None, also in lists, where NumPy would drop a mask."""
     value = _tables.plain(value)
     if isinstance(value, list | tuple) and not _is_simple(value):
         value = [_cleaned(part) for part in value]
@@ -79,24 +79,24 @@ def _cleaned(value: Any) -> Any:
 
 
 def _is_simple(values: Sequence[Any]) -> bool:
-    """Whether nothing directly in `values` is masked or Arrow's."""
+    """Whether no direct item of `values` is a masked array or an Arrow value."""
     modules = {kind.__module__ for kind in set(map(type, values))}
     return not any(module.startswith(("numpy.ma", "pyarrow")) for module in modules)
 
 
-def _whole(rows: Any, readers: Readers) -> _Array | None:
-    """The rows as one array, if that loses nothing."""
+def _as_one_array(rows: Any, readers: Readers) -> _Array | None:
+    """The rows as one numeric array, or None if that would lose anything."""
     if isinstance(rows, list | tuple) and not _is_simple(rows):
         return None
     first = rows[:1] if isinstance(rows, Sequence) else []
     if any(isinstance(row, str | bytes) or _encoders.is_picture(row) for row in first):
         return None
     library = None if _tables.column_names(rows) else _tables.library_of(rows)
-    # Arrow gives a null in a dictionary column some other row's value.
+    # Arrow's conversion fills a null in a dictionary column with some other row's value.
     if library == "pyarrow" and getattr(rows, "null_count", None) and hasattr(rows.type, "index_type"):
         return None
-    array = _fixed(rows)
-    # These libraries turn whole numbers into floats to have NaN for a missing one.
+    array = _frozen(rows)
+    # pandas, Arrow and Polars turn integers into floats in order to write NaN for a missing one.
     widened = (
         array is not None
         and library is not None
@@ -108,9 +108,10 @@ def _whole(rows: Any, readers: Readers) -> _Array | None:
 
 
 def _by_row(name: str, rows: list[Any], readers: Readers) -> tuple[Column, BaseField]:
+    """Encodes each row as a file, for a column that is not one numeric array."""
     nan_is_value = Float in readers or all(isinstance(row, float | np.floating | None) for row in rows)
     gaps = [row is None or (_tables.is_nan(row) and not nan_is_value) for row in rows]
-    files = [_file(row) for row in rows]
+    files = [_encoded(row) for row in rows]
     kinds = {kind for (_, kind), gap in zip(files, gaps, strict=True) if not gap} or {Json}
     if not readers and (len(kinds) > 1 or any(gaps)):
         # With no field to say otherwise, JSON gives such rows back as they are.
@@ -128,7 +129,7 @@ def _by_row(name: str, rows: list[Any], readers: Readers) -> tuple[Column, BaseF
 
 
 def of_rows(name: str, rows: Any, readers: Readers) -> tuple[Column, BaseField]:
-    """The column, and the field that gives its rows back."""
+    """Converts a column of `from_arrays`. Also returns the field that gives its rows back unchanged."""
     if (
         isinstance(rows, str | bytes | Mapping)
         or not hasattr(rows, "__len__")
@@ -137,8 +138,8 @@ def of_rows(name: str, rows: Any, readers: Readers) -> tuple[Column, BaseField]:
         raise ArgumentTypeError(
             f"from_arrays: {name!r} must be an array or a list, with a row for each sample"
         )
-    mapped = Mapped.of(rows)
-    array = _whole(rows, readers) if mapped is None else mapped.array
+    mapped = MemmapView.of(rows)
+    array = _as_one_array(rows, readers) if mapped is None else mapped.array
     if array is None and _tables.column_names(rows) is not None:
         raise ArgumentTypeError(
             f"from_arrays: {name!r} is a table with more than numbers in it. Give its columns by name"
@@ -154,10 +155,10 @@ def of_rows(name: str, rows: Any, readers: Readers) -> tuple[Column, BaseField]:
 
 
 def of_value(value: Any, readers: Readers) -> Column:
-    """A column of one row."""
+    """Converts one value of a sequence's item to a column of one row."""
     value = _cleaned(value)
     if value is None or (_tables.is_nan(value) and not readers & {Float, Array}):
         return [b"null"], [] if readers == {Json} else [0]
     is_odd_picture = _encoders.is_picture(value) and value.mode not in _PLAIN_MODES
-    array = None if is_odd_picture else _fixed(value)
-    return [_file(value)[0]] if array is None else array[None]
+    array = None if is_odd_picture else _frozen(value)
+    return [_encoded(value)[0]] if array is None else array[None]

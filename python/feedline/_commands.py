@@ -1,4 +1,4 @@
-"""What the commands that are written in Python share: the spelling of flags, and exit statuses."""
+"""Flag parsing and exit statuses for the commands that are written in Python."""
 
 import argparse
 import io
@@ -12,17 +12,18 @@ from feedline._terminal import shown
 
 
 class Parser(argparse.ArgumentParser):
-    """Every flag may be written with underscores or with hyphens."""
+    """An argument parser whose flags may be written with underscores or with hyphens."""
 
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(f"feedline {command}", description=description, allow_abbrev=False)
 
     def flag(self, names: str, help: str, **options: Any) -> None:
+        """Adds a flag. `names` is its name and any aliases, with spaces between."""
         first, *others = (f"--{name}" for name in names.split())
         if options.get("default") is not None:
             help += " (default: %(default)s)"
         action = self.add_argument(first, help=help, **options)
-        # Known to the parser, but kept out of the help.
+        # Aliases and hyphenated spellings are registered directly, to keep them out of the help.
         for name in (first, *others):
             self._option_string_actions.update({name: action, name.replace("_", "-"): action})
 
@@ -39,7 +40,7 @@ def storage_options(flags: argparse.Namespace) -> dict[str, Any]:
 
 
 def number(kind: Callable[[str], Any], least: float, below: float = math.inf) -> Callable[[str], Any]:
-    """The type of a flag whose value has bounds."""
+    """Returns an argparse `type` that parses a `kind` of number and checks its bounds."""
 
     def parse(text: str) -> Any:
         if not least <= (value := kind(text)) < below:
@@ -51,14 +52,14 @@ def number(kind: Callable[[str], Any], least: float, below: float = math.inf) ->
     return parse
 
 
-def gist(error: Exception) -> str:
-    """The first line of another library's error that says something. MindSpore's begin with rules."""
+def first_line(error: Exception) -> str:
+    """The first informative line of another library's error. MindSpore's start with a row of dashes."""
     lines = (line.strip() for line in str(error).splitlines())
     return next((line for line in lines if line and not line.startswith("-")), type(error).__name__)
 
 
 def status_of(command: Callable[[], int]) -> int:
-    """Runs `command`, and prints a failure rather than raising it: 2 for a wrong call, and else 1."""
+    """Runs `command` and returns its exit status. An error is printed, and gives 2 for misuse or else 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Weights between PyTorch, safetensors and MindSpore."""
+"""Converts weights between PyTorch, safetensors and MindSpore, as a function and as a command."""
 
 import dataclasses
 import json
@@ -10,7 +10,7 @@ from typing import Any
 from feedline import _arguments, _commands, _files, _native, _storage
 from feedline._checkpoints import Checkpoints
 from feedline._errors import ArgumentError, DataError, Error, NotFoundError
-from feedline.integrations import _tensors
+from feedline._frameworks import _tensors
 
 _Weights = tuple[list[tuple[str, _native.Tensor]], list[str]]
 _Source = _arguments.PathLike | Mapping[str, Any]
@@ -21,16 +21,20 @@ _USUAL_KEYS = ("state_dict", "model", "model_state_dict", "net")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Conversion:
-    """What became of the tensors."""
+    """What `convert` did with the tensors.
+
+    Attributes:
+        written: The number of tensors written.
+        renamed: For each renamed tensor, its name in the source and its new name.
+        unmatched: The source's entries that were left out, since nothing matches them.
+        missing: The tensors of `like` that nothing was found for.
+        unsure: Tensors that were written, but named by a rule that only `like` could confirm.
+    """
 
     written: int
-    #: From the source's name to the new one.
     renamed: dict[str, str]
-    #: The source's entries that were left out, since nothing matches them.
     unmatched: list[str]
-    #: Those of `like` that nothing was found for.
     missing: list[str]
-    #: Written, but by a rule that only `like` could confirm.
     unsure: list[str]
 
 
@@ -97,16 +101,19 @@ def convert(
     key: str | None = None,
     storage_options: _storage.Options = None,
 ) -> Conversion:
-    """Writes weights in the format that `destination` ends in: `.pt`, `.safetensors` or `.ckpt`.
+    """Writes a model's weights in another format, renaming them for another framework if need be.
 
     Args:
-        source: A file in any of those formats, a run's folder (its latest checkpoint), or a dict of tensors.
-        names: Whose names and layouts to write: "torch", "mindspore" or "keep". By default MindSpore's for
-            a `.ckpt`, and else PyTorch's.
-        like: The weights of the model that is to load them, in any of the forms of `source`. Names and
-            shapes are then matched against it rather than inferred.
-        replace: Pieces of the source's names to swap first, such as {"downsample": "down_sample"}.
+        source: A `.pt`, `.safetensors` or `.ckpt` file, a run's folder (its latest checkpoint), or a dict of
+            tensors.
+        destination: The file to write. Its ending, one of those three, chooses the format.
+        names: Whose names and layouts to write: "torch", "mindspore" or "keep". By default MindSpore's for a
+            `.ckpt`, and else PyTorch's, which `mindspore.mint.nn` uses too.
+        like: The weights of the model that is to load them, in any of the forms of `source`. Names and shapes
+            are then matched against it rather than inferred.
+        replace: Pieces of the source's names to swap first, such as `{"downsample": "down_sample"}`.
         key: Where in a nested source the weights are, if not under "state_dict" or "model".
+        storage_options: The endpoint, credentials and other settings of a remote store.
     """
     target = _arguments.path("destination", destination)
     if not target.lower().endswith((*_TORCH_ENDINGS, ".safetensors", ".ckpt")):
@@ -114,10 +121,10 @@ def convert(
             "the destination's format is not known. End its name in .pt, .safetensors or .ckpt"
         )
     usual = "mindspore" if target.lower().endswith(".ckpt") else "torch"
-    style = json.dumps(_arguments.choice("names", names or usual, "torch", "mindspore", "keep"))
+    style = json.dumps(_arguments.engine_choice("names", names or usual))
     model = None if like is None else _read(like, None, storage_options)[0]
     shapes = None if model is None else {name: tensor.shape() for name, tensor in model}
-    tensors, report = _native.convert_names(
+    tensors, summary = _native.convert_names(
         *_read(source, key, storage_options), style, [*(replace or {}).items()], shapes
     )
     if not tensors:
@@ -128,17 +135,15 @@ def convert(
             _torch().save({name: to_torch(tensor) for name, tensor in tensors}, file)
     else:
         _native.write_weights(_storage.store(storage_options), target, tensors)
-    facts = json.loads(report)
-    return Conversion(**facts | {"renamed": dict(facts["renamed"])})
+    outcome = json.loads(summary)
+    return Conversion(**outcome | {"renamed": dict(outcome["renamed"])})
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = _commands.Parser("convert", __doc__)
+    parser = _commands.Parser("convert", "Weights between PyTorch, safetensors and MindSpore.")
     parser.add_argument("source", help="a file of weights, or a run's folder")
     parser.add_argument("destination", help="its ending chooses the format: .pt, .safetensors or .ckpt")
-    parser.add_argument(
-        "--names", choices=["torch", "mindspore", "keep"], help="by default those of the format"
-    )
+    parser.add_argument("--names", choices=_native.choices("names"), help="by default those of the format")
     parser.add_argument("--like", metavar="WEIGHTS", help="those of the model to match")
     parser.add_argument(
         "--replace", nargs=2, action="append", metavar=("OLD", "NEW"), help="in the source's names"

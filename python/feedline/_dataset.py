@@ -8,10 +8,10 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from feedline import _arguments, _held, _indexing, _native, _storage, _torchvision, _warnings
+from feedline import _arguments, _in_memory, _indexing, _native, _storage, _torchvision, _warnings
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, OutOfRangeError
 from feedline._fields import Key
-from feedline._schema import Fields, Schema, blame, columns_of, row_of
+from feedline._schema import Fields, Schema, columns_of, failure_message, row_of
 
 _MOST_WARNINGS = 5
 _Cache = _storage.Cache | _arguments.PathLike | bool | None
@@ -19,21 +19,27 @@ _Cache = _storage.Cache | _arguments.PathLike | bool | None
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Shard:
-    """What one source holds."""
+    """One shard of a dataset, as listed in `Dataset.shards`.
+
+    Attributes:
+        url: Its path or URL.
+        kind: "tar", "zip", "folder", "list", "files", "idx", "cifar", "arrays" or "sequence".
+        samples: The number of samples in it.
+        ignored: The number of files that belong to no sample, such as a README or `.DS_Store`.
+        ignored_names: The names of the first few ignored files.
+        warnings: The warnings that opening it gave.
+    """
 
     url: str
-    #: "tar", "zip", "folder", "list", "files", "idx", "cifar", "arrays" or "sequence".
     kind: str
     samples: int
-    #: Files that belong to no sample, such as a README or `.DS_Store`.
     ignored: int
-    #: The first few of them.
     ignored_names: list[str]
     warnings: list[str]
 
 
 class _Png(bytes):
-    """Shows itself in a notebook."""
+    """PNG bytes that a notebook displays as a picture."""
 
     def _repr_png_(self) -> bytes:
         return bytes(self)
@@ -47,24 +53,29 @@ def _options(classes: Any, cache: _Cache = None, **texts: str | None) -> str:
 
 
 class Dataset:
-    """Samples, read in place: tar shards, zips, class folders, label lists, IDX or CIFAR files.
+    """Samples that are read where they lie: tar shards, zips, class folders, label lists, IDX or CIFAR files.
+
+    A dataset is an immutable description with an exact length. It can be indexed and pickled, and a `Loader`
+    reads it in batches.
 
     Args:
-        source: A path or URL, a brace pattern, a glob, or a list of them. Its kind is recognised.
-        fields: A dict of them gives dicts, and a tuple gives tuples. With none, a sample is `__key__`,
-            `__url__` and the bytes of each member.
-        cache: A folder, `fl.Cache(folder, size)` or True, to keep what is fetched on the local disk.
+        source: A path or URL, a brace pattern such as `train-{00..99}.tar`, a glob, or a list of them. The
+            format is recognised.
+        fields: What to take from each sample. A dict of fields gives dicts, and a tuple gives tuples. With
+            none, a sample is a dict of `__key__`, `__url__` and the bytes of each member.
+        storage_options: The endpoint, credentials and other settings of a remote store.
+        cache: A folder, a `Cache` or True, to keep fetched data on the local disk.
         classes: The names of the classes, in the order of their numbers. By default those found, sorted.
-        label: The column of a label list that holds the label, if its heading does not tell.
-        encoding: Of a label list or of a zip's names. Without it, what is not UTF-8 is guessed, with a
-            warning.
+        label: The column of a label list that holds the label, if the headings do not make that clear.
+        encoding: The text encoding of a label list or of a zip's names. Without it, the encoding of text that
+            is not UTF-8 is guessed, with a warning.
     """
 
     _engine: _native.Dataset
     #: One for each dataset of a mix.
     _schemas: tuple[Schema, ...]
     _classes: list[str] | None = None
-    #: Samples that have been read by index with the draws of epoch 0.
+    #: How often `data[i]` has used the fixed augmentation of epoch 0, to warn if that looks like training.
     _fixed_reads = 0
     _watch: _torchvision.Watch | None = None
 
@@ -97,7 +108,11 @@ class Dataset:
         cache: _Cache = None,
         classes: Iterable[str] | None = None,
     ) -> "Dataset":
-        """One sample for each path or URL, in that order. A label, a number or a class's name, is `cls`."""
+        """Makes a dataset with one sample for each path or URL, in that order.
+
+        `labels` has a number or a class name for each path, which becomes the member `cls`. The other
+        arguments are those of `Dataset`.
+        """
         storage = _storage.storage(storage_options)
         schema = dataclasses.replace(Schema.of(fields), provider=storage[1])
         engine = _native.Dataset.from_files(
@@ -118,36 +133,39 @@ class Dataset:
         *,
         classes: Iterable[str] | None = None,
     ) -> "Dataset":
-        """Arrays or lists, each with a row for every sample.
+        """Makes a dataset from in-memory arrays or lists, each with a row for every sample.
 
-        The keys of a dict are the members' names; a tuple's arrays go to the fields in turn. With no
-        `fields`, the rows come back as they are. A data frame or an Arrow table is a dict of its columns.
-        An array is copied unless it is read-only; a view of a read-only memmap pickles as its file's path.
+        The keys of a dict are the members' names, and a tuple's arrays go to the fields in order. With no
+        `fields`, the rows come back as they are. A data frame or an Arrow table counts as a dict of its
+        columns.
+
+        An array is copied unless it is read-only. A view of a read-only memmap pickles as its file's path.
         """
-        columns, fields = _held.arranged(columns, fields)
-        held, own = _held.of_arrays(columns, Schema.of(fields).fields)
+        columns, fields = _in_memory.arranged(columns, fields)
+        samples, own = _in_memory.of_arrays(columns, Schema.of(fields).fields)
         if fields is None:
             fields = dict(zip(columns, own, strict=True)) if isinstance(columns, Mapping) else own
-        return Dataset._holding(held, Schema.of(fields), classes)
+        return Dataset._from_memory(samples, Schema.of(fields), classes)
 
     @staticmethod
     def from_sequence(obj: Any, fields: Fields = None, *, classes: Iterable[str] | None = None) -> "Dataset":
-        """Any object with `__len__` and `__getitem__`. It is called on the thread that asks for a batch.
+        """Makes a dataset from any object with `__len__` and `__getitem__`, such as a torch dataset.
 
-        With `fields`, an item is a dict of members or a tuple with a value for each field, and it is
-        decoded and transformed natively. With none, items are batched as they are.
+        `__getitem__` runs in the training process, one sample at a time. With `fields`, an item is a dict of
+        members or a tuple with a value for each field, and it is decoded and transformed natively. With none,
+        items are batched as they are.
         """
-        fields = _held.fields_of_items(obj, fields)
+        fields = _in_memory.fields_of_items(obj, fields)
         schema = Schema.of(fields)
-        items = _held.Items(obj, schema.fields)
-        return Dataset._holding(
+        items = _in_memory.Items(obj, schema.fields)
+        return Dataset._from_memory(
             items, schema if fields else Schema((Key(),), None, ((items.item, False),)), classes
         )
 
     @staticmethod
-    def _holding(held: Any, schema: Schema, classes: Iterable[str] | None) -> "Dataset":
-        engine = _native.Dataset.from_held(held, schema.to_json(), _options(classes))
-        return Dataset._of(engine, [dataclasses.replace(schema, held=held)])
+    def _from_memory(samples: Any, schema: Schema, classes: Iterable[str] | None) -> "Dataset":
+        engine = _native.Dataset.from_memory(samples, schema.to_json(), _options(classes))
+        return Dataset._of(engine, [dataclasses.replace(schema, in_memory=samples)])
 
     def _warn(self) -> None:
         found = self._engine.take_warnings() + self._engine.warnings()
@@ -163,12 +181,13 @@ class Dataset:
         return made
 
     def __len__(self) -> int:
+        """The exact number of samples."""
         return self._engine.samples()
 
     def __getitem__(self, index: SupportsIndex) -> Any:
-        """One sample. Random transforms draw as they do in epoch 0 of an unshuffled loader with seed 0.
+        """Returns one sample. Random transforms draw as in epoch 0 of an unshuffled loader with seed 0.
 
-        On behalf of a `DataLoader` or of another dataset they draw anew each time, from torch's seed.
+        When a `DataLoader` or another dataset is the caller, they draw anew each time, from torch's seed.
         """
         is_random = self._engine.is_augmented() or any(one.has_random_functions for one in self._schemas)
         seed = _indexing.seed_for_caller() if is_random else 0
@@ -178,10 +197,10 @@ class Dataset:
         return self._get([index], seed or 0)[0]
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
-        """What a torch `DataLoader` calls. Like torchvision's, the transforms follow torch's seed."""
+        """Returns several samples, for a torch `DataLoader`. Random transforms follow torch's seed."""
         return self._get(indices, _indexing.fresh_seed())
 
-    def _position(self, index: SupportsIndex) -> int:
+    def _checked_index(self, index: SupportsIndex) -> int:
         if not hasattr(index, "__index__"):
             raise ArgumentTypeError(
                 f"an index must be a whole number, not {index!r}. For several, use data.select"
@@ -192,7 +211,7 @@ class Dataset:
         return at % len(self)
 
     def _get(self, indices: Iterable[SupportsIndex], seed: int) -> list[Any]:
-        batches, samples = self._engine.get(list(map(self._position, indices)), seed), []
+        batches, samples = self._engine.get(list(map(self._checked_index, indices)), seed), []
         self._watch = self._watch or _torchvision.Watch()
         with self._watch.functions(batch.sources()[0] for batch in batches) as found:
             for batch in batches:
@@ -200,14 +219,14 @@ class Dataset:
                 try:
                     samples.append(self._schemas[batch.sources()[0]].sample(values, batch.seeds()[0]))
                 except Exception as error:
-                    raise DataError(f"{self._engine.describe(batch, 0)}: {blame(error)}") from error
+                    raise DataError(f"{self._engine.describe(batch, 0)}: {failure_message(error)}") from error
                 found += batch.warnings()
         for warning in dict.fromkeys(self._engine.take_warnings() + found):
             _warnings.warn(warning)
         return samples
 
     def __iter__(self) -> Iterator[Any]:
-        """`data[0]`, `data[1]` and so on. A `Loader` is much faster, since it reads ahead."""
+        """Yields `data[0]`, `data[1]` and so on. A `Loader` is much faster, since it prefetches."""
         return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
@@ -215,15 +234,15 @@ class Dataset:
         return f"<feedline.Dataset of {len(self)} samples in {len(shards)} shards from {shards[0].url!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_engine": self._engine.to_recipe(), "_watch": None}
+        return {**vars(self), "_engine": self._engine.to_json(), "_watch": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        rest = [(schema.held, schema.provider) for schema in state["_schemas"]]
-        vars(self).update(state, _engine=_native.Dataset.from_recipe(state["_engine"], rest))
+        live = [(schema.in_memory, schema.provider) for schema in state["_schemas"]]
+        vars(self).update(state, _engine=_native.Dataset.from_json(state["_engine"], live))
 
     @property
     def classes(self) -> list[str]:
-        """The name of each class, by its number. Labels that are only numbers stand for themselves."""
+        """The class names, indexed by class number. Labels that are only numbers are their own names."""
         if self._classes is None:
             self._classes = self._engine.classes()
         return list(self._classes)
@@ -237,18 +256,27 @@ class Dataset:
         size: int = 160,
         predictions: Iterable[SupportsIndex] | None = None,
     ) -> bytes:
-        """A PNG of `count` samples over their labels, which is also written to `url` if that is given.
+        """Draws a grid of samples with their labels, and returns it as a PNG that a notebook displays.
 
-        It shows the first image field, transformed but with its normalisation undone, in tiles of `size`
-        pixels. Functions given to `map` are not applied. With `predictions`, a class number for every sample,
-        it shows those instead: right ones in green, and wrong ones in red over the label.
+        It shows the first image field, transformed but with its normalisation undone. Functions given to
+        `map` are not applied.
+
+        Args:
+            url: Also write the PNG here.
+            count: How many samples to show.
+            seed: Decides which samples, and their random transforms.
+            size: The side of each tile, in pixels.
+            predictions: A class number for every sample of the dataset, to show in place of the labels: right
+                ones in green, and wrong ones in red over the label.
         """
         target = None if url is None else _arguments.path("url", url)
-        numbers = _arguments.whole("count", count), _arguments.whole("seed", seed)
+        numbers = _arguments.integer("count", count), _arguments.integer("seed", seed)
         guesses = (
-            None if predictions is None else [_arguments.whole("a prediction", one) for one in predictions]
+            None if predictions is None else [_arguments.integer("a prediction", one) for one in predictions]
         )
-        return _Png(self._engine.preview(target, *numbers, _arguments.whole("size", size, bits=32), guesses))
+        return _Png(
+            self._engine.preview(target, *numbers, _arguments.integer("size", size, bits=32), guesses)
+        )
 
     @property
     def shards(self) -> list[Shard]:
@@ -258,11 +286,14 @@ class Dataset:
     def split(
         self, fractions: Sequence[float], seed: int = 0, by: str = "sample", stratify: bool | str = False
     ) -> list["Dataset"]:
-        """Parts that share nothing, each in storage order.
+        """Splits the dataset at random into disjoint parts, each in storage order.
 
-        `fractions` add up to 1, or are counts that add up to the number of samples or shards.
-        `by="shard"` keeps shards whole. `stratify=True` shares out each class in the same proportions,
-        by the first `Int` field or else by `cls`; a string names another member.
+        Args:
+            fractions: Shares that add up to 1, or counts that add up to the number of samples or shards.
+            seed: Decides the split.
+            by: "sample", or "shard" to keep shards whole.
+            stratify: True splits each class in the same proportions, going by the first `Int` field or else
+                by `cls`. A string names another member that holds the class.
         """
         by = _arguments.choice("by", by, "sample", "shard")
         if not isinstance(stratify, bool | str):
@@ -271,15 +302,15 @@ class Dataset:
             )
         if stratify and by == "shard":
             raise ArgumentError('whole shards cannot be stratified. Use by="sample", or stratify=False')
-        shares, label = (
-            _arguments.numbers("fractions", fractions),
-            stratify if isinstance(stratify, str) else None,
+        shares = _arguments.numbers("fractions", fractions)
+        label = stratify if isinstance(stratify, str) else None
+        parts = self._engine.split(
+            shares, _arguments.integer("seed", seed), "class" if stratify else by, label
         )
-        parts = self._engine.split(shares, _arguments.whole("seed", seed), "class" if stratify else by, label)
         return [self._of(part, self._schemas) for part in parts]
 
     def select(self, indices: Iterable[int] | slice) -> "Dataset":
-        """The samples at `indices`, or where a mask is true, in storage order. Repeats are kept."""
+        """Keeps the samples at `indices`, or where a mask is true, in storage order and with any repeats."""
         size = len(self)
         wanted: Any = np.arange(*indices.indices(size)) if isinstance(indices, slice) else indices
         chosen = np.asarray(
@@ -302,10 +333,10 @@ class Dataset:
         return self._of(self._engine.select((chosen.astype(np.int64) % max(size, 1)).tolist()), self._schemas)
 
     def map(self, fn: Callable[..., Any], *, rng: bool = False) -> "Dataset":
-        """Applies `fn` to each decoded sample. It runs in Python, on the thread that asks for the batch.
+        """Returns a dataset that applies `fn` to each decoded sample, on the thread that asks for the batch.
 
-        With `rng=True` it is `fn(sample, rng)`, with a NumPy generator that the seed, the epoch and the
-        sample alone decide.
+        With `rng=True` the call is `fn(sample, rng)`, with a NumPy generator that depends only on the seed,
+        the epoch and the sample.
         """
         if not callable(fn):
             raise ArgumentTypeError(f"map takes a function of one sample, not {fn!r}")
@@ -316,10 +347,10 @@ class Dataset:
 
 
 def mix(datasets: Iterable[Dataset], weights: Sequence[float], epoch_size: int | None = None) -> Dataset:
-    """Gives each dataset an exact quota of every epoch, in proportion to its weight.
+    """Combines datasets, giving each an exact quota of every epoch in proportion to its weight.
 
-    A dataset goes on through its samples from epoch to epoch, and repeats none until it has used all.
-    `epoch_size` defaults to the sum of the lengths.
+    Each dataset continues through its samples from epoch to epoch, and repeats none until it has used all.
+    The datasets must have the same field names. `epoch_size` defaults to the sum of their lengths.
     """
     parts: list[Any] = [] if isinstance(datasets, Dataset) else list(datasets)
     if not parts or not all(isinstance(part, Dataset) for part in parts):
@@ -330,7 +361,7 @@ def mix(datasets: Iterable[Dataset], weights: Sequence[float], epoch_size: int |
             f"mix: one dataset has the fields {schemas[0].names}, and another {other.names}. "
             "Give them the same names, in the same order"
         )
-    size = _arguments.optional_whole("epoch_size", epoch_size, 1)
+    size = _arguments.optional_int("epoch_size", epoch_size, 1)
     engine = _native.Dataset.mix(
         [part._engine for part in parts], _arguments.numbers("weights", weights), size
     )

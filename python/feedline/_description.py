@@ -1,10 +1,10 @@
-"""The common part of fields and transforms."""
+"""The base class of fields and transforms."""
 
 from typing import Any
 
 
 class Description:
-    """Plain data, in the shape that the engine reads."""
+    """Holds `_spec`, the JSON-safe data from which the engine builds the field or the transform."""
 
     _spec: Any
 

@@ -1,4 +1,4 @@
-"""A value as a member's bytes. The name's ending chooses how, as in WebDataset."""
+"""Encodes a value as a member's bytes. The name's ending chooses the encoder, as in WebDataset."""
 
 import gzip
 import importlib
@@ -19,20 +19,9 @@ from feedline._errors import ArgumentTypeError
 Encoders = Mapping[str, Callable[[Any], Any]]
 
 _IMAGE_QUALITY = 95
-#: The endings of text and labels, where NaN can only stand for a missing value.
-_TEXT_ENDINGS = (
-    "txt",
-    "text",
-    "transcript",
-    "caption",
-    "cls",
-    "cls2",
-    "class",
-    "label",
-    "index",
-    "inx",
-    "id",
-)
+#: The endings of text and labels, where NaN can only mean a missing value.
+_TEXT_ENDINGS = {"txt", "text", "transcript", "caption"}
+_TEXT_ENDINGS |= {"cls", "cls2", "class", "label", "index", "inx", "id"}
 _TEN_MAGIC, _TEN_BLOCK = b"~TenBin~", 64
 
 
@@ -71,14 +60,14 @@ def saved(save: Callable[[io.BytesIO], object]) -> bytes:
 
 
 def _array(value: Any) -> np.ndarray[Any, Any]:
-    """NumPy itself would drop a mask, and keep whatever lies under it."""
+    """`np.asarray`, but refusing masked values, where NumPy would keep whatever lies under the mask."""
     if any(map(_tables.is_missing, value if isinstance(value, list | tuple) else [value])):
         raise ValueError("a value is missing or masked")
     return np.asarray(value)
 
 
 def _pickle(value: Any) -> bytes:
-    """With a fixed protocol, so that the bytes do not depend on the version of Python."""
+    """Pickles with a fixed protocol, so that the bytes do not depend on the version of Python."""
     return pickle.dumps(value, 4)
 
 
@@ -98,7 +87,7 @@ def _number(value: Any) -> str:
 
 
 def _npz(arrays: Mapping[str, Any]) -> bytes:
-    """NumPy's own writer would put the time of day in it."""
+    """Writes an npz without the timestamps that NumPy's own writer would add."""
     out = io.BytesIO()
     with zipfile.ZipFile(out, "w") as archive:
         for name, array in arrays.items():
@@ -107,7 +96,7 @@ def _npz(arrays: Mapping[str, Any]) -> bytes:
 
 
 def _ten(arrays: Any) -> bytes:
-    """Each array is two padded chunks: its type and shape, and then its numbers."""
+    """Writes WebDataset's `.ten`, two padded chunks for each array: its type and shape, then its values."""
     chunks = []
     for array in map(_array, arrays if isinstance(arrays, list) else [arrays]):
         if array.dtype.kind not in "iuf":

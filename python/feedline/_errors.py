@@ -1,6 +1,6 @@
-"""Every error derives from `Error` and from the built-in that fits it."""
+"""The exceptions. Each derives from `Error` and from the built-in that fits it."""
 
-#: A name from a bucket must not drive the terminal that shows a message.
+#: Control characters are escaped, so that a file's name in a message cannot act on the terminal.
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 
 
@@ -8,7 +8,7 @@ class Error(Exception):
     """The base of feedline's errors. The message names the place and the remedy."""
 
     def __str__(self) -> str:
-        # KeyError would put it in quotes.
+        # `KeyError.__str__` would put the message in quotes.
         return Exception.__str__(self).translate(_ESCAPES)
 
 
@@ -29,7 +29,7 @@ class OutOfRangeError(Error, IndexError):
 
 
 class StorageError(Error, OSError):
-    """The store failed or refused, or a shard changed while it was open. Never skipped."""
+    """The store failed or refused, or a shard changed while open. `on_error="skip"` never hides this."""
 
 
 class NotFoundError(StorageError, FileNotFoundError):
@@ -41,7 +41,7 @@ class ExistsError(StorageError, FileExistsError):
 
 
 class AccessError(StorageError, PermissionError):
-    """The credentials are missing or not good enough."""
+    """The credentials are missing, or do not allow the request."""
 
 
 class UnavailableError(StorageError, ConnectionError):
@@ -49,7 +49,7 @@ class UnavailableError(StorageError, ConnectionError):
 
 
 class DataError(Error, ValueError):
-    """A shard or a sample is damaged."""
+    """A shard or a sample is damaged, or a user's function failed on a sample."""
 
 
 class MissingFieldError(DataError, KeyError):
@@ -57,11 +57,11 @@ class MissingFieldError(DataError, KeyError):
 
 
 class StateError(Error, ValueError):
-    """A saved state does not fit this loader."""
+    """A saved state does not fit this loader, or a folder holds a distributed checkpoint."""
 
 
 class ClosedError(Error, RuntimeError):
-    """An iterator or a writer was closed, or was left behind by a fork."""
+    """An iterator or a writer was used after it was closed, or in a forked process."""
 
 
 class InternalError(Error, RuntimeError):
@@ -69,4 +69,4 @@ class InternalError(Error, RuntimeError):
 
 
 class DataWarning(UserWarning):
-    """Something that may make the data differ from what was meant."""
+    """A warning that the data may differ from what was meant."""

@@ -1,4 +1,4 @@
-"""What to take from each sample. A `member` is a name such as "jpg", with ";" between alternatives."""
+"""Fields, which say what to take from each sample and how to decode it."""
 
 import gzip
 import importlib
@@ -13,18 +13,17 @@ from feedline._description import Description
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline.transforms import Transform, _specs
 
-_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_FLOATS = ["float16", "float32", "float64"]
-
 
 class BaseField(Description):
+    """The base of the fields. A `member` is a name such as "jpg", with ";" between alternatives."""
+
     _decode: Callable[..., Any] | None = None
     #: Whether `_decode` takes a random generator too.
     _rng = False
 
     @property
     def _member(self) -> str | None:
-        """What it reads, if anything."""
+        """The name of the member that this field reads, or None if it reads none."""
         return next(iter(self._spec.values()))["member"] or "image" if isinstance(self._spec, dict) else None
 
     def _describe(self, spec: Any) -> None:
@@ -36,11 +35,17 @@ class BaseField(Description):
 class Image(BaseField):
     """A decoded picture: uint8, or float32 once `ToTensor` or `Normalize` is among the transforms.
 
-    With no `member` it is the sample's one image. `mode` is "RGB", "RGBA" or "L"; or, to keep the stored
-    numbers of a mask or a depth map, "P" (uint8), "I;16" (uint16), "I" (int32) or "F" (float32). `layout`
-    is "CHW" or "HWC". `exif=True` turns the picture upright before the transforms. `draft=True` decodes a
-    large JPEG at a fraction of its size, which is faster and changes the pixels a little. Fields of one
-    `view` share their crops, flips and rotations, and different views draw apart, whatever their members.
+    Args:
+        member: The member to read, with `;` between alternatives, as in `"jpg;png"`. By default the sample's
+            only image.
+        transforms: Transforms from `feedline.transforms`, in order.
+        mode: "RGB", "RGBA" or "L", which is grey and keeps a channel axis. To keep the stored numbers of a
+            mask or a depth map, use "P" (uint8), "I;16" (uint16), "I" (int32) or "F" (float32).
+        layout: "CHW" or "HWC".
+        exif: Turn the picture upright by its EXIF orientation, before the transforms.
+        draft: Decode a large JPEG at a fraction of its size, which is faster and changes the pixels a little.
+        view: Fields with the same view share their random crops, flips and rotations, and different views
+            draw independently, whatever their members.
     """
 
     def __init__(
@@ -56,8 +61,8 @@ class Image(BaseField):
     ) -> None:
         pipeline = {
             "transforms": _specs("Image", transforms),
-            "mode": _arguments.choice("mode", mode, "RGB", "RGBA", "L", "P", "I;16", "I", "F"),
-            "layout": _arguments.choice("layout", layout, "CHW", "HWC"),
+            "mode": _arguments.engine_choice("mode", mode, "image_mode"),
+            "layout": _arguments.engine_choice("layout", layout),
             "exif": bool(exif),
             "draft": bool(draft),
             "view": None if view is None else _arguments.text("view", view),
@@ -70,7 +75,7 @@ class Int(BaseField):
     """A whole number that is written as text, such as a class label."""
 
     def __init__(self, member: str = "cls", dtype: Any = "int64") -> None:
-        kind = _arguments.dtype(dtype, *_INTEGERS)
+        kind = _arguments.dtype(dtype, "int_dtype")
         self._describe({"Int": {"member": _arguments.text("member", member), "dtype": kind}})
 
 
@@ -78,12 +83,12 @@ class Float(BaseField):
     """A number that is written as text, such as a score."""
 
     def __init__(self, member: str, dtype: Any = "float32") -> None:
-        kind = _arguments.dtype(dtype, *_FLOATS)
+        kind = _arguments.dtype(dtype, "float_dtype")
         self._describe({"Float": {"member": _arguments.text("member", member), "dtype": kind}})
 
 
 class Text(BaseField):
-    """A string, from UTF-8 unless `encoding` names another. A batch holds a list of them."""
+    """A string. Without `encoding` it is UTF-8, or what a byte-order mark says. A batch holds a list."""
 
     def __init__(self, member: str = "txt", encoding: str | None = None) -> None:
         name = None if encoding is None else _arguments.text("encoding", encoding)
@@ -91,18 +96,21 @@ class Text(BaseField):
 
 
 class Json(BaseField):
-    """What `json.loads` would give. A batch holds a list of them."""
+    """A JSON member, parsed as by `json.loads`. A batch holds a list of the values."""
 
     def __init__(self, member: str = "json") -> None:
         self._describe({"Json": {"member": _arguments.text("member", member)}})
 
 
 class Array(BaseField):
-    """An npy file, or numbers in text with commas, semicolons or spaces between.
+    """An array from an npy file, or from numbers in text with commas, semicolons or spaces between.
 
-    `dtype` is by default the npy file's own, and float32 for text. For arrays that differ in their first
-    axis, give a `length`: shorter ones are filled with `pad`, and longer ones are an error unless
-    `truncate` is set.
+    Args:
+        member: The member to read.
+        dtype: By default the npy file's own, and float32 for text.
+        length: For arrays that differ in their first axis, the length to pad that axis to.
+        pad: The value to pad with.
+        truncate: Cut arrays that are longer than `length`, which are otherwise an error.
     """
 
     def __init__(
@@ -119,8 +127,8 @@ class Array(BaseField):
         # NaN and the infinities are common paddings.
         padding = float(pad) if isinstance(pad, float) else _arguments.numbers("pad", pad, 1)[0]
         options = {
-            "dtype": None if dtype is None else _arguments.dtype(dtype, "bool", *_INTEGERS, *_FLOATS),
-            "length": None if length is None else _arguments.whole("length", length, 1, 32),
+            "dtype": None if dtype is None else _arguments.dtype(dtype, "dtype"),
+            "length": None if length is None else _arguments.integer("length", length, 1, 32),
             "pad": repr(padding),
             "truncate": bool(truncate),
         }
@@ -128,17 +136,17 @@ class Array(BaseField):
 
 
 class Bytes(BaseField):
-    """The member as it is stored. A batch holds a list of them."""
+    """The member's bytes, undecoded. A batch holds a list of them."""
 
     def __init__(self, member: str) -> None:
         self._describe({"Bytes": {"member": _arguments.text("member", member)}})
 
 
 class Field(BaseField):
-    """`decode(bytes)` of the member. A batch stacks numbers and arrays, and lists the rest.
+    """A member decoded by your own function, `decode(bytes)`.
 
-    With `rng=True` it is `decode(bytes, rng)`, with a NumPy generator that the seed, the epoch and the
-    sample alone decide.
+    A batch stacks numbers and arrays, and lists other values. With `rng=True` the call is `decode(bytes,
+    rng)`, with a NumPy generator that depends only on the seed, the epoch and the sample.
     """
 
     def __init__(self, member: str, decode: Callable[..., Any] | None = None, *, rng: bool = False) -> None:
@@ -170,7 +178,7 @@ class Key(BaseField):
 
 
 class Valid(BaseField):
-    """False for padding and stand-ins, and true for every other row."""
+    """A bool for each row: false for padding and for the substitutes of skipped samples, and else true."""
 
     def __init__(self) -> None:
         self._describe("Valid")

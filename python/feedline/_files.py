@@ -1,4 +1,4 @@
-"""File objects on any store, and copying between stores."""
+"""`open` and `copy`: file objects on any store, and copies between stores."""
 
 import dataclasses
 import io
@@ -6,21 +6,20 @@ import json
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Iterable
 from types import TracebackType
 from typing import Any
 
 import numpy as np
 
-from feedline import _arguments, _native, _storage
+from feedline import _arguments, _native, _storage, _warnings
 from feedline._errors import ArgumentError, DataWarning
 
-#: Smaller reads and writes are gathered in Python.
+#: Reads and writes smaller than this are buffered in Python.
 _BUFFER = 64 << 10
 
 
-class _Ranges(io.RawIOBase):
+class _RawReader(io.RawIOBase):
     mode = "rb"
 
     def __init__(self, engine: _native.FileReader) -> None:
@@ -56,10 +55,10 @@ class _Ranges(io.RawIOBase):
 
 
 class Reader(io.BufferedReader):
-    """One version of a file. If that is replaced, reading fails rather than blending the two."""
+    """Reads one version of a file. If the file is replaced, reading fails rather than mixing versions."""
 
     def __init__(self, engine: _native.FileReader) -> None:
-        super().__init__(_Ranges(engine), _BUFFER)
+        super().__init__(_RawReader(engine), _BUFFER)
         self.size = engine.size()
 
 
@@ -71,7 +70,7 @@ class Writer(io.BufferedIOBase):
     def __init__(self, engine: _native.FileWriter, name: str, autocommit: bool = True) -> None:
         self._engine, self.name, self._autocommit = engine, name, autocommit
         self._pending, self._size = bytearray(), engine.size()
-        self._turn, self._pid = threading.RLock(), os.getpid()
+        self._lock, self._pid = threading.RLock(), os.getpid()
         self._handling, self._committed = sys.exc_info()[1], False
 
     def writable(self) -> bool:
@@ -82,13 +81,13 @@ class Writer(io.BufferedIOBase):
 
     def write(self, data: Any, /) -> int:
         view = memoryview(data)
-        with self._turn:
+        with self._lock:
             if self.closed:
                 raise ValueError(f"{self.name}: the file is closed")
             try:
                 self._take(view)
             except BaseException:
-                # Some of it may have gone in, and a file with a hole must never appear.
+                # Part of the data may have been written, and a file with a hole must never appear.
                 self._engine.discard()
                 raise
         return view.nbytes
@@ -109,8 +108,8 @@ class Writer(io.BufferedIOBase):
             self._engine.write(np.frombuffer(pending, np.uint8))
 
     def commit(self) -> None:
-        """Closes the file and makes it appear, whatever exception is being handled."""
-        with self._turn:
+        """Closes the file and publishes it, even while an exception is being handled."""
+        with self._lock:
             try:
                 if not self._committed:
                     self._send()
@@ -120,8 +119,8 @@ class Writer(io.BufferedIOBase):
                 self.discard()
 
     def discard(self) -> None:
-        """Closes the file, and leaves what was there before it."""
-        with self._turn:
+        """Closes the file without publishing it, so any earlier version stays."""
+        with self._lock:
             super().close()
             self._engine.discard()
 
@@ -132,7 +131,7 @@ class Writer(io.BufferedIOBase):
             self.commit() if self._autocommit else super().close()
 
     def close(self) -> None:
-        """Makes the file appear, unless this is the cleaning up after an exception."""
+        """Publishes the file, unless the call is part of cleaning up after an exception."""
         error = sys.exc_info()[1]
         if error is None or error is self._handling or isinstance(error, StopIteration | EOFError):
             self._finish()
@@ -144,7 +143,7 @@ class Writer(io.BufferedIOBase):
     def _abandon(self, reason: str, category: type[Warning]) -> None:
         if not self.closed and self._pid == os.getpid():
             self.discard()
-            warnings.warn(f"{self.name} was not written, since {reason}", category, stacklevel=3)
+            _warnings.warn(f"{self.name} was not written, since {reason}", category)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
@@ -160,6 +159,8 @@ class Writer(io.BufferedIOBase):
 
 
 class TextWriter(io.TextIOWrapper):
+    """A `Writer` for text."""
+
     def __init__(self, writer: Writer, **text: Any) -> None:
         self._writer = writer
         stream: Any = writer
@@ -179,7 +180,7 @@ class TextWriter(io.TextIOWrapper):
 
 
 def split_mode(mode: str) -> tuple[str, bool]:
-    """Its letter, and whether it is for text."""
+    """Splits a mode into its letter (r, w, x or a) and whether it is for text."""
     letter = _arguments.text("mode", mode).replace("b" if "b" in mode else "t", "", 1)
     if letter not in ("r", "w", "x", "a"):
         raise ArgumentError(f'mode must be "r", "w", "x" or "a", with or without "b", not {mode!r}')
@@ -195,10 +196,12 @@ def open(
     errors: str | None = None,
     newline: str | None = None,
 ) -> Any:
-    """A file on disk, in a bucket or on a web server. Text is UTF-8 unless `encoding` says otherwise.
+    """Opens a file on disk, in a bucket or on a web server, like the built-in `open`.
 
-    What is written appears whole when the file is closed cleanly. After an exception, an interrupt, a kill
-    or no close at all, what was there before stays.
+    `mode` is "r", "w", "x" or "a", with "b" for bytes. Text is UTF-8 unless `encoding` says otherwise.
+
+    A written file appears whole when it is closed cleanly. After an exception, an interrupt, a kill or no
+    close at all, any earlier version stays. A writer also has `commit()` and `discard()`.
     """
     url, (letter, is_text) = _arguments.path("url", url), split_mode(mode)
     store = _storage.store(storage_options)
@@ -212,7 +215,13 @@ def open(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Copied:
-    """The files that were copied, those that were there already, and the bytes of the former."""
+    """What `copy` did.
+
+    Attributes:
+        copied: The number of files copied.
+        skipped: The number of files that were there already.
+        bytes: The size of the files that were copied.
+    """
 
     copied: int
     skipped: int
@@ -227,10 +236,10 @@ def copy(
     destination_options: _storage.Options = None,
     overwrite: bool = False,
 ) -> Copied:
-    """Copies a file, the matches of a pattern, or what is in a folder, between any two stores, in parallel.
+    """Copies a file, the matches of a pattern, or a folder's contents between any two stores, in parallel.
 
-    Each file appears whole or not at all, and one that is there already is skipped unless `overwrite` is
-    set. `storage_options` hold for the destination too, unless it has its own.
+    Each file appears whole or not at all, and one that is there already is skipped unless `overwrite` is set.
+    `storage_options` apply to the destination too, unless `destination_options` are given.
     """
     store = _storage.store(storage_options)
     other = store if destination_options is None else _storage.store(destination_options)

@@ -1,4 +1,4 @@
-"""The description of a loader's cache of decoded images."""
+"""The options of a loader's cache of decoded images."""
 
 import dataclasses
 from typing import Any
@@ -9,10 +9,13 @@ from feedline._errors import ArgumentTypeError
 
 @dataclasses.dataclass(frozen=True)
 class ImageCache:
-    """Keeps up to `size` bytes of decoded pictures for later epochs, in memory or in `folder` on the disk.
+    """Keeps decoded pictures for later epochs. Pass it to `Loader` as `image_cache`.
 
-    Every picture whose shorter side is longer than `side` is shrunk to that before its transforms, whether
-    or not there is room to keep it.
+    Attributes:
+        size: The most bytes to keep.
+        side: Every picture whose shorter side is longer than this is shrunk to it before its transforms,
+            whether or not there is room to keep it.
+        folder: Keep the pictures in this folder on the local disk, rather than in memory.
     """
 
     size: float
@@ -25,7 +28,6 @@ def spec(cache: ImageCache | None) -> dict[str, Any] | None:
         return None
     if not isinstance(cache, ImageCache):
         raise ArgumentTypeError(f"image_cache must be an fl.ImageCache(size), not {cache!r}")
-    place = (
-        _storage.cache_spec(_storage.Cache(cache.folder, _arguments.numbers("size", cache.size, 1)[0])) or {}
-    )
-    return place | {"side": _arguments.whole("side", cache.side, 1, 32)}
+    size = _arguments.numbers("size", cache.size, 1)[0]
+    place = _storage.cache_spec(_storage.Cache(cache.folder, size)) or {}
+    return place | {"side": _arguments.integer("side", cache.side, 1, 32)}

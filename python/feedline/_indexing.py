@@ -1,7 +1,6 @@
-"""How `data[i]` is augmented: the same each time when it is looked at, and anew when it is trained on.
+"""Chooses the seed for `data[i]`: a fixed one for inspection, and a fresh one for training.
 
-A wrapper such as `ConcatDataset` passes on only the index, so the calls that led here are all that tells the
-two apart.
+A wrapper such as `ConcatDataset` passes on only the index, so only the call stack tells the two apart.
 """
 
 import random
@@ -9,13 +8,14 @@ import sys
 from types import FrameType
 
 from feedline import _warnings
+from feedline._frameworks import _workers
 
 #: Reading more samples than this by index, and the whole dataset twice over, is taken for training.
 _MANY_READS = 1000
 
 
 def fresh_seed() -> int:
-    """From torch's generator, which a `DataLoader` seeds for each worker and epoch, or else from Python's."""
+    """A seed from torch's generator, which a `DataLoader` reseeds for each worker and epoch, or Python's."""
     torch = sys.modules.get("torch")
     return int(torch.randint(2**62, (), device="cpu")) if torch else random.getrandbits(62)
 
@@ -23,8 +23,8 @@ def fresh_seed() -> int:
 def seed_for_caller() -> int | None:
     """A fresh seed if `Dataset.__getitem__` was called for a framework's loader or for another dataset."""
     frame: FrameType | None = sys._getframe(2)
-    # In a `DataLoader`'s worker, every thread reads for it.
-    is_wrapped = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", lambda: None)() is not None
+    # In a `DataLoader`'s worker, any thread's read is for training.
+    is_wrapped = _workers.worker() is not None
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
         if module == "feedline._iterator":
@@ -36,7 +36,7 @@ def seed_for_caller() -> int | None:
             )
             return 0
         if module.startswith("mindspore.dataset"):
-            # Its forked workers would all repeat torch's generator. Python's is seeded anew by a fork.
+            # MindSpore's forked workers would all repeat torch's draws, but a fork reseeds Python's.
             return random.getrandbits(62)
         is_wrapped |= module.startswith(("torch.utils.data", "torchdata"))
         is_wrapped |= frame.f_code.co_name in ("__getitem__", "__getitems__")

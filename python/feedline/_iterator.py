@@ -1,4 +1,4 @@
-"""One pass over a loader."""
+"""The iterator for one pass over a loader."""
 
 import atexit
 import threading
@@ -23,14 +23,14 @@ class BatchIterator:
         finish: Callable[[_native.Pass, _native.Batch], Any],
         begin: Callable[[], Callable[[int], None] | None] = lambda: None,
     ) -> None:
-        """`update` is called after the last batch, and `begin` before the first.
+        """`begin` is called before the first batch, `finish` on each batch, and `update` after the last.
 
-        What `begin` returns is told the number of batches handed out if the pass is closed or dropped.
+        If the pass is abandoned, the callback that `begin` returned gets the number of batches handed out.
         """
         self._source, self._update, self._finish, self._begin = source, update, finish, begin
         self._has_begun, self._length = False, 0
         self._dropped: Callable[[int], None] | None = None
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         _live.add(self)
 
     def __iter__(self) -> "BatchIterator":
@@ -49,9 +49,9 @@ class BatchIterator:
         if not self._has_begun:
             self._dropped = self._begin()
             self._has_begun = True
-        # Before the lock, which a fork may have copied while it was held.
+        # This raises after a fork, so it comes before the lock, which a fork may have copied locked.
         self._source.start()
-        with self._turn:
+        with self._lock:
             try:
                 batch = self._source.wait()
                 if batch is not None:
@@ -61,7 +61,7 @@ class BatchIterator:
                     return finished
             except BaseException as error:
                 self._dropped = None
-                # A batch may have been taken and not handed out, so going on could leave a hole.
+                # A batch may have been taken but not handed out, so continuing could lose it.
                 self._source.close(f"this iterator ended with {error!a}. Call iter(loader) for a new one")
                 raise
         self._dropped = None

@@ -1,4 +1,4 @@
-"""The loader: one rank's batches, epoch after epoch."""
+"""The `Loader`, which gives one rank its batches, epoch after epoch."""
 
 import dataclasses
 import json
@@ -8,15 +8,23 @@ from typing import Any
 from feedline import _arguments, _files, _image_cache, _native, _storage, _warnings
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError, StateError
+from feedline._frameworks import _install, _outputs, _ranks, _workers
 from feedline._iterator import BatchIterator
-from feedline._position import CountedPass, Cycle, Mark, Position
+from feedline._position import CountedPass, Cycle, Position, Progress
 from feedline._stage import Stage
-from feedline.integrations import _install, _outputs, _ranks, _workers
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Skipped:
-    """A bad sample that a stand-in replaced, and where it was first met."""
+    """A bad sample that a substitute replaced, as listed in `Loader.skipped`.
+
+    Attributes:
+        url: The shard that holds the sample.
+        key: The sample's key.
+        error: What is wrong with it.
+        epoch: The epoch in which it was first met.
+        step: The step of that epoch.
+    """
 
     url: str
     key: str
@@ -26,40 +34,54 @@ class Skipped:
 
 
 class Sampler:
-    """`set_epoch`, where Lightning and code written for `DistributedSampler` look for it."""
+    """Offers `set_epoch` where Lightning and code written for `DistributedSampler` look for it."""
 
     def __init__(self, position: Position) -> None:
         self._position = position
 
     def set_epoch(self, epoch: int) -> None:
-        self._position.set_epoch(_arguments.whole("epoch", epoch))
+        self._position.set_epoch(_arguments.integer("epoch", epoch))
 
 
-class Loader(_workers.Streamed):
-    """Batches of `data`, in an order that the data, seed, epoch and global batch size alone decide.
+class Loader(_workers.TorchIterable):
+    """Batches of a dataset, in an order that depends only on the data, seed, epoch and global batch size.
+
+    Each loop over the loader is one epoch. It takes the place of a `DataLoader`, and can also be given to one
+    as `DataLoader(loader, batch_size=None)`.
 
     Args:
+        data: The dataset to read.
         batch_size: Rows on each rank. Give this or `global_batch_size`.
-        global_batch_size: Rows over all ranks. With it, a job resumes on any number of ranks that divides it.
-        rank, world_size: By default from the framework or the launcher.
+        global_batch_size: Rows over all ranks, which the world size must divide. With it, a job can resume on
+            another number of ranks.
+        shuffle: Shuffle anew in each epoch. Without it, the ranks' batches side by side are the dataset in
+            its own order.
+        seed: Decides the shuffle and the random transforms. It must be the same on every rank.
+        rank: This process's rank. By default it comes from the framework or the launcher.
+        world_size: The number of ranks, with the same default.
         threads: Decode threads. By default this rank's share of the cores.
-        last_batch: "short", "drop" or "pad". With "short", a rank that would get nothing gets one
-            padding row.
-        on_error: "raise", or "skip" to put a stand-in in a bad sample's place and list it in `skipped`.
-        output: "numpy", "torch", "jax" or "mindspore".
+        last_batch: "short", "drop" or "pad", for the samples that do not fill a last global batch. With
+            "short", a rank that would get nothing gets one padding row.
+        on_error: "raise", or "skip" to replace a bad sample with a substitute and list it in `skipped`.
+        output: "numpy", "torch", "jax" or "mindspore". NumPy arrays are writable, 64-byte aligned and not
+            copied.
         device: For torch, a device. For JAX, a device, a list of them to shard over, or a sharding.
-        block_size: Neighbouring samples that are shuffled as one block; 1 is a full shuffle.
-        memory_limit: Memory for bytes that are fetched ahead, those on their way included; more go to
+        block_size: How many neighbouring samples are shuffled as one block; 1 is a full shuffle.
+        memory_limit: Bytes of memory for prefetched data, including requests in flight. Any more goes to
             disk. The default is 2 GiB.
-        max_skipped: Bad samples that this rank may skip in an epoch. By default 1% of its share, and
-            at least 10.
-        prefetch: Batches to decode ahead. By default 2, or more if they are small, or with one or two
-            threads only one of 32 MiB or more.
-        image_cache: An `fl.ImageCache`, to decode each picture only once. It shrinks them first.
+        max_skipped: Bad samples that this rank may skip in an epoch. By default 1% of its share, and at least
+            10.
+        prefetch: Batches to decode ahead. The default is 2, or more if batches are small. With one or two
+            threads it is 1 for batches of 32 MiB or more. The default never exceeds the batches whose stored
+            bytes fit in `memory_limit`.
+        image_cache: An `ImageCache`, to decode each picture only once. It shrinks the pictures first.
         trace: Record a timeline, for `save_trace`.
+
+    Attributes:
+        sampler: An object with `set_epoch`, for code that was written for `DistributedSampler`.
     """
 
-    #: Lightning reads this of anything that has a `sampler`.
+    #: Lightning reads this attribute of anything that has a `sampler`.
     batch_sampler = None
 
     def __init__(
@@ -89,67 +111,69 @@ class Loader(_workers.Streamed):
         if (batch_size is None) == (global_batch_size is None):
             raise ArgumentError("give exactly one of batch_size (per rank) and global_batch_size")
         if batch_size is None:
-            size = {"global": _arguments.whole("global_batch_size", global_batch_size, 1)}
+            size = {"global": _arguments.integer("global_batch_size", global_batch_size, 1)}
         else:
-            size = {"per_rank": _arguments.whole("batch_size", batch_size, 1)}
+            size = {"per_rank": _arguments.integer("batch_size", batch_size, 1)}
         # The keys are the fields of the engine's `LoaderOptions`.
         options = {
             "batch_size": size,
             "shuffle": bool(shuffle),
-            "seed": _arguments.whole("seed", seed),
-            "rank": _arguments.optional_whole("rank", rank),
-            "world_size": _arguments.optional_whole("world_size", world_size, 1),
-            "threads": _arguments.optional_whole("threads", threads, 1),
-            "last_batch": _arguments.choice("last_batch", last_batch, "short", "drop", "pad"),
-            "on_error": _arguments.choice("on_error", on_error, "raise", "skip"),
-            "block_size": _arguments.optional_whole("block_size", block_size, 1),
-            "memory_limit": _arguments.optional_whole("memory_limit", memory_limit),
-            "max_skipped": _arguments.optional_whole("max_skipped", max_skipped),
-            "prefetch": _arguments.optional_whole("prefetch", prefetch, 1),
+            "seed": _arguments.integer("seed", seed),
+            "rank": _arguments.optional_int("rank", rank),
+            "world_size": _arguments.optional_int("world_size", world_size, 1),
+            "threads": _arguments.optional_int("threads", threads, 1),
+            "last_batch": _arguments.engine_choice("last_batch", last_batch),
+            "on_error": _arguments.engine_choice("on_error", on_error),
+            "block_size": _arguments.optional_int("block_size", block_size, 1),
+            "memory_limit": _arguments.optional_int("memory_limit", memory_limit),
+            "max_skipped": _arguments.optional_int("max_skipped", max_skipped),
+            "prefetch": _arguments.optional_int("prefetch", prefetch, 1),
             "image_cache": _image_cache.spec(image_cache),
             "trace": bool(trace),
         }
-        self._build(data, options, output, device, _workers.Epochs())
+        self._build(data, options, output, device, _workers.SharedEpoch())
 
     def _build(
-        self, data: Dataset, options: dict[str, Any], output: str, device: Any, epochs: _workers.Epochs
+        self, data: Dataset, options: dict[str, Any], output: str, device: Any, epochs: _workers.SharedEpoch
     ) -> None:
-        self._made_from, samples = (data, options, output, device), data._engine
+        self._init_args, self._options, samples = (data, options, output, device), options, data._engine
         self._stage = Stage(data._engine, data._schemas)
         self._convert: _outputs.Convert
         if _outputs.is_cuda(output, device):
-            from feedline.integrations import _cuda
+            from feedline._frameworks import _cuda
 
-            # A quarter of the bytes then cross to the GPU, unless a function of the user's needs the floats.
-            samples, tonings = (samples, "[]") if self._stage.maps else samples.untoned()
-            self._convert = _cuda.Uploader(device, tonings)
+            # Normalising on the GPU sends a quarter of the bytes, but a map function needs the floats.
+            samples, normalizations = (samples, "[]") if self._stage.maps else samples.defer_normalization()
+            self._convert = _cuda.Uploader(device, normalizations)
         else:
             self._convert = _outputs.converter(output, device)
         self._detects_rank = options["rank"] is None or options["world_size"] is None
         self._detects_world = options["world_size"] is None
-        reports = _ranks.reports() if self._detects_rank else []
-        self._engine = _native.Loader(samples, json.dumps(options), reports)
+        framework_ranks = _ranks.from_frameworks() if self._detects_rank else []
+        self._engine = _native.Loader(samples, json.dumps(options), framework_ranks)
         self._warned = {"padding"} if data._schemas[0].marks_padding else set()
         self._epochs, self._position = epochs, Position(self._engine, epochs, options["shuffle"])
         self.sampler = Sampler(self._position)
         _install.register(self)
 
-    def _placed(self) -> _native.Loader:
-        """The engine, told of any process group that has been joined since this loader was made."""
+    def _synced_engine(self) -> _native.Loader:
+        """The engine, brought up to date with the epoch and with any process group joined since."""
         if self._detects_rank:
-            reports = _ranks.reports() + (self._epochs.reports if self._position.worker() else [])
-            self._engine.observe(reports)
+            framework_ranks = _ranks.from_frameworks() + (
+                self._epochs.framework_ranks if self._position.worker() else []
+            )
+            self._engine.add_framework_ranks(framework_ranks)
         self._position.epoch()
         return self._engine
 
     def _check_ranks(self) -> None:
-        """Objects if the ranks' shares are not going to add up to the data."""
+        """Raises or warns if the ranks' shares would not add up to the whole dataset."""
         has_workers_rank = not self._detects_world and _workers.worker() and not self._position.worker()
         if not has_workers_rank:
             _install.refuse_second_sharding(lambda: self.world_size)
         if self._detects_world and not _workers.worker():
-            # What a framework says is final, so the launcher's variables matter only without one.
-            warning = self._spmd_warning() if _ranks.reports() else self._engine.rank_warning()
+            # A framework's answer is final, so the launcher's variables matter only without one.
+            warning = self._spmd_warning() if _ranks.from_frameworks() else self._engine.rank_warning()
             if warning:
                 self._warn_once("ranks", warning)
 
@@ -157,58 +181,61 @@ class Loader(_workers.Streamed):
         return _ranks.spmd_warning()
 
     def __len__(self) -> int:
-        """Batches in a whole epoch, the same on every rank."""
-        return self._placed().steps()
+        """The number of batches in a whole epoch, which is the same on every rank."""
+        return self._synced_engine().steps()
 
     def __iter__(self) -> Iterator[Any]:
-        """A pass to the end of the current epoch. It has no effect until a batch is asked for.
+        """Iterates to the end of the current epoch. Nothing is read until the first batch is asked for.
 
-        The epoch advances when its last batch is handed out. After an abandoned pass, the next one
-        begins where that one did; `cycle` goes on instead.
+        The epoch advances when its last batch is handed out. If a loop is left early, the next one starts
+        where that one started; use `cycle` to continue instead.
         """
         if worker := self._position.worker():
-            return self._share(*worker)
-        return BatchIterator(self._engine.new_pass(0, 1), self._placed, self._finish, self._begin)
+            return self._worker_iter(*worker)
+        return BatchIterator(self._engine.new_pass(0, 1), self._synced_engine, self._finish, self._begin)
 
     def cycle(self) -> Iterator[Any]:
-        """One endless iterator over epoch after epoch, for `zip`, `islice` and `next`.
+        """Returns one endless iterator over epoch after epoch, for `zip`, `islice` and `next`.
 
-        `state_dict` follows it, and it follows `set_epoch` and `load_state_dict`. A later call goes on from
-        where the last cycle stopped.
+        `state_dict` gives its position, and `set_epoch` and `load_state_dict` move it. A later call continues
+        from where the last cycle stopped.
         """
         return Cycle(self._position, self)
 
     def _begin(self) -> Callable[[int], None]:
-        self._placed()
+        self._synced_engine()
         self._check_ranks()
         return self._position.begin()
 
-    def _through_workers(self, dataloader: Any, start: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+    def _dataloader_iter(self, dataloader: Any, start: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         dropped, position = self._begin(), self._position
-        mark = Mark(position.jumps, position.epoch(), position.first_step())
-        # Persistent workers learn of a new epoch, but not of a loaded state.
-        if mark.step or vars(dataloader).get("_feedline_start", (position.loads, 0)) != (position.loads, 0):
+        progress = Progress(position.seeks, position.epoch(), position.first_step())
+        # Persistent workers see a new epoch but not a loaded state, so a state restarts them.
+        if progress.step or vars(dataloader).get("_feedline_start", (position.loads, 0)) != (
+            position.loads,
+            0,
+        ):
             dataloader._iterator = None
-        dataloader._feedline_start = position.loads, mark.step
+        dataloader._feedline_start = position.loads, progress.step
         if dataloader.batch_size is not None or not getattr(dataloader, "in_order", True):
             return start()
-        self._epochs.host_counts = True
+        self._epochs.main_counts = True
         try:
-            return CountedPass(position, mark, len(self), _warnings.Watched(start(), dropped))
+            return CountedPass(position, progress, len(self), _warnings.CountingIterator(start(), dropped))
         finally:
-            self._epochs.host_counts = False
+            self._epochs.main_counts = False
 
-    def _share(self, worker: int, workers: int) -> Iterator[Any]:
-        """Workers take steps in turn, as their `DataLoader` asks them, so the order stays what it is."""
-        # Each would fetch the same blocks, which only pays when they have Python to run.
+    def _worker_iter(self, worker: int, workers: int) -> Iterator[Any]:
+        """One worker's batches: every nth step, which the `DataLoader` puts back in the loader's order."""
+        # All workers would fetch the same blocks, which pays only when they have Python code to run.
         workers = workers if self._stage.runs_python else 1
         if worker >= workers:
             return iter(())
-        self._placed()
+        self._synced_engine()
         self._check_ranks()
-        # `_through_workers` restarts the workers instead, but it sees only a DataLoader of the loader itself.
+        # `_dataloader_iter` restarts workers after a state is loaded, but never sees a wrapped loader.
         if not _workers.is_workers_dataset(self):
-            self._position.follow_host()
+            self._position.follow_main_process()
 
         def read(epoch: int, step: int, finish: Callable[[], None]) -> Iterator[Any]:
             if step >= (steps := self._engine.steps()):
@@ -248,15 +275,15 @@ class Loader(_workers.Streamed):
             _warnings.warn(message)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        # A spawned worker cannot see who asks for its batches, but the process that starts it can.
+        # Checked here because a spawned worker cannot see whether Accelerate is the one reading it.
         _install.refuse_second_sharding(lambda: self.world_size)
         epoch = self.epoch
-        return self._made_from, self._engine.loaded_state(), epoch, self._epochs
+        return self._init_args, self._engine.loaded_state(), epoch, self._epochs
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        """A copy begins where the original's next pass would, and finds its own rank."""
-        made_from, loaded, epoch, epochs = state
-        data, options, output, device = made_from
+        """The copy starts where the original's next pass would, and detects its own rank."""
+        init_args, loaded, epoch, epochs = state
+        data, options, output, device = init_args
         if "is_global" in options:
             # Release 0.1 pickled these two options in another form.
             size = {"global" if options.pop("is_global") else "per_rank": options["batch_size"]}
@@ -268,23 +295,27 @@ class Loader(_workers.Streamed):
 
     @property
     def dataset(self) -> Dataset:
-        return self._made_from[0]
+        """The dataset that this loader reads."""
+        return self._init_args[0]
 
     @property
     def rank(self) -> int:
-        return self._placed().ranks()[0]
+        """This process's rank, as given or as detected."""
+        return self._synced_engine().ranks()[0]
 
     @property
     def world_size(self) -> int:
-        return self._placed().ranks()[1]
+        """The number of ranks that share the data."""
+        return self._synced_engine().ranks()[1]
 
     @property
     def global_batch_size(self) -> int:
-        return self._placed().global_batch_size()
+        """Rows in a batch, summed over all ranks."""
+        return self._synced_engine().global_batch_size()
 
     @property
     def batch_size(self) -> int:
-        """Rows on each rank."""
+        """Rows in a batch on each rank."""
         return self.global_batch_size // self.world_size
 
     @property
@@ -293,16 +324,16 @@ class Loader(_workers.Streamed):
         return self._position.epoch()
 
     def set_epoch(self, epoch: int) -> None:
-        """Goes to the start of `epoch`. Naming the current one keeps a loaded position."""
+        """Moves to the start of `epoch`. Naming the current epoch keeps a position that was loaded."""
         self.sampler.set_epoch(epoch)
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]:
-        """The position: small, JSON-safe and the same on every rank.
+        """Returns the loader's position, as a small JSON-safe dict that is the same on every rank.
 
         It counts the batches of this epoch that were handed out, also through a `DataLoader`'s workers.
-        Behind a wrapper that reads ahead, give as `step` the number that were used since the epoch began.
+        Behind a wrapper that prefetches, give as `step` the number of batches used since the epoch began.
         """
-        self._placed()
+        self._synced_engine()
         worker, is_wrapped = self._position.worker(), not _workers.is_workers_dataset(self)
         if step is None and worker and worker[1] > 1 and is_wrapped and self._stage.runs_python:
             self._warn_once(
@@ -310,30 +341,34 @@ class Loader(_workers.Streamed):
                 "workers take this loader's steps in turn, so in one of them its state stays at the start of "
                 "the pass. Give the StatefulDataLoader the loader itself, and not a dataset that wraps it",
             )
-        return self._position.state(_arguments.optional_whole("step", step))
+        return self._position.state(_arguments.optional_int("step", step))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from `state`, unless it is for other data, seed or global batch size."""
+        """Makes the next pass continue from `state`, which `state_dict` returned.
+
+        Raises:
+            StateError: The state is for other data, another seed or another global batch size.
+        """
         try:
             # Checkpoint libraries may give numbers back as arrays or tensors.
             saved = json.dumps(dict(state), default=lambda value: value.tolist())
         except (TypeError, ValueError, AttributeError):
             raise StateError("this is not a loader's state. Pass what state_dict() returned") from None
-        self._placed()
+        self._synced_engine()
         self._position.load(saved)
 
     @property
     def skipped(self) -> list[Skipped]:
-        """Each bad sample that this rank has skipped, once."""
+        """The bad samples that this rank has skipped, each listed once."""
         return [Skipped(**entry) for entry in json.loads(self._engine.skipped())]
 
     def stats(self) -> dict[str, Any]:
-        """Totals that tell where the time goes. "advice" names the bottleneck, and the setting to change."""
+        """Returns counters and timings. "advice" names the bottleneck and the setting to change."""
         stats: dict[str, Any] = json.loads(self._engine.stats())
         return stats
 
     def save_trace(self, url: _arguments.PathLike, storage_options: _storage.Options = None) -> None:
-        """Writes the timeline so far, as JSON that Perfetto opens."""
+        """Writes the timeline so far to `url`, as JSON that Perfetto opens. It needs `trace=True`."""
         if (trace := self._engine.trace()) is None:
             raise ArgumentError("this loader records no timeline. Make it with trace=True")
         with _files.open(url, "w", storage_options) as file:

@@ -1,4 +1,4 @@
-"""Arrays that are views of a read-only `np.memmap`. They are neither copied nor pickled whole."""
+"""Views of a read-only `np.memmap`, which a dataset reads in place and pickles as a path."""
 
 import mmap
 import os
@@ -16,7 +16,7 @@ def _address(array: _Array) -> int:
 
 
 def _version(path: str) -> tuple[int, int] | None:
-    """The size and the inode."""
+    """The file's size and inode, which show whether it was replaced, or None if it is gone."""
     try:
         status = os.stat(path)
     except OSError:
@@ -24,7 +24,7 @@ def _version(path: str) -> tuple[int, int] | None:
     return status.st_size, status.st_ino
 
 
-class Mapped:
+class MemmapView:
     """A view of a file, with any strides and byte order."""
 
     def __init__(self, array: _Array, whole: "np.memmap[Any, Any]") -> None:
@@ -33,8 +33,8 @@ class Mapped:
         self._version = _version(self._path)
 
     @staticmethod
-    def of(array: Any) -> "Mapped | None":
-        """None unless `array` is such a view, and holds numbers."""
+    def of(array: Any) -> "MemmapView | None":
+        """Wraps `array` if it is a numeric view of a read-only memmap, and otherwise returns None."""
         if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
             return None
         whole: Any = array
@@ -44,11 +44,13 @@ class Mapped:
         is_mapped = isinstance(whole, np.memmap) and base is not None and whole.mode != "c"
         is_plain = array.dtype.kind in "biuf" and array.itemsize <= 8 and array.ndim > 0 and array.size > 0
         return (
-            Mapped(np.asarray(array), whole) if is_mapped and is_plain and not array.flags.writeable else None
+            MemmapView(np.asarray(array), whole)
+            if is_mapped and is_plain and not array.flags.writeable
+            else None
         )
 
     def span(self) -> tuple[_Array, int]:
-        """The bytes from the array's lowest address to its highest, and where its first number lies."""
+        """The bytes from the array's lowest address to its highest, and the offset of its first element."""
         array = self.array
         rising = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
         size = sum((axis - 1) * stride for axis, stride in zip(rising.shape, rising.strides, strict=True))
@@ -59,16 +61,16 @@ class Mapped:
     def __reduce__(self) -> tuple[Any, ...]:
         array, version = self.array, _version(self._path)
         if version is None or version != self._version:
-            # The file was deleted or replaced, so only the mapping has the numbers.
+            # The file was deleted or replaced, so the values themselves have to be pickled.
             return np.asarray, (np.ascontiguousarray(array, array.dtype.newbyteorder("<")),)
         return _reopen, (self._path, version[0], self._offset, array.shape, array.strides, array.dtype.str)
 
 
 def _reopen(
     path: str, size: int, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: str
-) -> Mapped | None:
+) -> MemmapView | None:
     if (version := _version(path)) is None:
         raise NotFoundError(f"{path}: the pickled dataset maps this file, which is not there. Put it back")
     if version[0] != size:
         raise StorageError(f"{path}: it has changed since the dataset was pickled. Make the dataset anew")
-    return Mapped.of(np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides))
+    return MemmapView.of(np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides))

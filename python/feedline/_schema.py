@@ -1,4 +1,4 @@
-"""The Python side of a dataset: the shape of its samples, and the user's functions on them."""
+"""The Python side of a dataset: the structure of its samples, and the user's functions on them."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ Fields = Mapping[str, BaseField] | Sequence[BaseField] | None
 
 
 def columns_of(batch: _native.Batch) -> list[Any]:
-    """An array or a list for each field. This can be asked of a batch once."""
+    """Takes the columns out of `batch`, an array or a list for each field. This works only once."""
     return [
         np.asarray(column) if isinstance(column, _native.Memory) else column
         for column in batch.take_columns()
@@ -23,7 +23,7 @@ def columns_of(batch: _native.Batch) -> list[Any]:
 
 
 def row_of(columns: list[Any], row: int) -> list[Any]:
-    """A narrower integer stays a NumPy scalar, so that it keeps its type through a map."""
+    """One row. Integers narrower than int64 stay NumPy scalars, so that they keep their type in a map."""
     values = (column[row] for column in columns)
     return [value.item() if isinstance(value, np.int64 | np.bool_) else value for value in values]
 
@@ -34,12 +34,16 @@ class Schema:
     fields: tuple[BaseField, ...]
     #: None for tuples and raw samples.
     names: tuple[str, ...] | None
-    #: Each function, and whether it takes a random generator too.
+    #: Each `map` function, and whether it takes a random generator too.
     maps: tuple[tuple[Callable[..., Any], bool], ...] = ()
-    #: The samples, if Python holds them.
-    held: Any = None
-    #: Of credentials. Like the samples, it cannot be part of the engine's own recipe.
+    #: The columns of `from_arrays`, or the `Items` of `from_sequence`.
+    in_memory: Any = None
+    #: The credentials provider. It is pickled here, since the engine's JSON cannot hold it.
     provider: Any = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.1 pickled `in_memory` as "held".
+        vars(self).update({"in_memory": state.pop("held", None)} | state)
 
     @staticmethod
     def of(fields: Fields) -> "Schema":
@@ -74,7 +78,7 @@ class Schema:
         return any(field._rng for field in self.fields) or any(rng for _, rng in self.maps)
 
     def pack(self, values: list[Any]) -> Any:
-        """One value for each field, in the dict or tuple that the user asked for."""
+        """Puts one value for each field into the dict or tuple that the user asked for."""
         if not self.fields:
             return values[0]
         return tuple(values) if self.names is None else dict(zip(self.names, values, strict=True))
@@ -96,12 +100,11 @@ class Schema:
 
 
 def _generator(wanted: bool, seed: int, *function: int) -> list[np.random.Generator]:
-    """Each function gets its own, so that one's draws do not move another's."""
+    """A generator for one function, as a list of arguments. One function's draws never move another's."""
     return [np.random.Generator(np.random.PCG64([*function, seed]))] if wanted else []
 
 
-def blame(error: Exception) -> str:
-    """What to say of a sample on which a user's function raised `error`."""
-    return f"a decode or map function failed on it ({type(error).__name__}: {error})".encode(
-        errors="replace"
-    ).decode()
+def failure_message(error: Exception) -> str:
+    """The message for a sample on which a user's function raised `error`."""
+    message = f"a decode or map function failed on it ({type(error).__name__}: {error})"
+    return message.encode(errors="replace").decode()

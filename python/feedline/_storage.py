@@ -1,4 +1,4 @@
-"""`storage_options` and `cache`, in the forms that the engine reads."""
+"""Converts `storage_options` and `cache` to the forms that the engine reads."""
 
 import atexit
 import contextlib
@@ -15,7 +15,7 @@ from feedline._errors import ArgumentError, ArgumentTypeError
 
 Options = Mapping[str, Any] | None
 
-#: What s3fs, tosfs and their kin call the engine's options.
+#: The names that s3fs, tosfs and similar libraries use for the engine's options.
 _ALIASES = {
     "socket_timeout": "timeout",
     "read_timeout": "timeout",
@@ -26,7 +26,7 @@ _ALIASES = {
     "max_retry_num": "max_attempts",
     "enable_crc": "checksums",
 }
-#: Their knobs for what the engine settles by itself.
+#: Options of those libraries that are accepted and ignored, since the engine tunes these itself.
 _IGNORED = """default_block_size default_cache_type default_fill_cache disable_encoding_meta dns_cache_timeout
     except100_continue_threshold high_latency_log_threshold listings_expiry_time max_connections
     max_paths max_pool_connections multipart_staging_dirs multipart_thread_pool_size
@@ -38,10 +38,11 @@ _EXIT_WAIT = 2.0
 
 @dataclasses.dataclass(frozen=True)
 class Cache:
-    """A folder on the local disk for what a dataset fetches, which the ranks on a machine share.
+    """A cache on the local disk for what a dataset fetches. The ranks on a machine share it.
 
-    `folder` is by default the one that holds the indexes. `size` is the most bytes, by default half the
-    room that the disk has for it.
+    Attributes:
+        folder: Where to keep it. By default the folder that holds the indexes.
+        size: The most bytes to keep. By default half the room that the disk has for it.
     """
 
     folder: _arguments.PathLike | None = None
@@ -60,14 +61,14 @@ def cache_spec(cache: Cache | _arguments.PathLike | bool | None) -> dict[str, An
     size = None if cache.size is None else int(_arguments.numbers("size", cache.size, 1)[0])
     return {
         "folder": folder and os.path.abspath(os.path.expanduser(folder)),
-        "size": _arguments.optional_whole("size", size, 1),
+        "size": _arguments.optional_int("size", size, 1),
     }
 
 
 class Provider:
-    """A user's source of credentials, as a function that the engine calls on a thread of its own."""
+    """Wraps a user's `credentials_provider` as a function that the engine calls on a thread of its own."""
 
-    #: A mark for each call that is running. None once Python is exiting.
+    #: A token for each call in progress. None once Python is exiting.
     _running: "set[object] | None" = set()  # noqa: RUF012
 
     def __init__(self, source: Any) -> None:
@@ -76,21 +77,21 @@ class Provider:
         self._source = source
 
     def __call__(self) -> tuple[str, ...]:
-        running, mark = Provider._running, object()
+        running, call = Provider._running, object()
         if running is None:
             raise RuntimeError("Python is exiting")
-        running.add(mark)
+        running.add(call)
         try:
             return tuple(
                 part or "" for part in _parts(getattr(self._source, "get_credentials", self._source)())
             )
         finally:
-            running.discard(mark)
+            running.discard(call)
 
 
 @atexit.register
 def _let_providers_return() -> None:
-    """Python ends a thread that is still within it, which would take the process down."""
+    """Waits for calls in progress: Python kills threads still running at exit, which would crash these."""
     running, Provider._running, deadline = Provider._running, None, time.monotonic() + _EXIT_WAIT
     while running and time.monotonic() < deadline:
         time.sleep(0.01)
@@ -125,7 +126,7 @@ def _flat(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def storage(options: Options) -> tuple[str, Provider | None]:
-    """No message shows a value, which might be a secret."""
+    """Validates `options`, and returns them as JSON with any provider. No error shows a value or secret."""
     if not isinstance(options, Mapping | None):
         raise ArgumentTypeError(f"storage_options must be a dict, not a {type(options).__name__}")
     flat = _flat(options or {})
@@ -157,7 +158,7 @@ def storage(options: Options) -> tuple[str, Provider | None]:
                 f"storage_options: {name!r} is unknown, or cannot be a {type(value).__name__}"
             )
     for name in flat.keys() & ("part_size", "max_attempts"):
-        flat[name] = _arguments.whole(name, flat[name])
+        flat[name] = _arguments.integer(name, flat[name])
     return json.dumps(flat), provider
 
 

@@ -1,4 +1,4 @@
-"""Values from pandas, Arrow, Polars and masked arrays, and their marks of a missing one."""
+"""Recognises values from pandas, Arrow, Polars and masked arrays, and the ways they mark missing data."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 
 def library_of(value: Any) -> str | None:
-    """The name of the one whose type `value` has, if any."""
+    """The name of the table library that defines the type of `value`, if any does."""
     name = type(value).__module__.partition(".")[0]
     return name if name in ("pandas", "pyarrow", "polars") else None
 
@@ -20,7 +20,7 @@ def column_names(value: Any) -> list[Any] | None:
 
 
 def plain(value: Any) -> Any:
-    """An Arrow scalar or array as Python's or NumPy's value, with None for null. Others are left alone."""
+    """Converts an Arrow scalar or array to a Python or NumPy value. Other values pass unchanged."""
     if library_of(value) != "pyarrow" or column_names(value) is not None:
         return value
     if not hasattr(value, "as_py"):
@@ -30,7 +30,7 @@ def plain(value: Any) -> Any:
         return None
     if hasattr(value, "to_numpy"):
         return value.to_numpy()
-    # A list keeps the type of its numbers.
+    # A list of numbers becomes an array, to keep its dtype.
     inner = plain(value.values) if hasattr(value.type, "value_field") else None
     return inner if isinstance(inner, np.ndarray) else value.as_py()
 
@@ -40,7 +40,7 @@ def is_nan(value: Any) -> bool:
 
 
 def is_missing(value: Any) -> bool:
-    """Whether it is None, NA or NaT, or is masked in any part. NaN is for the caller to judge."""
+    """Whether `value` is None, NA or NaT, or is masked in any part. NaN is for the caller to judge."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         return bool(np.isnat(value))
     if isinstance(value, np.ma.MaskedArray):

@@ -1,8 +1,8 @@
-"""Making text safe to print. The engine's commands do the same in `crates/feedline-cli/src/terminal.rs`."""
+"""Makes text safe to print, as `crates/feedline-cli/src/terminal.rs` does for the native commands."""
 
 import re
 
-#: A secret key may hold a slash, but a web URL's password may not.
+#: Matches the login in a URL. A bucket's secret key may hold a slash, but a web URL's password may not.
 _LOGIN = re.compile(r'(?i)(https?://)[^\s"/?#]*@|(?<!http)(?<!https)(://)(?:[^\s"/:]*:[^\s"]*|[^\s"/]*)@')
 _QUERY = re.compile(r"""(?i)(https?://[^\s"?#]*)[?#][^\s"]*?(?=[:,.')]*(?:[\s"]|$))""")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")

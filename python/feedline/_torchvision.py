@@ -1,4 +1,4 @@
-"""Notices torchvision's v2 transforms in a user's function. They pass NumPy arrays through without a word."""
+"""Warns when a user's function gives NumPy images to torchvision's v2 transforms, which ignore them."""
 
 import contextlib
 import sys
@@ -14,14 +14,14 @@ _REMEDY = "Convert it first, with torch.from_numpy(image), or give feedline's ow
 
 
 class Watch:
-    """Watches the functions of each dataset of a mix, the first time that they run."""
+    """Watches the user's functions of each dataset of a mix, the first time that they run."""
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
 
     @contextlib.contextmanager
     def functions(self, sources: Iterable[int]) -> Iterator[list[str]]:
-        """Gives a list, to which it adds a warning for each transform that is misused meanwhile."""
+        """Yields a list, which gains a warning for each transform that is misused inside the block."""
         found: list[str] = []
         transform = getattr(sys.modules.get("torchvision.transforms.v2"), "Transform", None)
         if transform is None or not (new := set(sources) - self._seen):

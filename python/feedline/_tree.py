@@ -1,4 +1,4 @@
-"""A nested state as JSON and a list of tensors, and back. `docs/formats.md` gives the JSON."""
+"""Flattens a nested state to JSON and named tensors, and restores it. `docs/formats.md` gives the JSON."""
 
 import collections
 import json
@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline import _native
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError
-from feedline.integrations import _tensors
+from feedline._frameworks import _tensors
 
 _MAPPINGS = {"counter": collections.Counter, "ordered": collections.OrderedDict, "dict": dict}
 _COLLECTIONS = {"tuple": tuple, "frozenset": frozenset, "set": set}
@@ -33,24 +33,24 @@ class Flattened:
         self._tensors: dict[str, tuple[Any, tuple[Any, ...]]] = {}
         self._names: dict[Hashable, str] = {}
         self.json = json.dumps(self._encode(state, ()), separators=(",", ":"))
-        _tensors.settle([value for value, _ in self._tensors.values()])
+        _tensors.sync_xla([value for value, _ in self._tensors.values()])
 
     def snapshot(self) -> list[tuple[str, _native.Tensor]]:
         return [(name, _at(path, _tensors.snapshot, value)) for name, (value, path) in self._tensors.items()]
 
     def stored_bytes(self) -> Iterator[tuple[str, Any]]:
-        """One tensor at a time, so that no more than one is ever copied."""
+        """Yields each tensor's bytes in turn, so that at most one copy exists at a time."""
         for name, (value, path) in self._tensors.items():
             yield name, _at(path, _tensors.stored_bytes, value)
 
     def _name(self, value: Any, path: tuple[Any, ...]) -> str:
-        identity = _at(path, _tensors.identity, value)
-        if identity not in self._names:
+        key = _at(path, _tensors.storage_key, value)
+        if key not in self._names:
             name = ".".join(map(str, path)).encode(errors="replace").decode() or "state"
             while name in self._tensors or name == "__metadata__":
                 name += "_"
-            self._names[identity], self._tensors[name] = name, (value, path)
-        return self._names[identity]
+            self._names[key], self._tensors[name] = name, (value, path)
+        return self._names[key]
 
     def _encode(self, value: Any, path: tuple[Any, ...]) -> Any:
         if len(path) > _DEEPEST:
@@ -64,9 +64,8 @@ class Flattened:
         if isinstance(value, bytes):
             return {"bytes": self._name(np.frombuffer(value, np.uint8), path)}
         if framework := _tensors.framework_of(value):
-            if framework == "jax" and (jax := sys.modules["jax"]).dtypes.issubdtype(
-                value.dtype, jax.dtypes.prng_key
-            ):
+            jax: Any = sys.modules.get("jax")
+            if framework == "jax" and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
                 return {
                     "jax_key": self._name(jax.random.key_data(value), path),
                     "of": str(jax.random.key_impl(value)),
@@ -78,7 +77,7 @@ class Flattened:
                 for key, item in value.items()
             ]
             node = {_kind(_MAPPINGS, value) or "dict": pairs}
-            # A torch module's state says there which version of each layer it is for.
+            # A torch state dict records each layer's version in `_metadata`.
             if "ordered" in node and (versions := getattr(value, "_metadata", None)) is not None:
                 node["metadata"] = self._encode(versions, (*path, "_metadata"))
             return node
@@ -106,7 +105,7 @@ def _at(path: tuple[Any, ...], function: Callable[[Any], Any], value: Any) -> An
 
 
 def restore(text: str, tensors: Mapping[str, _native.Tensor], output: str, place: str) -> Any:
-    """With `output="saved"`, each tensor goes back to the framework that it came from."""
+    """Rebuilds a state. With `output="saved"`, each tensor returns to the framework that it came from."""
     made: dict[tuple[str, str], Any] = {}
 
     def tensor(name: str, framework: str) -> Any:

@@ -1,4 +1,4 @@
-"""Warnings about how a loader is used."""
+"""Issues warnings at the user's own line, and detects loops that keep restarting an epoch."""
 
 import os
 import sys
@@ -12,18 +12,18 @@ from feedline._errors import DataWarning
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
-def warn(message: str) -> None:
-    """Gives a `DataWarning` that points at the nearest caller outside this package."""
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """Issues a warning that points at the nearest caller outside this package."""
     frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
     outside = (level for level, (frame, _) in frames if not frame.f_code.co_filename.startswith(_PACKAGE))
-    warnings.warn(message, DataWarning, stacklevel=next(outside, 1))
+    warnings.warn(message, category, stacklevel=next(outside, 1))
 
 
 class Repeats:
-    """Warns, once, about a loop that keeps leaving shuffled data early and so keeps getting its start.
+    """Warns once about a loop that keeps leaving shuffled data early, and so keeps rereading its start.
 
-    A pass that is left early may be a peek or a sanity check before the real one, and that shows only when
-    the next is left early too. So it takes two such passes, or three if they are of a single batch.
+    One abandoned pass may be a peek or a sanity check before the real one. So the warning takes two such
+    passes, or three if they are of a single batch.
     """
 
     def __init__(self, epoch: Callable[[], int], remedy: str) -> None:
@@ -31,16 +31,16 @@ class Repeats:
         self.forget()
 
     def forget(self) -> None:
-        """The position has moved, or the program has said that it wants this one."""
+        """Resets the count, because the position has moved or the program has asked for this one."""
         #: The batches that each abandoned pass from the present position handed out.
         self._lengths: list[int] = []
         self._counted_epoch = self._epoch()
 
     def begin(self) -> Callable[[int], None]:
-        """Notes a new pass, and gives the function to call with its length when it is dropped."""
+        """Records a new pass. Returns the callback that takes its length if it is abandoned."""
         if self._epoch() != self._counted_epoch:
             self.forget()
-        # A warning that a filter made an error was lost if it came from an iterator's finalizer.
+        # Check again here: if a filter makes the warning an error, an iterator's finalizer swallows it.
         self._check()
         lengths, epoch, pid = self._lengths, self._epoch(), os.getpid()
 
@@ -60,13 +60,13 @@ class Repeats:
             self._has_warned = True
 
 
-class Watched:
-    """Stands in for an iterator, attributes and all, and tells `dropped` how many items were taken."""
+class CountingIterator:
+    """Wraps an iterator and its attributes. When collected, it calls `dropped` with the items taken."""
 
     def __init__(self, items: Iterator[Any], dropped: Callable[[int], None]) -> None:
         self._items, self._dropped, self._taken = items, dropped, 0
 
-    def __iter__(self) -> "Watched":
+    def __iter__(self) -> "CountingIterator":
         return self
 
     def __next__(self) -> Any:

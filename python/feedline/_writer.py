@@ -1,4 +1,4 @@
-"""Writing samples into numbered tar shards."""
+"""The `ShardWriter`, which writes samples into numbered tar shards."""
 
 import json
 import os
@@ -6,13 +6,12 @@ import shutil
 import tarfile
 import tempfile
 import threading
-import warnings
 from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import IO, Any
 
-from feedline import _arguments, _encoders, _native, _storage, _tables, _terminal
-from feedline._errors import ArgumentError, ArgumentTypeError, ClosedError, DataWarning
+from feedline import _arguments, _encoders, _native, _storage, _tables, _terminal, _warnings
+from feedline._errors import ArgumentError, ArgumentTypeError, ClosedError
 
 _Sample = Mapping[str, Any]
 
@@ -21,21 +20,34 @@ class ShardWriter:
     """Writes WebDataset shards to a folder or a bucket. Each appears whole or not at all, with its index.
 
     Use it in a `with` block: a normal exit publishes the last shard, and an exception discards that
-    unfinished shard. The arguments are WebDataset's.
+    unfinished shard. The arguments are those of webdataset's `ShardWriter`.
 
     Args:
         pattern: A path or URL with one `%d` or `%06d` for the shard's number.
-        maxcount, maxsize: A new shard begins before one would pass this many samples, or bytes.
+        maxcount: The most samples in a shard.
+        maxsize: The most bytes in a shard, counting the whole tar.
         post: Called with each shard's path or URL once it is published.
-        verbose: Print each shard's name then.
-        opener: Opens a shard's name for writing, in feedline's place. It gets each finished shard, but no
-            index, and whether half a shard can be seen is then up to it.
-        compress: True or "gz" for gzip. By default a pattern that ends in `gz` or `zst` decides.
-        encoder: True to encode values by their names' endings, False to take only bytes and text, a dict
-            of further encoders by ending, or a function from a sample to a sample.
-        keep_meta: Write members whose names start with one underscore too.
-        user, group, mode, mtime: What the tar headers say. The defaults make the bytes repeatable.
-        format: Any of `tarfile`'s. The headers are GNU's either way, which all tar readers know.
+        start_shard: The number of the first shard.
+        verbose: Print each shard's name once it is published.
+        opener: Opens a shard's name for writing, in feedline's place. It gets each finished shard but no
+            index, and it decides whether half a shard can be seen.
+        compress: True or "gz" for gzip. By default a pattern that ends in `gz` or `zst` decides. Compressed
+            shards get no index.
+        encoder: True to encode values by their names' endings, False to take only bytes and text, a dict of
+            further encoders by ending, or a function from a sample to a sample.
+        keep_meta: Also write members whose names start with one underscore.
+        user: The owner's name in the tar headers. This and the next three have defaults that make the bytes
+            repeatable.
+        group: The group's name in the headers.
+        mode: The permissions in the headers, by default 0644.
+        mtime: The modification time in the headers, by default the start of 1970.
+        format: Any of `tarfile`'s formats. The headers are GNU's regardless, which all tar readers know.
+        storage_options: The endpoint, credentials and other settings of a remote store.
+
+    Attributes:
+        total: Samples written in all.
+        count: Samples in the shard that is being filled.
+        size: Bytes of those samples' members.
     """
 
     _engine: _native.ShardWriter | None = None
@@ -72,30 +84,29 @@ class ShardWriter:
         if format not in (None, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT, tarfile.USTAR_FORMAT):
             raise ArgumentError(f"format must be one of tarfile's, not {format!r}")
         self._pattern = target = _arguments.path("pattern", pattern)
-        self._first = _arguments.whole("start_shard", start_shard, bits=63)
+        self._first = _arguments.integer("start_shard", start_shard, bits=63)
         self._post, self._verbose, self._opener, self._keep_meta = post, verbose, opener, keep_meta
         self._prepare = encoder if callable(encoder) else None
         extra = encoder if isinstance(encoder, Mapping) else {}
         self._encoders = {**_encoders.ENCODERS, **extra} if encoder else {}
         self._shards: list[str] = []
-        #: The members that have held text, and those that have held NaN.
+        #: The members in which text has been seen, and those in which NaN has.
         self._texts, self._nans = set[str](), set[str]()
-        self._turn, self._pid = threading.RLock(), os.getpid()
-        #: Samples written in all; and those of the shard being filled, with their members' bytes.
+        self._lock, self._pid = threading.RLock(), os.getpid()
         self.total = self.count = self.size = 0
         if opener is not None:
             self._staging = tempfile.TemporaryDirectory()
             target = os.path.join(self._staging.name, "%d." + self._name(self._first).rpartition(".")[2][-4:])
         options = {
-            "max_count": _arguments.whole("maxcount", maxcount, 1),
-            "max_size": _arguments.whole("maxsize", int(_arguments.numbers("maxsize", maxsize, 1)[0]), 1),
+            "max_count": _arguments.integer("maxcount", maxcount, 1),
+            "max_size": _arguments.integer("maxsize", int(_arguments.numbers("maxsize", maxsize, 1)[0]), 1),
             "start_shard": self._first,
             "compress": None if compress is None else bool(compress),
             "owner": {
                 "user": _arguments.text("user", user),
                 "group": _arguments.text("group", group),
-                "mode": _arguments.whole("mode", mode, bits=12),
-                "mtime": _arguments.whole(
+                "mode": _arguments.integer("mode", mode, bits=12),
+                "mtime": _arguments.integer(
                     "mtime", int(_arguments.numbers("mtime", mtime or 0, 1)[0]), bits=63
                 ),
             },
@@ -110,7 +121,7 @@ class ShardWriter:
             raise ArgumentError(f"{_terminal.shown(self._pattern)}: {problem}") from None
 
     def write(self, sample: _Sample) -> None:
-        """Adds a sample: its `__key__`, and a value for each member.
+        """Adds a sample, which is a dict of its `__key__` and a value for each member.
 
         Bytes and text are written as they are. Other values are encoded by the member's ending.
         """
@@ -124,15 +135,15 @@ class ShardWriter:
             for name in names
         ]
         self._note_kinds(sample, names)
-        with self._turn:
+        with self._lock:
             engine = self._open()
             engine.write(key, members)
             self.total, self.count = self.total + 1, engine.unpublished()
             self.size = sum((len(content) for _, content in members), self.size if self.count > 1 else 0)
-            self._hand_over(engine)
+            self._deliver_shards(engine)
 
     def _note_kinds(self, sample: _Sample, names: list[str]) -> None:
-        """pandas has NaN for missing text, which shows as such only once the member has had text too."""
+        """Warns if a member has both text and NaN, which is how pandas marks missing text."""
         for name in names:
             if _tables.is_nan(sample[name]):
                 self._nans.add(name)
@@ -140,14 +151,15 @@ class ShardWriter:
                 self._texts.add(name)
                 if name in self._nans:
                     problem = f'{name!r} holds text, but earlier samples had NaN, which was written as "nan"'
-                    warnings.warn(f"{problem}. Leave a missing member out", DataWarning, stacklevel=3)
+                    _warnings.warn(f"{problem}. Leave a missing member out")
 
     def _open(self) -> _native.ShardWriter:
         if self._engine is None or self._pid != os.getpid():
             raise ClosedError("this writer is closed, or belongs to another process. Make a new one")
         return self._engine
 
-    def _hand_over(self, engine: _native.ShardWriter) -> None:
+    def _deliver_shards(self, engine: _native.ShardWriter) -> None:
+        """Passes each newly finished shard to `opener` and `post`."""
         for name in engine.shards(len(self._shards)):
             if self._opener is not None:
                 staged, name = name, self._name(self._first + len(self._shards))
@@ -163,28 +175,28 @@ class ShardWriter:
     @property
     def shards(self) -> list[str]:
         """The paths or URLs of the shards that have been published."""
-        with self._turn:
+        with self._lock:
             return list(self._shards)
 
     @property
     def fname(self) -> str:
-        """The shard that is being filled, or that the next sample would begin."""
-        with self._turn:
+        """The name of the shard that is being filled, or that the next sample would begin."""
+        with self._lock:
             return self._name(self._first + len(self._shards)) if self._opener else self._open().next_shard()
 
     def next_stream(self) -> None:
         """Publishes the shard that is being filled. The next sample begins another."""
-        with self._turn:
+        with self._lock:
             engine = self._open()
             engine.close()
             self.count = self.size = 0
-            self._hand_over(engine)
+            self._deliver_shards(engine)
 
     finish = next_stream
 
     def close(self) -> None:
         """Publishes the last shard. If that fails, nothing is lost and it can be tried again."""
-        with self._turn:
+        with self._lock:
             if self._engine is not None and self._pid == os.getpid():
                 self.next_stream()
             self._discard()
@@ -208,4 +220,4 @@ class ShardWriter:
     def __del__(self) -> None:
         if self._engine is not None and self._pid == os.getpid() and (lost := self._engine.unpublished()):
             message = f"a ShardWriter was never closed, so its last {lost} samples were not written"
-            warnings.warn(f"{message}. Use a with block", DataWarning, stacklevel=1)
+            _warnings.warn(f"{message}. Use a with block")

@@ -1,7 +1,8 @@
 """Image transforms, with torchvision's arguments and meaning.
 
-They are descriptions: `feedline.Image` folds a list of them into one native pass. Each sees a
-picture's own levels and never a layout: `ToTensor` and `Normalize` are applied last, wherever they stand.
+Transforms are descriptions, not callables: `feedline.Image` fuses a list of them into one native pass. Each
+works on the picture's own pixel values, whatever the output layout: `ToTensor` and `Normalize` are applied
+last, wherever they stand in the list.
 """
 
 import enum
@@ -36,7 +37,7 @@ __all__ = [
 
 
 class InterpolationMode(enum.Enum):
-    """Pillow's filters. Their names as strings, torchvision's enum and Pillow's numbers work too."""
+    """The resampling filter. Its name as a string, torchvision's enum and Pillow's number work too."""
 
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
@@ -50,13 +51,14 @@ class InterpolationMode(enum.Enum):
 _Size = int | Sequence[int]
 _Fill = float | Sequence[float]
 _Interpolation = enum.Enum | str | int
+#: Indexed by the number that Pillow gives each filter.
 _PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
 
 
 def _sides(size: Any) -> list[int]:
     size = size.tolist() if hasattr(size, "tolist") else size
     sides = [
-        _arguments.whole("size", side, 1, 32) for side in (size if isinstance(size, Sequence) else [size])
+        _arguments.integer("size", side, 1, 32) for side in (size if isinstance(size, Sequence) else [size])
     ]
     if len(sides) not in (1, 2):
         raise ArgumentError(f"size must be a number or (height, width), not {size!r}")
@@ -84,7 +86,7 @@ def _chance(p: float) -> float:
 def _padding(padding: _Size | None, fill: _Fill | None, mode: str) -> dict[str, Any]:
     given: Any = 0 if padding is None else padding
     sides = [
-        _arguments.whole("padding", side, 0, 31)
+        _arguments.integer("padding", side, 0, 31)
         for side in (given if isinstance(given, Sequence) else [given])
     ]
     if len(sides) not in (1, 2, 4):
@@ -94,12 +96,12 @@ def _padding(padding: _Size | None, fill: _Fill | None, mode: str) -> dict[str, 
     return {
         "sides": (sides * 4)[:4],
         "fill": _arguments.numbers("fill", 0 if fill is None else fill),
-        "mode": _arguments.choice("padding_mode", mode, "constant", "edge", "reflect", "symmetric"),
+        "mode": _arguments.engine_choice("padding_mode", mode),
     }
 
 
 def _around(name: str, value: _Fill, middle: float, least: float = -math.inf) -> list[float]:
-    """A `(min, max)`, or that far to either side of `middle`."""
+    """The range that `value` means: a `(min, max)` itself, or that distance to either side of `middle`."""
     bounds = _arguments.numbers(name, value)
     if len(bounds) == 1 and bounds[0] >= 0:
         return [max(middle - bounds[0], least), middle + bounds[0]]
@@ -127,7 +129,7 @@ def _specs(owner: str, transforms: Any) -> list[Any]:
 
 
 class Resize(Transform):
-    """Resizes to `(height, width)`, or the shorter side to `size` with the longer held to `max_size`."""
+    """Resizes to `(height, width)`, or the shorter side to `size` with the longer at most `max_size`."""
 
     def __init__(
         self,
@@ -139,7 +141,7 @@ class Resize(Transform):
         sides = _sides(size)
         if len(sides) == 2 and max_size is not None:
             raise ArgumentError("Resize: max_size needs a single number as size, for the shorter side")
-        longer = None if max_size is None else _arguments.whole("max_size", max_size, 1, 32)
+        longer = None if max_size is None else _arguments.integer("max_size", max_size, 1, 32)
         to = (
             {"shorter": sides[0], "max_size": longer}
             if len(sides) == 1
@@ -149,14 +151,14 @@ class Resize(Transform):
 
 
 class CenterCrop(Transform):
-    """Keeps the middle. A smaller picture is padded with black."""
+    """Crops `size` from the middle. A smaller picture is padded with black."""
 
     def __init__(self, size: _Size) -> None:
         self._describe({"CenterCrop": {"size": _height_and_width(size)}})
 
 
 class RandomResizedCrop(Transform):
-    """Crops a random share of the area, at a random aspect ratio, and resizes it to `size`."""
+    """Crops a random share of the area (`scale`) at a random aspect `ratio`, and resizes it to `size`."""
 
     def __init__(
         self,
@@ -175,7 +177,7 @@ class RandomResizedCrop(Transform):
 
 
 class RandomHorizontalFlip(Transform):
-    """Mirrors the picture with probability `p`."""
+    """Mirrors the picture left to right with probability `p`."""
 
     def __init__(self, p: float = 0.5) -> None:
         self._describe({"RandomHorizontalFlip": {"p": _chance(p)}})
@@ -199,7 +201,7 @@ class Pad(Transform):
 
 
 class RandomCrop(Transform):
-    """Pads as `Pad` does, and crops at a random place."""
+    """Pads as `Pad` does, and crops `size` at a random place. `pad_if_needed` pads a smaller picture."""
 
     def __init__(
         self,
@@ -214,7 +216,10 @@ class RandomCrop(Transform):
 
 
 class RandomRotation(Transform):
-    """Turns counter-clockwise by an angle within `degrees`, about `center` (x, y) or the middle."""
+    """Rotates counter-clockwise by a random angle within `degrees`, about `center` (x, y) or the middle.
+
+    `interpolation` is nearest, bilinear or bicubic. With `expand`, the picture grows to hold its corners.
+    """
 
     def __init__(
         self,
@@ -235,7 +240,10 @@ class RandomRotation(Transform):
 
 
 class ColorJitter(Transform):
-    """Changes each by a random amount, in a random order. A number is the most; a pair is a range."""
+    """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    Each argument is the largest change, or a `(min, max)` range.
+    """
 
     def __init__(
         self,
@@ -245,23 +253,19 @@ class ColorJitter(Transform):
         hue: _Fill | None = 0,
     ) -> None:
         ranges = {}
-        for name, value in {
-            "brightness": brightness,
-            "contrast": contrast,
-            "saturation": saturation,
-            "hue": hue,
-        }.items():
-            same, least = (0, -math.inf) if name == "hue" else (1, 0)
-            bounds = _around(name, 0 if value is None else value, same, least)
-            ranges[name] = None if bounds == [same, same] else bounds
+        given = {"brightness": brightness, "contrast": contrast, "saturation": saturation, "hue": hue}
+        for name, value in given.items():
+            neutral, least = (0, -math.inf) if name == "hue" else (1, 0)
+            bounds = _around(name, 0 if value is None else value, neutral, least)
+            ranges[name] = None if bounds == [neutral, neutral] else bounds
         self._describe({"ColorJitter": ranges})
 
 
 class Grayscale(Transform):
-    """Leaves one grey channel, or three alike."""
+    """Converts to grey, as one channel or as three equal ones."""
 
     def __init__(self, num_output_channels: int = 1) -> None:
-        channels = _arguments.whole("num_output_channels", num_output_channels, bits=8)
+        channels = _arguments.integer("num_output_channels", num_output_channels, bits=8)
         self._describe({"Grayscale": {"channels": channels}})
 
 
@@ -297,10 +301,10 @@ class RandomApply(Transform):
 
 
 class ToDtype(Transform):
-    """Sets the output's type, such as "float16". Levels stay in 0..255, or with `scale` go to 0..1."""
+    """Sets the output's dtype, such as "float16". Values stay in 0..255, or with `scale` go to 0..1."""
 
     def __init__(self, dtype: Any, scale: bool = False) -> None:
-        kind = _arguments.dtype(dtype, "float16", "float32", "uint8", "uint16", "int32", "int64")
+        kind = _arguments.dtype(dtype, "image_dtype")
         self._describe({"ToDtype": {"dtype": kind, "scale": bool(scale)}})
 
 
@@ -314,7 +318,8 @@ class ToTensor(Transform):
 class Normalize(Transform):
     """Gives float32 `(x - mean) / std`, for `x` in 0..1, with or without `ToTensor` before it.
 
-    `inplace` is taken for torchvision's sake, and changes nothing.
+    After a `ToDtype` that keeps 0..255 it works on that scale, as in MindSpore. `inplace` is accepted for
+    compatibility with torchvision, and changes nothing.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-//! Batches as Python objects, with no copy of their arrays.
+//! Converts batches to Python objects, without copying their arrays.
 
 use feedline::{Array, Column, Json, RawSample};
 use pyo3::IntoPyObjectExt;
@@ -8,7 +8,7 @@ use pyo3::types::{PyBytes, PyDict, PyInt, PyString, PyTuple};
 /// The base of a NumPy array. Its buffer goes back to the pool when the last view of it is gone.
 #[pyclass(frozen, module = "feedline._native")]
 pub struct Memory {
-    /// Never read again, since Python may be writing to it.
+    /// Owns the buffer. Rust never reads its bytes again, since Python may be writing to them.
     array: Array,
     address: usize,
 }
@@ -90,7 +90,8 @@ fn convert(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
     }
 }
 
-/// `PyBytes::new` is quicker, but panics where this raises `MemoryError`.
+/// Copies `content` to `bytes`. Large values avoid the quicker `PyBytes::new`, which panics if memory runs
+/// out.
 fn bytes<'py>(py: Python<'py>, content: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
     if content.len() < 1 << 20 {
         return Ok(PyBytes::new(py, content));
@@ -101,7 +102,7 @@ fn bytes<'py>(py: Python<'py>, content: &[u8]) -> PyResult<Bound<'py, PyBytes>> 
     })
 }
 
-/// Bytes that are not UTF-8 become lone surrogates, as in `tarfile`.
+/// Decodes a key. Bytes that are not UTF-8 become lone surrogates, as in `tarfile`.
 fn text<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyString>> {
     match std::str::from_utf8(bytes) {
         Ok(text) => Ok(PyString::new(py, text)),

@@ -1,4 +1,4 @@
-//! Calling the engine: errors and panics become exceptions, and waits listen for signals.
+//! Wraps calls into the engine: errors and panics become exceptions, and waits check for signals.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// The exception of `feedline._errors` that matches the kind of `error`.
 pub fn exception(error: Error) -> PyErr {
     let class = match error.kind() {
         ErrorKind::Argument => "ArgumentError",
@@ -25,7 +26,8 @@ pub fn exception(error: Error) -> PyErr {
     };
     Python::attach(|py| {
         let cause = error.reason::<PyErr>().map(|cause| cause.clone_ref(py));
-        // An interrupt or an exit within the user's code is no fault of the data.
+        // A `KeyboardInterrupt` or `SystemExit` in the user's code is not a data error, so it is raised
+        // unchanged.
         if let Some(cause) = cause.as_ref().filter(|cause| !cause.is_instance_of::<PyException>(py)) {
             return cause.clone_ref(py);
         }
@@ -39,12 +41,13 @@ pub fn exception(error: Error) -> PyErr {
     })
 }
 
-/// For work that never waits. Holding the GIL keeps a fork from copying the engine's locks while they are held.
+/// Runs work that never waits, holding the GIL so that no fork can copy one of the engine's locks while it is
+/// taken.
 pub fn attached<T>(work: impl FnOnce() -> Result<T>) -> PyResult<T> {
     Error::catching(work).map_err(exception)
 }
 
-/// For work that may wait. An exception from a signal handler cancels it, and is raised.
+/// Runs work that may wait, without the GIL. An exception from a signal handler cancels it, and is raised.
 pub fn detached<T: Send>(py: Python, work: impl FnOnce(&Cancel) -> Result<T> + Send) -> PyResult<T> {
     let signal = Arc::new(OnceLock::new());
     let caught = signal.clone();
@@ -60,7 +63,8 @@ pub fn detached<T: Send>(py: Python, work: impl FnOnce(&Cancel) -> Result<T> + S
 }
 
 pub fn from_json<T: DeserializeOwned>(what: &str, json: &str) -> Result<T> {
-    // By way of a value, so that the message has no position in a text that the user never saw.
+    // Parsing to a `Value` first keeps line and column numbers, of JSON the user never saw, out of the
+    // message.
     serde_json::from_str(json)
         .and_then(serde_json::from_value)
         .map_err(|error| ErrorKind::Argument.at(what, error))

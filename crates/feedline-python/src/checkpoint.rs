@@ -1,9 +1,10 @@
-//! Checkpoints, tensors and files of weights.
+//! Saves and loads checkpoints, and converts files of weights.
 
 use std::collections::HashMap;
 
 use feedline::checkpoint::{self, Checksums, Run, Snapshot, Weights, Which};
 use feedline::{ErrorKind, Result};
+use feedline_core::memory;
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
@@ -11,7 +12,7 @@ use pyo3::types::{PyDict, PyString};
 use serde_json::value::RawValue;
 
 use crate::boundary::{attached, detached, from_json, to_json};
-use crate::memory::Borrowed;
+use crate::numpy::ArrayBytes;
 use crate::storage::{Storage, Store};
 
 /// A tensor in the engine's memory, which NumPy sees as writable bytes.
@@ -47,19 +48,19 @@ impl Tensor {
     }
 }
 
-type Given<'py> = Vec<(String, PyRef<'py, Tensor>)>;
-type Taken = Vec<(String, Tensor)>;
+type TensorRefs<'py> = Vec<(String, PyRef<'py, Tensor>)>;
+type Tensors = Vec<(String, Tensor)>;
 
-fn given(tensors: Given) -> Vec<(String, checkpoint::Tensor)> {
+fn from_python(tensors: TensorRefs) -> Vec<(String, checkpoint::Tensor)> {
     tensors.into_iter().map(|(name, tensor)| (name, tensor.0.clone())).collect()
 }
 
-fn taken(tensors: Vec<(String, checkpoint::Tensor)>) -> Taken {
+fn to_python(tensors: Vec<(String, checkpoint::Tensor)>) -> Tensors {
     tensors.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect()
 }
 
-/// The summary, the state and the tensors.
-type Loaded<'py> = (String, Bound<'py, PyString>, Taken);
+/// A loaded checkpoint: its summary and its state as JSON, and its tensors.
+type Loaded<'py> = (String, Bound<'py, PyString>, Tensors);
 
 #[pyclass(frozen, module = "feedline._native")]
 pub struct Checkpoints(checkpoint::Checkpoints);
@@ -87,12 +88,12 @@ impl Checkpoints {
         step: u64,
         metrics: &str,
         state: PyBackedStr,
-        tensors: Given,
+        tensors: TensorRefs,
         is_compared: bool,
     ) -> PyResult<()> {
-        let tensors = given(tensors);
+        let tensors = from_python(tensors);
         let mut text = String::new();
-        text.try_reserve_exact(state.len()).map_err(|error| PyMemoryError::new_err(error.to_string()))?;
+        memory::reserve_text(&mut text, state.len()).map_err(PyMemoryError::new_err)?;
         text.push_str(&state);
         detached(py, |cancel| {
             let state =
@@ -102,15 +103,16 @@ impl Checkpoints {
         })
     }
 
-    /// `tensors` yields names and arrays, and is left alone if there is no use for them.
+    /// Compares this rank's state with rank 0's. `tensors` yields names and arrays, and is read only if
+    /// needed.
     fn compare(&self, py: Python, step: u64, state: &str, tensors: &Bound<PyAny>) -> PyResult<Vec<String>> {
         if self.0.is_comparing() {
             let (mut checksums, mut bytes) = (Checksums::new(state), 0);
             for pair in tensors.try_iter()? {
                 let (name, array): (String, Bound<PyAny>) = pair?.extract()?;
-                let memory = Borrowed::of(&array)?;
-                py.detach(|| checksums.add(&name, &memory));
-                bytes += memory.len() as u64;
+                let content = ArrayBytes::of(&array)?;
+                py.detach(|| checksums.add(&name, &content));
+                bytes += content.len() as u64;
             }
             attached(|| self.0.compare(step, checksums, bytes))?;
         }
@@ -140,11 +142,11 @@ impl Checkpoints {
         let Some(loaded) = loaded else { return Ok((None, warnings)) };
         // Unlike the usual conversion, this one raises MemoryError rather than panicking.
         let state = PyString::from_bytes(py, loaded.state.as_bytes())?;
-        Ok((Some((to_json(&loaded.summary), state, taken(loaded.tensors))), warnings))
+        Ok((Some((to_json(&loaded.summary), state, to_python(loaded.tensors))), warnings))
     }
 }
 
-/// Makes the exit status 1, once Python has finished all else. An exit handler in Python has no way to.
+/// Makes the process exit with status 1 once Python has shut down, which an `atexit` handler cannot do.
 #[pyfunction]
 pub fn fail_at_exit(_attached: Python) -> bool {
     extern "C" fn fail() {
@@ -159,31 +161,31 @@ pub fn fail_at_exit(_attached: Python) -> bool {
     unsafe { pyo3::ffi::Py_AtExit(Some(fail)) == 0 }
 }
 
-/// The tensors, and the names of other entries. `None` is a PyTorch file.
+/// Reads a file's tensors and the names of its other entries. Returns `None` for a PyTorch file.
 #[pyfunction]
-pub fn read_weights(py: Python, store: &Store, url: &str) -> PyResult<Option<(Taken, Vec<String>)>> {
+pub fn read_weights(py: Python, store: &Store, url: &str) -> PyResult<Option<(Tensors, Vec<String>)>> {
     let weights = detached(py, |cancel| Weights::read(&store.0, url, cancel))?;
-    Ok(weights.map(|weights| (taken(weights.tensors), weights.others)))
+    Ok(weights.map(|weights| (to_python(weights.tensors), weights.others)))
 }
 
 #[pyfunction]
-pub fn write_weights(py: Python, store: &Store, url: &str, tensors: Given) -> PyResult<()> {
-    let weights = Weights { tensors: given(tensors), others: Vec::new() };
+pub fn write_weights(py: Python, store: &Store, url: &str, tensors: TensorRefs) -> PyResult<()> {
+    let weights = Weights { tensors: from_python(tensors), others: Vec::new() };
     detached(py, |cancel| weights.write(&store.0, url, cancel))
 }
 
 #[pyfunction]
 pub fn convert_names(
-    tensors: Given,
+    tensors: TensorRefs,
     others: Vec<String>,
     to: &str,
     replace: Vec<(String, String)>,
     like: Option<HashMap<String, Vec<usize>>>,
-) -> PyResult<(Taken, String)> {
+) -> PyResult<(Tensors, String)> {
     attached(|| -> Result<_> {
-        let weights = Weights { tensors: given(tensors), others };
+        let weights = Weights { tensors: from_python(tensors), others };
         let (weights, report) =
             checkpoint::convert_names(weights, from_json("names", to)?, &replace, like.as_ref())?;
-        Ok((taken(weights.tensors), to_json(&report)))
+        Ok((to_python(weights.tensors), to_json(&report)))
     })
 }

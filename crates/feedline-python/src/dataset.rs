@@ -1,10 +1,12 @@
+//! Opens datasets, derives others from them, and reads samples by index.
+
 use feedline::tools::{self, Preview, PreviewOptions};
 use feedline::{Cancel, OpenOptions, Result, SplitBy};
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
 use crate::boundary::{attached, detached, from_json, to_json};
-use crate::held;
+use crate::in_memory;
 use crate::storage::{Storage, provider};
 
 #[pyclass(frozen, module = "feedline._native")]
@@ -49,21 +51,25 @@ impl Dataset {
     }
 
     #[staticmethod]
-    fn from_held(py: Python, held: &Bound<PyAny>, fields: &str, options: &str) -> PyResult<Self> {
-        let held = held::held(held)?;
+    fn from_memory(py: Python, samples: &Bound<PyAny>, fields: &str, options: &str) -> PyResult<Self> {
+        let samples = in_memory::convert(samples)?;
         detached(py, |cancel| {
             let options = open_options(options, None, cancel)?;
-            feedline::Dataset::from_held(held, from_json("fields", fields)?, &options).map(Self)
+            feedline::Dataset::from_held(samples, from_json("fields", fields)?, &options).map(Self)
         })
     }
 
+    /// Reopens a pickled dataset. `live` has, for each source, its in-memory samples and its credentials provider.
     #[staticmethod]
-    fn from_recipe(py: Python, recipe: &str, rest: Vec<[Option<Bound<PyAny>>; 2]>) -> PyResult<Self> {
-        let convert = |[samples, keys]: [Option<Bound<PyAny>>; 2]| {
-            Ok((samples.as_ref().map(held::held).transpose()?, keys.map(Bound::unbind).map(provider)))
+    fn from_json(py: Python, description: &str, live: Vec<[Option<Bound<PyAny>>; 2]>) -> PyResult<Self> {
+        let convert = |[samples, credentials]: [Option<Bound<PyAny>>; 2]| {
+            Ok((
+                samples.as_ref().map(in_memory::convert).transpose()?,
+                credentials.map(Bound::unbind).map(provider),
+            ))
         };
-        let rest = rest.into_iter().map(convert).collect::<PyResult<_>>()?;
-        detached(py, |cancel| feedline::Dataset::from_recipe(recipe, rest, cancel).map(Self))
+        let live = live.into_iter().map(convert).collect::<PyResult<_>>()?;
+        detached(py, |cancel| feedline::Dataset::from_recipe(description, live, cancel).map(Self))
     }
 
     #[staticmethod]
@@ -72,7 +78,7 @@ impl Dataset {
         attached(|| feedline::Dataset::mix(&datasets, &weights, epoch_size).map(Self))
     }
 
-    fn to_recipe(&self) -> PyResult<String> {
+    fn to_json(&self) -> PyResult<String> {
         attached(|| self.0.to_recipe())
     }
 
@@ -123,9 +129,15 @@ impl Dataset {
         self.0.is_augmented()
     }
 
+    /// This dataset with its images left as uint8, and as JSON the normalisation that each field still needs.
+    fn defer_normalization(&self) -> (Self, String) {
+        let (data, normalizations) = self.0.untoned();
+        (Self(data), to_json(&normalizations))
+    }
+
+    /// An alias of `defer_normalization`, under the name that `tests/test_torch.py` calls.
     fn untoned(&self) -> (Self, String) {
-        let (data, tonings) = self.0.untoned();
-        (Self(data), to_json(&tonings))
+        self.defer_normalization()
     }
 
     fn describe(&self, batch: &Batch, row: usize) -> PyResult<String> {

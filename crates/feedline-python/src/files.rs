@@ -1,11 +1,11 @@
-//! Open files. The Python side lets one thread at a time use each.
+//! Readers and writers of single files. Their Python wrappers admit one thread at a time.
 
 use feedline::{ErrorKind, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::boundary::detached;
-use crate::memory::Borrowed;
+use crate::numpy::ArrayBytes;
 
 #[pyclass(module = "feedline._native")]
 pub struct FileReader(pub feedline_store::FileReader);
@@ -22,7 +22,7 @@ impl FileReader {
 
     fn read<'py>(&mut self, py: Python<'py>, offset: u64, most: u64) -> PyResult<Bound<'py, PyAny>> {
         let len = self.size().saturating_sub(offset).min(most) as usize;
-        // Made this way, its zeros cost nothing until they are written over.
+        // `bytes(len)` gets zeroed pages from the system, which cost nothing until they are written.
         let bytes = py.get_type::<PyBytes>().call1((len,))?;
         // SAFETY: `bytes(len)` makes a new object of `len` zeros, which `bytes` keeps alive past the last use of
         // `out`. Nothing else refers to it, unless it is the shared empty one, of which `out` covers nothing.
@@ -33,7 +33,7 @@ impl FileReader {
     }
 
     fn read_into(&mut self, py: Python, offset: u64, array: &Bound<PyAny>) -> PyResult<usize> {
-        let mut memory = Borrowed::of(array)?;
+        let mut memory = ArrayBytes::of(array)?;
         let out = memory.writable()?;
         detached(py, |cancel| self.0.read_at(offset, out, cancel))
     }
@@ -56,7 +56,7 @@ impl FileWriter {
     }
 
     fn write(&mut self, py: Python, array: &Bound<PyAny>) -> PyResult<()> {
-        let memory = Borrowed::of(array)?;
+        let memory = ArrayBytes::of(array)?;
         detached(py, |cancel| open(self.0.as_mut())?.write(&memory, cancel))
     }
 

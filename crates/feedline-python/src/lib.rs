@@ -1,15 +1,16 @@
-//! `feedline._native`: converts, releases the GIL, calls the engine, and converts back.
+//! The extension module `feedline._native`. Each call converts its arguments, runs the engine and converts back.
 //!
-//! Descriptions come in as JSON, so that their shape is defined once, by the engine's types.
+//! Options and fields arrive as JSON, so that only the engine's types define their shape.
 
 mod batch;
 mod boundary;
 mod checkpoint;
+mod choices;
 mod dataset;
 mod files;
-mod held;
+mod in_memory;
 mod loader;
-mod memory;
+mod numpy;
 mod storage;
 mod writer;
 
@@ -27,6 +28,8 @@ mod _native {
     use crate::boundary::{attached, detached, from_json};
     #[pymodule_export]
     use crate::checkpoint::{Checkpoints, Tensor, convert_names, fail_at_exit, read_weights, write_weights};
+    #[pymodule_export]
+    use crate::choices::choices;
     #[pymodule_export]
     use crate::dataset::Dataset;
     #[pymodule_export]
@@ -56,7 +59,7 @@ mod _native {
         })
     }
 
-    /// Fails if the field makes no sense, and gives a warning if it may not do what was meant.
+    /// Validates a field. Returns a warning if it is valid but may not do what was meant.
     #[pyfunction]
     fn check_field(field: &str) -> PyResult<Option<String>> {
         attached(|| Ok(from_json::<Field>("field", field)?.checked()?.warning()))

@@ -1,3 +1,5 @@
+//! Loaders, their passes over an epoch, and rank discovery.
+
 use feedline::{Cancel, Claim, ErrorKind, LoaderOptions, Poll, Turns};
 use pyo3::prelude::*;
 
@@ -6,15 +8,25 @@ use crate::boundary::{attached, detached, from_json, to_json};
 use crate::dataset::Dataset;
 
 /// A framework's name, and the rank and world size that it reports.
-pub type Report = (String, u64, u64);
+type FrameworkRank = (String, u64, u64);
 
-pub fn claim((source, rank, world_size): Report) -> Claim {
+fn rank_report((source, rank, world_size): FrameworkRank) -> Claim {
     Claim { source, rank: Some(rank), world_size: Some(world_size) }
 }
 
 #[pyfunction]
-pub fn find_rank(rank: Option<u64>, world_size: Option<u64>, reports: Vec<Report>) -> PyResult<(u64, u64)> {
-    attached(|| feedline::find_rank(rank, world_size, &reports.into_iter().map(claim).collect::<Vec<_>>()))
+pub fn find_rank(
+    rank: Option<u64>,
+    world_size: Option<u64>,
+    framework_ranks: Vec<FrameworkRank>,
+) -> PyResult<(u64, u64)> {
+    attached(|| {
+        feedline::find_rank(
+            rank,
+            world_size,
+            &framework_ranks.into_iter().map(rank_report).collect::<Vec<_>>(),
+        )
+    })
 }
 
 #[pyclass(frozen, module = "feedline._native")]
@@ -23,16 +35,16 @@ pub struct Loader(feedline::Loader);
 #[pymethods]
 impl Loader {
     #[new]
-    fn new(data: &Dataset, options: &str, reports: Vec<Report>) -> PyResult<Self> {
+    fn new(data: &Dataset, options: &str, framework_ranks: Vec<FrameworkRank>) -> PyResult<Self> {
         attached(|| {
             let mut options: LoaderOptions = from_json("Loader", options)?;
-            options.claims = reports.into_iter().map(claim).collect();
+            options.claims = framework_ranks.into_iter().map(rank_report).collect();
             feedline::Loader::new(data.0.clone(), options).map(Self)
         })
     }
 
-    fn observe(&self, reports: Vec<Report>) -> PyResult<()> {
-        attached(|| reports.into_iter().try_for_each(|report| self.0.observe(claim(report))))
+    fn add_framework_ranks(&self, framework_ranks: Vec<FrameworkRank>) -> PyResult<()> {
+        attached(|| framework_ranks.into_iter().try_for_each(|report| self.0.observe(rank_report(report))))
     }
 
     fn steps(&self) -> PyResult<u64> {
@@ -83,9 +95,10 @@ impl Loader {
         self.0.trace()
     }
 
-    /// Of the steps that are left, every `of`th from the `first` on.
-    fn new_pass(&self, first: u64, of: std::num::NonZero<u64>) -> Pass {
-        Pass(self.0.pass_in_turns(Turns { first, of: of.get() }))
+    /// A pass over every `stride`th of the remaining steps, from the `first`. `DataLoader` workers each take
+    /// one.
+    fn new_pass(&self, first: u64, stride: std::num::NonZero<u64>) -> Pass {
+        Pass(self.0.pass_in_turns(Turns { first, of: stride.get() }))
     }
 }
 
@@ -111,11 +124,12 @@ impl Pass {
         })
     }
 
-    fn note_functions(&self, running: bool) {
+    /// Marks the start or the end of the user's functions, so that the stats count their time apart.
+    fn time_callbacks(&self, running: bool) {
         self.0.note_functions(running);
     }
 
-    fn stand_in(&self, py: Python, batch: &mut Batch, row: usize, problem: &str) -> PyResult<Batch> {
+    fn substitute(&self, py: Python, batch: &mut Batch, row: usize, problem: &str) -> PyResult<Batch> {
         detached(py, |cancel| self.0.stand_in(&mut batch.0, row, problem, cancel).map(Batch))
     }
 
@@ -123,7 +137,7 @@ impl Pass {
         attached(|| self.0.commit(&batch.0))
     }
 
-    /// From now on the pass raises an error that says `reason`, unless it has ended or failed already.
+    /// Stops the pass. Unless it has ended or failed already, later calls raise an error that says `reason`.
     fn close(&self, py: Python, reason: &str) -> PyResult<()> {
         self.0.stop(ErrorKind::Closed.error(reason));
         detached(py, |_| {

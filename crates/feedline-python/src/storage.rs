@@ -1,4 +1,4 @@
-//! Storage options, and a store's operations.
+//! Converts storage options, and exposes the operations of a store.
 
 use std::sync::Arc;
 
@@ -11,12 +11,12 @@ use pyo3::prelude::*;
 use crate::boundary::{attached, detached, from_json, to_json};
 use crate::files::{FileReader, FileWriter};
 
-/// `function` gives a key, a secret and a token.
+/// Wraps a Python function that returns a key, a secret and a token.
 pub fn provider(function: Py<PyAny>) -> CredentialsProvider {
     Arc::new(move || {
         let answer = Python::try_attach(|py| {
             function.call0(py).and_then(|answer| answer.extract(py)).map_err(|raised| {
-                // Its own words could hold a secret.
+                // The exception's text could hold a secret, so only its type is named.
                 let name = raised.get_type(py).name().map(|name| name.to_string()).unwrap_or_default();
                 ErrorKind::Access
                     .error(format!("credentials_provider failed with {name}. Check it"))
@@ -29,7 +29,7 @@ pub fn provider(function: Py<PyAny>) -> CredentialsProvider {
     })
 }
 
-/// The options as JSON, and any provider of credentials.
+/// `storage_options` as JSON, and the credentials provider, which JSON cannot hold.
 #[derive(FromPyObject)]
 pub struct Storage(String, Option<Py<PyAny>>);
 
@@ -45,11 +45,10 @@ impl Storage {
 pub struct Store(pub Arc<feedline_store::Store>);
 
 impl Store {
-    /// Raises what the store has to warn of as a `DataWarning`, at the line that called the Python wrapper.
+    /// Passes the store's pending warning, if it has one, to `feedline._warnings.warn`.
     fn warn(&self, py: Python) -> PyResult<()> {
         if let Some(warning) = self.0.take_warning() {
-            let category = py.import("feedline._errors")?.getattr("DataWarning")?;
-            py.import("warnings")?.call_method1("warn", (warning, category, 2))?;
+            py.import("feedline._warnings")?.call_method1("warn", (warning,))?;
         }
         Ok(())
     }
@@ -83,7 +82,8 @@ impl Store {
         detached(py, |cancel| Ok(to_json(&tools::ls(&self.0, source, false, cancel)?)))
     }
 
-    /// A file of another tool's checkpoint in the folder `url`, in which the file called `own` is ours.
+    /// A file in the folder `url` that looks like another tool's checkpoint. The file called `own` does not
+    /// count.
     fn foreign_checkpoint(&self, py: Python, url: &str, own: &str) -> PyResult<Option<String>> {
         detached(py, |cancel| {
             let found =
@@ -114,7 +114,7 @@ impl Store {
         self.warn(py).map(|()| FileReader(reader))
     }
 
-    /// `mode` is `w`, `x` or `a`.
+    /// Opens a file for writing. `mode` is `w`, `x` or `a`, as for Python's `open`.
     #[pyo3(signature = (url, mode, content_type=None))]
     fn writer(
         &self,
@@ -134,7 +134,7 @@ impl Store {
         })
     }
 
-    /// The two names are taken as they are.
+    /// Copies one file and returns its size. Neither name is expanded as a pattern or a folder.
     #[pyo3(signature = (source, target, content_type=None))]
     fn copy_file(
         &self,

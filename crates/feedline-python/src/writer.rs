@@ -1,3 +1,5 @@
+//! The shard writer. Its Python wrapper encodes the values.
+
 use feedline::WriterOptions;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -28,7 +30,7 @@ impl ShardWriter {
         detached(py, |cancel| self.0.close(cancel))
     }
 
-    /// Those from the `start`th on.
+    /// The URLs of the published shards, without the first `start`.
     fn shards(&self, start: usize) -> Vec<String> {
         self.0.shards().iter().skip(start).cloned().collect()
     }

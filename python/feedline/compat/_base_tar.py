@@ -1,11 +1,10 @@
 """A base class for datasets of tar shards with a function for each member."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import feedline as fl
-from feedline import _arguments, _storage
+from feedline import _arguments, _storage, _warnings
 from feedline.compat import _sources, _steps, _stream
 from feedline.compat._handlers import reraise_exception
 
@@ -30,16 +29,23 @@ class _Samples(_stream.Stream):
 
 
 class BaseTarDataset:
-    """Subclass it with a `pipe_fn`, and put its `dataset` into a `DataLoader`.
+    """A base class for tar datasets. Override `pipe_fn`, and put `dataset` into a `DataLoader`.
 
     Args:
-        tar_pattern: A pattern, a list of them, or an `fl.Dataset` without fields, such as a part of a split.
-        length: It is not needed, since the samples are counted. A wrong one warns.
-        local_rank, world_size: This process's place among all that share the data. By default they are found.
+        tar_pattern: A pattern, a list of them, or a `feedline.Dataset` without fields, such as a part of a
+            split.
+        length: Not needed, since the samples are counted. A wrong one gives a warning.
+        local_rank: This process's rank among all that share the data. By default it is detected.
+        world_size: The number of those processes. By default it is detected.
         keys: The members that `pipe_fn` gets, as a tuple in this order.
-        decode_key_funcs, process_key_funcs: For each key, in a list or by name, a function of its bytes, and
-            one of what that gives.
+        decode_key_funcs: For each key, in a list or by name, a function that decodes its bytes.
+        process_key_funcs: In the same form, a function to apply to each decoded value.
         shuffle_buffer: Above 1, the whole dataset is shuffled, anew in each epoch.
+        seed: Decides the shuffle.
+        storage_options: The endpoint, credentials and other settings of a remote store.
+
+    Attributes:
+        dataset: This rank's samples. Its `len` counts them before `pipe_fn`.
     """
 
     def __init__(
@@ -68,17 +74,12 @@ class BaseTarDataset:
         )
         samples = _Samples(_sources.Indexed(data), by_rank=True, seed=seed)
         # Scripts use -1 for a job that is not distributed.
-        rank = _arguments.optional_whole("local_rank", None if local_rank == -1 else local_rank)
-        samples._given_rank = rank, _arguments.optional_whole("world_size", world_size, 1)
+        rank = _arguments.optional_int("local_rank", None if local_rank == -1 else local_rank)
+        samples._given_rank = rank, _arguments.optional_int("world_size", world_size, 1)
         samples._shuffle = (shuffle_buffer or 0) > 1
         self.length = len(data)
         if length is not None and length not in (len(data), len(samples), len(samples) - 1):
-            warnings.warn(
-                f"length is {length}, but there are {len(data)} samples. Leave it out",
-                fl.DataWarning,
-                stacklevel=2,
-            )
-        #: This rank's samples. Its `len` counts them before `pipe_fn`.
+            _warnings.warn(f"length is {length}, but there are {len(data)} samples. Leave it out")
         self.dataset = samples._then(_stream.each, self._values, reraise_exception)._then(
             _stream.piped, self.pipe_fn
         )
@@ -94,7 +95,7 @@ class BaseTarDataset:
             ) from error
 
     def pipe_fn(self, data: Iterator[tuple[Any, ...]]) -> Iterator[Any]:
-        """A generator of what the `DataLoader` gets. By default that is a dict by key."""
+        """Turns tuples of decoded members into the items of `dataset`, by default dicts by key."""
         return (dict(zip(self.keys, values, strict=True)) for values in data)
 
     def __len__(self) -> int:

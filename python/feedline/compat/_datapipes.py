@@ -1,4 +1,4 @@
-"""The file pipes that torchdata once had, and the chain from them to samples."""
+"""Replacements for torchdata's fsspec datapipes, and their chain from file names to samples."""
 
 import fnmatch
 import functools
@@ -55,9 +55,9 @@ def _dotted(sample: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Pipe(_stream.Stream):
-    """A chain that only lists, shares, opens and unpacks tars is handed to the engine whole."""
+    """A datapipe. A chain that only lists, shards, opens and unpacks tars is replaced by the engine."""
 
-    #: "names", "files" or "members" while that holds; "samples" once the engine has it.
+    #: What such a chain yields so far: "names", "files", "members" or "samples". None for any other chain.
     _holds: str | None = "names"
     _urls: list[str]
     _options: _storage.Options = None
@@ -67,12 +67,13 @@ class _Pipe(_stream.Stream):
         return self._then(stage, *arguments)._changed(_holds="samples" if keeps_samples else None)
 
     def sharding_filter(self) -> "_Pipe":
-        """Shares what follows between ranks and workers."""
+        """Shards the items between ranks and workers."""
         shared = self._changed(_by_rank=True)
         return shared if self._by_rank or self._holds == "samples" else shared._then(_shared)
 
     def shuffle(self, *, buffer_size: int = 10000) -> "_Pipe":
-        shuffled, size = self._changed(_shuffle=True), _arguments.whole("buffer_size", buffer_size, 1)
+        """Shuffles the items through a buffer. After `webdataset()`, it shuffles the whole dataset."""
+        shuffled, size = self._changed(_shuffle=True), _arguments.integer("buffer_size", buffer_size, 1)
         return (
             shuffled
             if self._holds == "samples"
@@ -80,30 +81,35 @@ class _Pipe(_stream.Stream):
         )
 
     def map(self, fn: Callable[[Any], Any]) -> "_Pipe":
+        """Applies `fn` to each item."""
         return self._general(_mapped, fn)
 
     def filter(self, filter_fn: Callable[[Any], object]) -> "_Pipe":
+        """Keeps the items for which `filter_fn` is true."""
         if self._holds == "names":
             urls = list(filter(filter_fn, self._urls))
             return self._changed(_urls=urls, _source=functools.partial(_all, urls))
         return self._general(_stream.filtered, filter_fn)
 
     def header(self, limit: int | None = 10) -> "_Pipe":
+        """Keeps the first `limit` items."""
         return self._general(_first, limit)
 
     def batch(self, batch_size: int, drop_last: bool = False) -> "_Pipe":
-        return self._general(_stream.listed, _arguments.whole("batch_size", batch_size, 1), not drop_last)
+        """Groups the items into lists of `batch_size`."""
+        return self._general(_stream.listed, _arguments.integer("batch_size", batch_size, 1), not drop_last)
 
     def open_files_by_fsspec(self, mode: str = "r", **options: Any) -> "_Pipe":
+        """Opens each URL, as `FSSpecFileOpener` does."""
         return FSSpecFileOpener(self, mode, **options)
 
     def load_from_tar(self, mode: str = "r:*") -> "_Pipe":
-        """The path and a file object of each member."""
+        """Unpacks each open tar, yielding the path and a file object of each member."""
         members = self._then(_stream.each, _members, reraise_exception)
         return members._changed(_holds="members" if self._holds == "files" else None)
 
     def webdataset(self) -> "_Pipe":
-        """Samples as dicts of file objects, by endings that keep their dot."""
+        """Groups members into samples: dicts of file objects, keyed by endings such as ".jpg"."""
         if self._holds != "members":
             return self._general(_samples)
         source = _sources.Indexed(fl.Dataset(self._urls, storage_options=self._options))
@@ -111,9 +117,9 @@ class _Pipe(_stream.Stream):
 
 
 class FSSpecFileLister(_Pipe):
-    """The URLs of the files right under `root`, sorted, that match any of `masks`. Indexes are left out.
+    """Yields the sorted URLs of the files directly under `root` that match any of `masks`.
 
-    The keywords are `storage_options`.
+    feedline's index files are left out. The other keywords are `storage_options`.
     """
 
     def __init__(
@@ -122,10 +128,8 @@ class FSSpecFileLister(_Pipe):
         masks: str | Iterable[str] = "",
         **options: Any,
     ) -> None:
-        store, masks = (
-            _storage.store(options),
-            [masks or "*"] if isinstance(masks, str) else list(masks) or ["*"],
-        )
+        store = _storage.store(options)
+        masks = [masks or "*"] if isinstance(masks, str) else list(masks) or ["*"]
         found = (file["url"] for one in _arguments.paths("root", root) for file in json.loads(store.ls(one)))
         self._urls = [
             url
@@ -137,7 +141,7 @@ class FSSpecFileLister(_Pipe):
 
 
 class FSSpecFileOpener(_Pipe):
-    """The URL and an open file for each of `source_datapipe`. The other keywords are `storage_options`."""
+    """Yields each URL of `source_datapipe` with its open file. The other keywords are `storage_options`."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""webdataset's `decode`: a member's value from its bytes, by the ending of its name."""
+"""webdataset's `decode`, which decodes each member by the ending of its name."""
 
 import gzip
 import importlib
@@ -15,7 +15,7 @@ import numpy as np
 import feedline as fl
 from feedline import _extras
 
-#: From a member's name with a dot before it, and its bytes, to its value, or to None to pass it on.
+#: Takes a member's name, with a leading dot, and its bytes. Returns its value, or None to try the next rule.
 Rule = Callable[[str, bytes], Any]
 
 _IMAGE_STYLE = re.compile(
@@ -25,7 +25,7 @@ _INTEGERS, _TEXTS = ("cls", "cls2", "index", "inx", "id"), ("txt", "text", "tran
 
 
 class Images:
-    """The rule for a style such as "pil", "rgb8" or "torchrgb". Pillow decodes, as it does there."""
+    """The rule for an image style such as "pil", "rgb8" or "torchrgb". Pillow decodes, as in webdataset."""
 
     def __init__(self, style: str) -> None:
         if not (parts := _IMAGE_STYLE.fullmatch(style)):
@@ -52,7 +52,7 @@ class Images:
 
 
 def _arrays_of_ten(content: bytes) -> list[Any]:
-    """Headers and arrays alternate. Each has a mark and a length, and is padded to 64 bytes."""
+    """Reads `.ten`, where headers and arrays alternate. Each has a magic and a length, padded to 64 bytes."""
     chunks, at = [], 0
     while at < len(content):
         (length,) = struct.unpack_from("<q", content, at + 8)

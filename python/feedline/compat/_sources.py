@@ -1,4 +1,4 @@
-"""Where the samples of a stream come from: the engine or, for what has no positions, a tar read in turn."""
+"""The sources of a stream's samples: the engine, or tars that can only be read from start to end."""
 
 import contextlib
 import itertools
@@ -17,17 +17,17 @@ _STEP = 64
 
 
 def split_by_node(urls: Iterable[str]) -> Iterable[str]:
-    """As `nodesplitter=`, it shares the samples between the ranks. That is the default here."""
+    """Pass it as `nodesplitter=` to shard the samples between ranks, which is the default."""
     return urls
 
 
 def split_by_worker(urls: Iterable[str]) -> Iterable[str]:
-    """As `workersplitter=`, it shares the samples between a `DataLoader`'s workers. That is the default."""
+    """Pass it as `workersplitter=` to shard the samples between workers, which is the default."""
     return urls
 
 
 class _Unpadded(fl.Loader):
-    """Padding keeps the ranks' counts equal here, and the manual says so."""
+    """A loader that does not warn of padding, which here is the documented way to keep ranks equal."""
 
     def _warn_once(self, topic: str, message: str) -> None:
         if topic != "padding":
@@ -35,7 +35,7 @@ class _Unpadded(fl.Loader):
 
 
 class Indexed:
-    """Raw samples in the engine's order. Every rank gets as many, and so does each worker of one number."""
+    """Raw samples in the engine's order. Workers with the same id get equally many on every rank."""
 
     def __init__(self, data: fl.Dataset) -> None:
         if any(schema.fields or schema.maps for schema in data._schemas):
@@ -46,18 +46,18 @@ class Indexed:
         return -(-len(self.data) // world_size)
 
     def __call__(self, share: Share) -> Iterator[dict[str, Any]]:
-        count, rows_a_step = self.per_rank(share.world_size), _STEP
-        # With so little data, a worker would be left with nothing to go round.
-        while rows_a_step > max(1, count // share.workers):
-            rows_a_step //= 2
-        steps = -(-count // rows_a_step)
-        # Runs of steps, so that no two workers fetch the same block.
+        count, step_rows = self.per_rank(share.world_size), _STEP
+        # Smaller steps for little data, so that every worker gets some.
+        while step_rows > max(1, count // share.workers):
+            step_rows //= 2
+        steps = -(-count // step_rows)
+        # Each worker takes a contiguous run of steps, so that no two fetch the same block.
         first, last = (-(-steps * worker // share.workers) for worker in (share.worker, share.worker + 1))
         if first == last:
             return
         loader = _Unpadded(
             self.data,
-            rows_a_step,
+            step_rows,
             shuffle=share.shuffle,
             seed=share.seed,
             rank=share.rank,
@@ -69,7 +69,7 @@ class Indexed:
         for step, batch in zip(range(first, last), loader, strict=False):
             rows = list(zip(*batch.values(), strict=True))
             # A rank that is one short of the others repeats a sample.
-            for row in itertools.islice(itertools.cycle(rows), min(rows_a_step, count - step * rows_a_step)):
+            for row in itertools.islice(itertools.cycle(rows), min(step_rows, count - step * step_rows)):
                 yield {name: value for name, value in zip(batch, row, strict=True) if value is not None}
 
 
@@ -77,33 +77,33 @@ def expanded(patterns: list[str]) -> list[str]:
     return [url for pattern in patterns for url in _native.expand_braces(pattern)]
 
 
-def _ask(handler: Handler, error: fl.Error) -> object:
-    # It might be over by the time that another rank asks, and they would then disagree on the data.
+def _handle(handler: Handler, error: fl.Error) -> object:
+    # An outage might end before another rank asks, and the ranks would then disagree on the data.
     if isinstance(error, fl.UnavailableError | fl.ArgumentError):
         raise error
     return handler(error)
 
 
-def open_sound(urls: list[str], handler: Handler, **options: Any) -> fl.Dataset:
-    """Without the shards that cannot be opened, if `handler` allows that."""
+def open_readable(urls: list[str], handler: Handler, **options: Any) -> fl.Dataset:
+    """Opens `urls`, leaving out the shards that cannot be opened if `handler` allows that."""
     try:
         return fl.Dataset(urls, **options)
     except (fl.DataError, fl.NotFoundError) as first:
-        sound = []
+        readable = []
         for url in expanded(urls):
             try:
                 fl.Dataset(url, **options)
-                sound.append(url)
+                readable.append(url)
             except fl.Error as error:
-                if not _ask(handler, error):
+                if not _handle(handler, error):
                     break
-        if not sound:
+        if not readable:
             raise first from None
-        return fl.Dataset(sound, **options)
+        return fl.Dataset(readable, **options)
 
 
 def files_in(url: str, stream: IO[bytes]) -> Iterator[tuple[str, bytes]]:
-    """The name and the content of each regular file of a tar that can only be read in turn."""
+    """Yields the name and the content of each regular file in a tar stream."""
     try:
         with tarfile.open(fileobj=stream, mode="r|*", tarinfo=_Header) as tar:
             while (member := tar.next()) is not None:
@@ -115,7 +115,7 @@ def files_in(url: str, stream: IO[bytes]) -> Iterator[tuple[str, bytes]]:
 
 
 class _Header(tarfile.TarInfo):
-    """`tarfile` takes a damaged or cut header for the end, and would lose the rest unseen."""
+    """Raises on a damaged or cut header, which `tarfile` would silently take for the end."""
 
     @classmethod
     def fromtarfile(cls, tarfile_: Any) -> Any:
@@ -128,7 +128,7 @@ class _Header(tarfile.TarInfo):
 
 
 def grouped(files: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each key, with its neighbouring files by what follows the first dot of their names."""
+    """Groups neighbouring files by key. Yields each key with a dict of its files by member name."""
 
     def parts(name: str) -> tuple[str, str]:
         folder, slash, last = name.rpartition("/")
@@ -157,7 +157,7 @@ def _output_of(command: str) -> Iterator[Any]:
             raise
         while pipe.read(1 << 20):
             pass
-    # Only its program is shown, since the arguments may hold a token.
+    # Only the command's first word is shown, since its arguments may hold a token.
     if process.returncode:
         raise fl.StorageError(
             f"pipe:{command.split()[0]} ended with status {process.returncode}. Try the command alone"
@@ -167,7 +167,7 @@ def _output_of(command: str) -> Iterator[Any]:
 
 
 class Piped:
-    """Shards that commands write out. Whole shards are shared out, so the ranks' counts may differ."""
+    """Samples from `pipe:` commands. Whole shards go to each rank, so the ranks' counts may differ."""
 
     def __init__(self, urls: list[str], handler: Handler, options: _storage.Options) -> None:
         self._urls, self._handler, self._options = urls, handler, options
@@ -193,5 +193,5 @@ class Piped:
             try:
                 yield from self._samples(url)
             except fl.Error as error:
-                if not _ask(self._handler, error):
+                if not _handle(self._handler, error):
                     return

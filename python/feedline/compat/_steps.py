@@ -1,13 +1,13 @@
-"""What webdataset's stages do to one sample. Each gives a list, which is empty to drop it."""
+"""What each of webdataset's stages does to one sample. Each returns a list, which is empty to drop it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import feedline as fl
-from feedline import _extras
-from feedline.integrations import _tensors
+from feedline import _collate, _extras
+from feedline._frameworks import _tensors
 
 Function = Callable[[Any], Any]
 
@@ -16,13 +16,17 @@ def _alternatives(names: str | Sequence[str]) -> Sequence[str]:
     return names.split(";") if isinstance(names, str) else names
 
 
+def _missing(sample: Mapping[str, Any], names: str | Sequence[str]) -> fl.Error:
+    return fl.MissingFieldError(
+        f"{sample.get('__url__')}: {sample.get('__key__')}: it has no {names!r}, only {list(sample)}. "
+        "Name one of those"
+    )
+
+
 def first_of(sample: Mapping[str, Any], names: str | Sequence[str], is_needed: bool = True) -> Any:
     name = next((name for name in _alternatives(names) if name in sample), None)
     if name is None and is_needed:
-        raise fl.MissingFieldError(
-            f"{sample.get('__url__')}: {sample.get('__key__')}: it has no {names!r}, only {list(sample)}. "
-            "Name one of those"
-        )
+        raise _missing(sample, names)
     return None if name is None else sample[name]
 
 
@@ -54,20 +58,22 @@ def renamed(sources: Mapping[str, Any], keep: bool, sample: Mapping[str, Any]) -
     return [kept | {name: first_of(sample, names) for name, names in sources.items()}]
 
 
-def _column(values: Sequence[Any]) -> Any:
+def _stack(values: list[Any]) -> Any:
+    """webdataset's rule, which unlike the loader's keeps torch tensors and goes by the first value."""
     if _tensors.framework_of(values[0]) == "torch":
-        return _extras.require("torch").stack(list(values))
-    return np.array(values) if isinstance(values[0], int | float | np.ndarray) else list(values)
+        return _extras.require("torch").stack(values)
+    return np.array(values) if isinstance(values[0], int | float | np.ndarray) else values
 
 
 def collate(samples: list[Any]) -> Any:
-    if not isinstance(samples[0], Mapping):
-        return tuple(map(_column, zip(*samples, strict=True)))
-    names = dict.fromkeys(name for sample in samples for name in sample)
-    return {name: _column([first_of(sample, [name]) for sample in samples]) for name in names}
+    """Batches dicts by key and tuples by position. Every dict must have every key."""
+    if isinstance(samples[0], Mapping):
+        for name in dict.fromkeys(name for sample in samples for name in sample):
+            for sample in samples:
+                if name not in sample:
+                    raise _missing(sample, [name])
+    return _collate.by_column(samples, _stack)
 
 
-def rows_of(batch: Any) -> Iterable[Any]:
-    if isinstance(batch, Mapping):
-        return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
-    return list(zip(*batch, strict=True))
+#: The step of `unbatched`. Pickled streams name it here.
+rows_of = _collate.uncollate

@@ -1,4 +1,4 @@
-"""A source of items and the stages after it, which a `DataLoader` can share out between its workers."""
+"""The base of the compatibility datasets: a source of items and a chain of stages, sharded on demand."""
 
 import copy
 import dataclasses
@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from feedline import _native, _warnings
+from feedline._frameworks import _install, _ranks, _workers
 from feedline.compat._handlers import Handler
-from feedline.integrations import _install, _ranks, _workers
 
 _Self = TypeVar("_Self", bound="Stream")
 
 
 @dataclasses.dataclass(frozen=True)
 class Share:
-    """Whose part of which epoch is being read."""
+    """Says which epoch is being read, and by which rank and worker."""
 
     epoch: int
     rank: int
@@ -28,13 +28,13 @@ class Share:
     shuffle: bool
 
     def of(self, items: Iterable[Any]) -> Iterator[Any]:
-        """This worker's turns."""
+        """The items that fall to this rank and worker, when all take them round-robin."""
         return itertools.islice(
             items, self.worker * self.world_size + self.rank, None, self.workers * self.world_size
         )
 
     def random(self, *purpose: int) -> random.Random:
-        """Without `purpose` it is the same on every rank and worker."""
+        """A generator for this epoch. Without `purpose` it is the same on every rank and worker."""
         return random.Random(str((self.seed, self.epoch, *purpose)))
 
 
@@ -42,12 +42,12 @@ Source = Callable[[Share], Iterable[Any]]
 Stage = Callable[[Iterator[Any], Share], Iterable[Any]]
 
 
-class Stream(_workers.Streamed):
+class Stream(_workers.TorchIterable):
     def __init__(self, source: Source, *, by_rank: bool, by_worker: bool = True, seed: int = 0) -> None:
-        self._source, self._stages, self._epochs = source, tuple[Stage, ...](), _workers.Epochs()
+        self._source, self._stages, self._epochs = source, tuple[Stage, ...](), _workers.SharedEpoch()
         self._by_rank, self._by_worker, self._seed, self._shuffle = by_rank, by_worker, seed, False
         self._given_rank: tuple[int | None, int | None] = (None, None)
-        #: Passes over the source, or None for ever, and the most items to give of them.
+        #: `_cycles` is the passes over the source in an epoch, and `_limit` the most items. None is no end.
         self._cycles: int | None = 1
         self._limit: int | None = None
         self._register()
@@ -69,20 +69,22 @@ class Stream(_workers.Streamed):
         return other
 
     def _then(self: _Self, stage: Callable[..., Iterable[Any]], *arguments: Any) -> _Self:
-        """`stage(*arguments, items, share)` comes next."""
+        """A copy of this stream with `stage(*arguments, items, share)` added at the end."""
         return self._changed(_stages=(*self._stages, functools.partial(stage, *arguments)))
 
     def set_epoch(self, epoch: int) -> None:
-        """The epoch advances by itself when a pass ends. Call this if you leave passes early."""
+        """Sets the epoch. It advances by itself when a pass ends, so call this if you leave passes early."""
         self._epochs.set(epoch)
         self._repeats.forget()
 
     def _ranks(self) -> tuple[int, int]:
-        reports = _ranks.reports() + (self._epochs.reports if _workers.worker() else [])
-        return _native.find_rank(*self._given_rank, reports) if self._by_rank else (0, 1)
+        framework_ranks = _ranks.from_frameworks() + (
+            self._epochs.framework_ranks if _workers.worker() else []
+        )
+        return _native.find_rank(*self._given_rank, framework_ranks) if self._by_rank else (0, 1)
 
     def _pass(self, share: Share, on_last: Callable[[], object]) -> Iterator[Any]:
-        items: Iterable[Any] = _watched(self._source(share), on_last)
+        items: Iterable[Any] = _notify_before_last(self._source(share), on_last)
         for stage in self._stages:
             items = stage(iter(items), share)
         return iter(items)
@@ -90,15 +92,15 @@ class Stream(_workers.Streamed):
     def __iter__(self) -> Iterator[Any]:
         return _workers.WorkerPass(self, self._read, *(_workers.worker() or (0, 1)))
 
-    def _through_workers(self, dataloader: Any, start: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+    def _dataloader_iter(self, dataloader: Any, start: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         return self._checked(start)
 
     def _read(self, epoch: int, used: int, finish: Callable[[], None]) -> Iterator[Any]:
-        """Stages have no positions, so a resumed pass runs them again on the items that were `used`."""
+        """Resumes by running the stages again on the first `used` items, since they save no position."""
         return self._checked(lambda: itertools.islice(self._items(epoch, finish), used, None))
 
     def _checked(self, start: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-        """Starts a pass, and objects to whatever would leave samples unread."""
+        """Starts a pass, after raising or warning about anything that would leave samples unread."""
         world_size = self._ranks()[1]
         _install.refuse_second_sharding(lambda: world_size)
         if _workers.worker():
@@ -108,11 +110,11 @@ class Stream(_workers.Streamed):
         if not self._shuffle:
             return start()
         dropped = self._repeats.begin()
-        return _warnings.Watched(start(), dropped)
+        return _warnings.CountingIterator(start(), dropped)
 
     def _items(self, epoch: int, finish: Callable[[], None]) -> Iterator[Any]:
-        turn = (self._by_worker and _workers.worker()) or (0, 1)
-        share = Share(epoch, *self._ranks(), *turn, self._seed, self._shuffle)
+        worker = (self._by_worker and _workers.worker()) or (0, 1)
+        share = Share(epoch, *self._ranks(), *worker, self._seed, self._shuffle)
         # A loop that counts its steps never asks for the end, so the last item ends the epoch.
         if self._cycles == 1 and self._limit is None:
             yield from self._pass(share, finish)
@@ -130,24 +132,24 @@ class Stream(_workers.Streamed):
                 return
 
 
-def _watched(items: Iterable[Any], on_last: Callable[[], object]) -> Iterator[Any]:
-    """Calls `on_last` just before it gives the last item. An error still comes after the items before it."""
-    held: list[Any] = []
+def _notify_before_last(items: Iterable[Any], on_last: Callable[[], object]) -> Iterator[Any]:
+    """Calls `on_last` just before yielding the last item. An error still follows the items before it."""
+    buffer: list[Any] = []
     try:
         for item in items:
-            yield from held
-            held = [item]
+            yield from buffer
+            buffer = [item]
     except Exception:
-        yield from held
+        yield from buffer
         raise
     on_last()
-    yield from held
+    yield from buffer
 
 
 def each(
     function: Callable[[Any], Iterable[Any]], handler: Handler, items: Iterator[Any], share: Share
 ) -> Iterator[Any]:
-    """The stage that gives, for each item, whatever `function` lists."""
+    """The stage that replaces each item with the items that `function` returns for it."""
     for item in items:
         try:
             results = function(item)
@@ -174,12 +176,12 @@ def listed(size: int, partial: bool, items: Iterator[Any], share: Share) -> Iter
 
 
 def buffer_shuffled(size: int, is_shared: bool, items: Iterator[Any], share: Share) -> Iterator[Any]:
-    """For items that the engine does not know. Before they are shared out, all must shuffle alike."""
+    """Shuffles through a buffer. `is_shared` gives all readers one order, as sharding later needs."""
     rng = share.random() if is_shared else share.random(share.rank, share.worker)
-    held = list(itertools.islice(items, size))
+    buffer = list(itertools.islice(items, size))
     for item in items:
         at = rng.randrange(size)
-        yield held[at]
-        held[at] = item
-    rng.shuffle(held)
-    yield from held
+        yield buffer[at]
+        buffer[at] = item
+    rng.shuffle(buffer)
+    yield from buffer

@@ -1,4 +1,4 @@
-"""`webdataset.WebDataset` and its chain."""
+"""A replacement for `webdataset.WebDataset` and its chain of methods."""
 
 import functools
 import os
@@ -24,10 +24,22 @@ def _splits(name: str, splitter: Any) -> bool:
 
 
 class WebDataset(_stream.Stream):
-    """Samples as dicts of bytes, and webdataset's methods on them.
+    """Yields samples as dicts of bytes, and has webdataset's methods to transform them.
 
-    Ranks and workers share samples rather than shards, so all ranks get as many. Any `shuffle` is of the
-    whole dataset. `urls` may also be an `fl.Dataset` without fields, such as a part of a split.
+    Ranks and workers share samples rather than shards, so all ranks get equally many. Any shuffle is of the
+    whole dataset. `repeat`, `detshuffle`, `empty_check` and `verbose` are accepted and ignored.
+
+    Args:
+        urls: Patterns, `pipe:` commands, or a `feedline.Dataset` without fields, such as a part of a split.
+        handler: Decides what happens to a shard that cannot be opened.
+        resampled: Give one shuffled epoch after another, without end.
+        shardshuffle: Shuffle the dataset.
+        cache_size: The most bytes to keep in `cache_dir`.
+        cache_dir: A local folder for fetched data. The variable `WDS_CACHE` overrides it.
+        nodesplitter: None gives every rank all the samples.
+        workersplitter: None gives every worker all of its rank's samples.
+        seed: Decides the shuffle.
+        storage_options: The endpoint, credentials and other settings of a remote store.
     """
 
     def __init__(
@@ -60,20 +72,20 @@ class WebDataset(_stream.Stream):
                 fl.Cache(folder, cache_size if cache_size > 0 else None) if folder and cache_size else None
             )
             source = _sources.Indexed(
-                _sources.open_sound(names, handler, cache=cache, storage_options=storage_options)
+                _sources.open_readable(names, handler, cache=cache, storage_options=storage_options)
             )
         by_rank, by_worker = _splits("nodesplitter", nodesplitter), _splits("workersplitter", workersplitter)
-        # An endless stream is there to give each reader other samples.
+        # A resampled stream is always sharded by rank, since its purpose is to give each different samples.
         super().__init__(
             source,
             by_rank=by_rank or resampled,
             by_worker=by_worker,
-            seed=_arguments.whole("seed", seed or 0),
+            seed=_arguments.integer("seed", seed or 0),
         )
         self._shuffle, self._is_resampled = bool(shardshuffle or resampled), resampled
         self._cycles = None if resampled else 1
         self._length: int | None = None
-        #: Whether every item so far comes from one sample of the engine's.
+        #: Whether the engine's shuffle is enough: no pipe is the source, and no custom stage has been added.
         self._is_plain = isinstance(source, _sources.Indexed)
 
     def __len__(self) -> int:
@@ -96,6 +108,7 @@ class WebDataset(_stream.Stream):
         return self._then(_stream.each, functools.partial(function, *arguments), handler)
 
     def shuffle(self, size: int, *, seed: int | None = None, **ignored: Any) -> "WebDataset":
+        """Shuffles the whole dataset. After `compose` or a pipe, it uses a buffer of `size` items."""
         if size <= 1:
             return self
         shuffled = self._changed(_shuffle=True, _seed=self._seed if seed is None else seed)
@@ -108,59 +121,70 @@ class WebDataset(_stream.Stream):
         partial: bool = False,
         handler: Handler = reraise_exception,
     ) -> "WebDataset":
+        """Decodes members by their endings. `rules` are image styles such as "pil", or functions."""
         return self._each(handler, Decoder(rules, only))
 
     def map(self, f: Function, handler: Handler = reraise_exception) -> "WebDataset":
+        """Applies `f` to each sample, and drops those for which it returns None."""
         return self._each(handler, _steps.mapped, f)
 
     def map_dict(self, handler: Handler = reraise_exception, **functions: Function) -> "WebDataset":
+        """Applies each function to the member that its keyword names."""
         return self._each(handler, _steps.mapped_by_name, functions)
 
     def map_tuple(self, *functions: Function | None, handler: Handler = reraise_exception) -> "WebDataset":
+        """Applies each function to the value at its position. None leaves a value as it is."""
         return self._each(handler, _steps.mapped_by_place, functions)
 
     def to_tuple(
         self, *names: str, handler: Handler = reraise_exception, missing_is_error: bool = True
     ) -> "WebDataset":
+        """Turns each sample into a tuple of the named members, with `;` between alternatives."""
         return self._each(
             handler, _steps.as_tuple, names[0].split() if len(names) == 1 else names, missing_is_error
         )
 
     def rename(self, handler: Handler = reraise_exception, keep: bool = True, **sources: Any) -> "WebDataset":
+        """Renames members, as in `image="jpg;png"`. With `keep=False` the others are dropped."""
         return self._each(handler, _steps.renamed, sources, keep)
 
     def select(self, predicate: Callable[[Any], object]) -> "WebDataset":
+        """Keeps the samples for which `predicate` is true."""
         return self._then(_stream.filtered, predicate)
 
     def compose(self, *stages: Callable[[Iterator[Any]], Iterable[Any]]) -> "WebDataset":
+        """Adds stages, each a function from an iterator of samples to another."""
         composed = self._changed(_is_plain=False)
         for stage in stages:
             composed = composed._then(_stream.piped, stage)
         return composed
 
     def listed(self, batchsize: int, partial: bool = True) -> "WebDataset":
-        return self._then(_stream.listed, _arguments.whole("batchsize", batchsize, 1), partial)
+        """Groups samples into lists of `batchsize`. `partial` keeps a shorter last one."""
+        return self._then(_stream.listed, _arguments.integer("batchsize", batchsize, 1), partial)
 
     def batched(
         self, batchsize: int, collation_fn: Function | None = _steps.collate, partial: bool = True
     ) -> "WebDataset":
+        """Groups samples as `listed` does, and collates each list into a batch."""
         lists = self.listed(batchsize, partial)
         return lists if collation_fn is None else lists.map(collation_fn)
 
     def unbatched(self) -> "WebDataset":
+        """Splits batches back into samples."""
         return self._each(reraise_exception, _steps.rows_of)
 
     def repeat(self, nepochs: int = -1, nbatches: int = -1) -> "WebDataset":
-        """Like the two methods after it, it changes this object, as it does in webdataset."""
+        """Repeats the data `nepochs` times or for ever, up to `nbatches` items. It changes this object."""
         self._cycles = nepochs if nepochs > 0 and not self._is_resampled else None
         self._limit = nbatches if nbatches > 0 else None
         return self
 
     def with_epoch(self, nsamples: int = -1, nbatches: int = -1) -> "WebDataset":
-        """Each worker gives exactly so many items, and goes round the data as often as that takes."""
+        """Makes each worker give exactly this many items, repeating if need be. It changes this object."""
         return self.repeat(nbatches=max(nsamples, nbatches))
 
     def with_length(self, n: int, silent: bool = False) -> "WebDataset":
-        """It sets what `len` says, and nothing else."""
-        self._length = _arguments.whole("n", n)
+        """Sets what `len` returns, and nothing else. It changes this object."""
+        self._length = _arguments.integer("n", n)
         return self

@@ -1,4 +1,4 @@
-"""The half of a file system that reads, writes and removes, and each vendor's arguments."""
+"""The file systems: reading, writing and removing, and each vendor's arguments."""
 
 import contextlib
 import io
@@ -17,19 +17,15 @@ from fsspec.transaction import Transaction
 
 from feedline import _files
 from feedline._errors import AccessError, ArgumentError, ExistsError, NotFoundError, StorageError
-from feedline.fs._names import Names
+from feedline.fs._listing import ListingFileSystem
 
 
 class _Compressed(io.BufferedIOBase):
-    """fsspec's compressors leave the file beneath them open, which here would mean never written."""
+    """A compressed writer that closes its file, which fsspec's compressors would leave unpublished."""
 
     def __init__(self, file: _files.Writer, compressor: Any) -> None:
-        self._file, self.name, self.discard, self._dealloc_warn = (
-            file,
-            file.name,
-            file.discard,
-            file._dealloc_warn,
-        )
+        self._file, self.name = file, file.name
+        self.discard, self._dealloc_warn = file.discard, file._dealloc_warn
         # The compressor may outlive the file, and must not be what closes it.
         sink = io.BytesIO()
         vars(sink).update(
@@ -65,9 +61,9 @@ class _Compressed(io.BufferedIOBase):
 
 
 def _raise_if_lightning_would_drop(error: BaseException | None) -> None:
-    """Lightning's `_atomic_save` drops any `PermissionError`, and with it the news that a checkpoint is lost.
+    """Raises another error for Lightning's `_atomic_save`, which would swallow a `PermissionError`.
 
-    Only that caller gets another error, so that every other can go on catching `AccessError`.
+    The checkpoint would then be lost unnoticed. Every other caller still gets an `AccessError`.
     """
     callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
     if isinstance(error, PermissionError) and "_atomic_save" in callers:
@@ -75,7 +71,7 @@ def _raise_if_lightning_would_drop(error: BaseException | None) -> None:
 
 
 class _Transaction(Transaction):  # type: ignore[misc]
-    """Lightning saves within a transaction, so its end sees a failure to open, to write or to commit."""
+    """Lightning saves within a transaction, so this sees every failure to open, write or commit."""
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
@@ -93,7 +89,7 @@ def _content_type(name: str) -> str | None:
     return None if compression else kind
 
 
-class _FileSystem(Names):
+class _FileSystem(ListingFileSystem):
     transaction_type = _Transaction
 
     def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **kwargs: Any) -> Any:
@@ -114,7 +110,7 @@ class _FileSystem(Names):
         compression: str | None = None,
         **kwargs: Any,
     ) -> Any:
-        """What is written appears whole on a clean close, and otherwise not at all."""
+        """Opens a file. A written file appears whole on a clean close, and otherwise not at all."""
         letter, is_text = _files.split_mode(mode)
         if letter == "r":
             return super().open(path, mode, block_size, cache_options, compression, **kwargs)
@@ -125,16 +121,18 @@ class _FileSystem(Names):
         return _files.TextWriter(file, **text) if is_text else file
 
     def cat_file(self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
+        """Returns a file's bytes, or those from `start` to `end`."""
         reader = self._store.reader(self._url(path))
         first, last, _ = slice(start, end).indices(reader.size())
         return reader.read(first, max(last - first, 0))
 
     def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **kwargs: Any) -> None:
+        """Writes `value` as a file. With `mode="create"`, an existing file is an error."""
         with self.open(path, "xb" if mode == "create" else "wb") as file:
             file.write(value)
 
     def touch(self, path: str, truncate: bool = True, **kwargs: Any) -> None:
-        """An object's time cannot be set, so with `truncate=False` one that exists is an error."""
+        """Writes an empty file. With `truncate=False` an existing one is an error, as its time is fixed."""
         self.pipe_file(path, b"", "overwrite" if truncate else "create")
 
     def _transfer(self, source: str, target: str, callback: Any, content_type: str | None = None) -> None:
@@ -151,6 +149,7 @@ class _FileSystem(Names):
         managed_copy_threshold: int | None = None,
         **kwargs: Any,
     ) -> None:
+        """Copies one file within the store."""
         try:
             self._transfer(self._url(path1), self._url(path2), None)
         except NotFoundError:
@@ -167,6 +166,7 @@ class _FileSystem(Names):
         mode: str = "overwrite",
         **kwargs: Any,
     ) -> None:
+        """Uploads one local file."""
         if os.path.isdir(lpath):
             return self.makedirs(rpath, exist_ok=True)
         if mode == "create" and self.isfile(rpath):
@@ -182,7 +182,7 @@ class _FileSystem(Names):
         disable_glob: bool = False,
         **kwargs: Any,
     ) -> None:
-        """With `disable_glob`, signs such as `*` and `[` in `lpath` mean themselves."""
+        """Uploads files. With `disable_glob`, characters such as `*` and `[` in `lpath` are literal."""
         if disable_glob and not isinstance(rpath, list):
             maxdepth = args[1] if len(args) > 1 else kwargs.get("maxdepth")
             lpath, rpath = self._literal_pairs(lpath, rpath, recursive, maxdepth)
@@ -208,6 +208,7 @@ class _FileSystem(Names):
     def get_file(
         self, rpath: str, lpath: Any, callback: Any = None, outfile: Any = None, **kwargs: Any
     ) -> None:
+        """Downloads one file, to a local path or a file object."""
         if outfile is not None or hasattr(lpath, "write"):
             with self.open(rpath) as file:
                 return shutil.copyfileobj(file, lpath if outfile is None else outfile, 1 << 20)
@@ -223,12 +224,12 @@ class _FileSystem(Names):
             os.makedirs(lpath, exist_ok=True)
 
     def mv(self, path1: Any, path2: Any, *args: Any, **kwargs: Any) -> None:
-        """fsspec copies and then removes, which would lose a file whose two names are only spelt apart."""
+        """Copies and then removes, unless both paths name the same file, which would then be lost."""
         if self._strip_protocol(path1) != self._strip_protocol(path2):
             super().mv(path1, path2, *args, **kwargs)
 
     def mkdir(self, path: str, create_parents: bool = True, **kwargs: Any) -> None:
-        """Makes a bucket, or within one a folder's marker."""
+        """Makes a bucket, or a folder's marker within one."""
         if self.exists(path):
             raise ExistsError(f"{self._url(path)}: it exists already. Use makedirs(path, exist_ok=True)")
         if not create_parents and not self.isdir(parent := self._parent(path)):
@@ -236,25 +237,27 @@ class _FileSystem(Names):
         self._store.make_folder(self._url(path))
 
     def makedirs(self, path: str, exist_ok: bool = False) -> None:
-        """Never makes a bucket, since libraries call it for the folder of whatever they write."""
+        """Makes a folder but never a bucket, since libraries call it for whatever they write."""
         if "/" not in self._strip_protocol(path) and not self.isdir(path):
             raise NotFoundError(f"{self._url(path)}: there is no such bucket. Check its name, or use mkdir")
         if not (exist_ok and self.isdir(path)):
             self.mkdir(path)
 
     def rmdir(self, path: str) -> None:
+        """Removes an empty folder or bucket."""
         if self.info(path)["type"] == "file":
             raise NotADirectoryError(f"{self._url(path)}: it is a file. Use rm")
         self._store.remove_folder(self._url(path))
 
     def rm_file(self, path: str) -> None:
+        """Removes one file."""
         self._store.remove([self._url(path)])
 
     def rm(self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None) -> None:
-        """Nothing is removed unless all of `path` is there, and none of it is a whole bucket."""
-        doomed: list[str] = []
+        """Removes files or folders. Nothing is removed if a path is missing or is a whole bucket."""
+        to_remove: list[str] = []
         for one in path if isinstance(path, list | tuple) else [path]:
-            # A name that exists means itself, whatever signs it holds.
+            # A name that exists is taken literally, even if it looks like a glob.
             for entry in map(self.info, [one] if self.exists(one) else self.expand_path(one)):
                 name, url = entry["name"], self._url(entry["name"])
                 if "/" not in name:
@@ -266,13 +269,13 @@ class _FileSystem(Names):
                 )
                 if len(below) > 1 and not recursive:
                     raise IsADirectoryError(f"{url}: it is a folder, and not empty. Pass recursive=True")
-                doomed += [self._url(key) for key, found in below.items() if found["type"] == "file"]
-                doomed += [
+                to_remove += [self._url(key) for key, found in below.items() if found["type"] == "file"]
+                to_remove += [
                     f"{self._url(key)}/"
                     for key, found in below.items()
                     if found["type"] != "file" and maxdepth is None
                 ]
-        self._store.remove(doomed)
+        self._store.remove(to_remove)
 
 
 class S3FileSystem(_FileSystem):
@@ -319,8 +322,8 @@ class TosFileSystem(_FileSystem):
         super().__init__(**given, **limits, session_token=session_token, **options)
 
     def put_file(self, lpath: str, rpath: str, *args: Any, **kwargs: Any) -> None:
-        """As in tosfs, a file that is put to a folder goes inside it."""
-        # Keys may allow writing but not listing.
+        """Uploads one local file. As in tosfs, if `rpath` is a folder the file goes inside it."""
+        # The credentials may allow writing but not listing.
         with contextlib.suppress(AccessError):
             if not os.path.isdir(lpath) and self.isdir(rpath):
                 rpath = f"{self._strip_protocol(rpath)}/{os.path.basename(lpath)}"

@@ -1,1 +1,1 @@
-"""What feedline knows of the frameworks. None is imported until it is needed."""
+"""Adapters for particular frameworks, built on `Loader` and the storage client. Import the one you need."""

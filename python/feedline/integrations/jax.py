@@ -1,49 +1,5 @@
 """JAX. `fl.Loader(..., output="jax")` takes as its `device` a device, a list of them, or a sharding."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
-
-from feedline import _extras
-from feedline._errors import ArgumentError, ArgumentTypeError, DataError
+from feedline._frameworks._jax import batch_sharding
 
 __all__ = ["batch_sharding"]
-
-_jax = _extras.require("jax")
-
-
-def batch_sharding(devices: Sequence[Any] | None = None) -> Any:
-    """Shares a batch's rows between `devices`, by default this process's, along a mesh axis named "batch"."""
-    mesh = _jax.sharding.Mesh(np.array(_jax.local_devices() if devices is None else devices), ("batch",))
-    return _jax.sharding.NamedSharding(mesh, _jax.sharding.PartitionSpec("batch"))
-
-
-def _narrowed(array: Any) -> Any:
-    """Unless 64-bit types are enabled, JAX would wrap large integers round without a word."""
-    narrow = array.astype(_jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
-    if array.dtype.kind in "iu" and narrow is not array and (lost := array[narrow != array]).size:
-        raise DataError(f"{lost[0]} does not fit in JAX's {narrow.dtype}. Set JAX_ENABLE_X64=1")
-    return narrow
-
-
-def _converter(device: Any) -> Callable[[Any], Any]:
-    if isinstance(device, list | tuple) and device and all(isinstance(one, _jax.Device) for one in device):
-        device = batch_sharding(device)
-    if device is None or isinstance(device, _jax.Device):
-        return lambda array: _jax.device_put(_narrowed(array), device)
-    if not isinstance(device, _jax.sharding.Sharding):
-        raise ArgumentTypeError(f"device must be a JAX device, a list of them or a sharding, not {device!r}")
-
-    def shard(array: Any) -> Any:
-        narrow = _narrowed(array)
-        try:
-            # Over other processes' devices too, the ranks' batches become the parts of one array.
-            return _jax.make_array_from_process_local_data(device, narrow)
-        except ValueError as error:
-            raise ArgumentError(
-                f"a batch of {len(array)} rows cannot be shared between {len(device.addressable_devices)} "
-                'devices. Use a batch size that they divide, and last_batch="pad" or "drop"'
-            ) from error
-
-    return shard

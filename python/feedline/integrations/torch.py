@@ -1,4 +1,4 @@
-"""`torch.distributed.checkpoint` on any store. The files are torch's own, and its readers open them."""
+"""`torch.distributed.checkpoint` on any store. The files are in torch's format, so its readers open them."""
 
 import contextlib
 import dataclasses
@@ -24,7 +24,7 @@ _OWN_FILE = re.compile(r"__\d+_[0-9a-f]{8}_\d+\.distcp")
 
 
 class _Files(FileSystemBase):
-    """Every write is all or nothing, so the metadata needs no temporary name and is never removed."""
+    """torch's file system interface. Writes are atomic, so its rename from a temporary file does nothing."""
 
     def __init__(self, options: _storage.Options) -> None:
         self._options = options
@@ -61,9 +61,10 @@ class _Files(FileSystemBase):
 
 
 class StorageWriter(FileSystemWriter):
-    """For `torch.distributed.checkpoint.save` and `async_save`. It takes `FileSystemWriter`'s keywords.
+    """A `storage_writer` for `torch.distributed.checkpoint.save` and `async_save`, on any store.
 
-    Each save's files have names of their own, so one that is overwritten stays whole until the new one is.
+    It takes the keywords of `FileSystemWriter`. Each save uses new file names, so a checkpoint that is being
+    overwritten stays whole until the new one is complete.
     """
 
     def __init__(
@@ -75,21 +76,21 @@ class StorageWriter(FileSystemWriter):
         self.fs, self.path = cast(Any, files), files.init_path(path)
 
     def prepare_global_plan(self, plans: list[Any]) -> list[Any]:
-        mark = uuid.uuid4().hex[:8]
+        """Called by torch. Adds a random tag to the name of each file."""
+        tag = uuid.uuid4().hex[:8]
         return [
-            dataclasses.replace(plan, storage_data=dataclasses.replace(data, prefix=f"{data.prefix}{mark}_"))
+            dataclasses.replace(plan, storage_data=dataclasses.replace(data, prefix=f"{data.prefix}{tag}_"))
             for plan in cast(list[Any], super().prepare_global_plan(plans))
             for data in [plan.storage_data]
         ]
 
     def finish(self, metadata: Any, results: list[list[Any]]) -> None:
+        """Called by torch. Writes the metadata, and then removes the files of earlier saves."""
         super().finish(metadata, results)
         # Without collectives, no rank knows which files the others have written.
         if getattr(self, "use_collectives", True):
-            used, store = (
-                {result.storage_data.relative_path for some in results for result in some},
-                self._files.store(),
-            )
+            used = {result.storage_data.relative_path for some in results for result in some}
+            store = self._files.store()
             found = {
                 file["url"].rpartition("/")[2]: file["url"] for file in json.loads(store.ls(str(self.path)))
             }
@@ -99,7 +100,10 @@ class StorageWriter(FileSystemWriter):
 
 
 class StorageReader(FileSystemReader):
-    """For `torch.distributed.checkpoint.load`. Its metadata is a pickle, so trust the checkpoint first."""
+    """A `storage_reader` for `torch.distributed.checkpoint.load`, on any store.
+
+    The checkpoint's metadata is a pickle, so load only checkpoints that you trust.
+    """
 
     def __init__(self, path: _arguments.PathLike, storage_options: _storage.Options = None) -> None:
         super().__init__(".")

@@ -1,4 +1,4 @@
-"""PyTorch/XLA: a loader for each device, with fixed shapes, that leaves no thread between it and the loop."""
+"""PyTorch/XLA: loaders that put batches of a fixed shape on a device, with no thread in between."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from feedline import _arguments, _extras, _loader, _native
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError
-from feedline.integrations import _outputs, _ranks
+from feedline._frameworks import _outputs, _ranks
 
 __all__ = ["Loader", "per_device"]
 
@@ -14,10 +14,11 @@ _xla = _extras.require("torch_xla", "xla")
 
 
 class Loader(_loader.Loader):
-    """`fl.Loader` with its batches on an XLA device, by default this thread's. It ends each step's graph.
+    """A `feedline.Loader` that puts its batches on an XLA device, and ends each step's graph.
 
-    It takes the place of `MpDeviceLoader`. An error is raised in the loop, and `state_dict()` counts only the
-    batches that the loop has had. `last_batch` is "pad" or "drop", since each shape is compiled.
+    It takes the place of `MpDeviceLoader`. Errors are raised in the training loop, and `state_dict()` counts
+    only the batches that the loop has received. `device` is by default this thread's. `last_batch` is "pad"
+    or "drop", since XLA compiles for each shape.
 
     Under SPMD on several hosts, their batches become the parts of one global batch, sharded by rows.
     """
@@ -39,7 +40,8 @@ class Loader(_loader.Loader):
 
     @property
     def device(self) -> Any:
-        return self._made_from[3]
+        """The XLA device that the batches are put on."""
+        return self._init_args[3]
 
     def __iter__(self) -> Iterator[Any]:
         for batch in super().__iter__():
@@ -75,9 +77,10 @@ class Loader(_loader.Loader):
 def per_device(
     data: Dataset, batch_size: int | None = None, *, devices: Sequence[Any] | None = None, **options: Any
 ) -> dict[Any, Loader]:
-    """A loader for each of this process's devices, for a thread of its own. Each device is a rank.
+    """Returns a loader for each of this process's devices, to be read by a thread each.
 
-    `rank` and `world_size`, if they are given, are the process's. The other arguments are `Loader`'s.
+    Each device is a rank. `rank` and `world_size`, if given, are those of the process. The other arguments
+    are `Loader`'s.
     """
     runtime, torch = _extras.require("torch_xla.runtime", "xla"), _extras.require("torch", "xla")
     devices = [torch.device(device) for device in (_xla.devices() if devices is None else devices)]

@@ -1,10 +1,10 @@
-"""The augmentation presets, and how each is evaluated."""
+"""The augmentation presets, each with its transforms for training and for evaluation."""
 
 import feedline as fl
 from feedline import transforms as T
 
 PRESETS = ("none", "flip", "shift", "cifar", "rotate", "imagenet")
-#: ImageNet's. A saved run depends on these, and on each preset's evaluation.
+#: ImageNet's statistics. Saved runs depend on these and on each preset's evaluation transforms.
 _NORMALIZE = T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 

@@ -1,4 +1,4 @@
-"""Loss and accuracy by epoch, as an SVG picture."""
+"""Draws loss and accuracy by epoch, as an SVG picture."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

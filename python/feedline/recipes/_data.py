@@ -1,4 +1,4 @@
-"""A job's samples, and the validation of a model on them."""
+"""Opens a job's datasets, and validates a model on them."""
 
 import argparse
 from typing import Any
@@ -15,7 +15,7 @@ _SHOWN = 36
 
 
 def open_both(flags: argparse.Namespace) -> tuple[fl.Dataset, fl.Dataset, list[str]]:
-    """The training and the validation samples, as (image, label, valid), and the classes' names."""
+    """Returns the training and validation datasets, of (image, label, valid), and the class names."""
 
     def opened(source: list[str], image: fl.Image, classes: list[str] | None) -> fl.Dataset:
         return fl.Dataset(
@@ -49,6 +49,7 @@ def open_both(flags: argparse.Namespace) -> tuple[fl.Dataset, fl.Dataset, list[s
 
 
 def identity(data: fl.Dataset) -> str:
+    """The dataset's fingerprint, as a loader's state records it."""
     return str(fl.Loader(data, 1, world_size=1).state_dict()["dataset"])
 
 
@@ -58,7 +59,7 @@ def log_softmax(logits: Any) -> Any:
 
 
 def score(learner: Learner, images: Any, labels: Any, valid: Any) -> Any:
-    """For each device: the loss, the right guesses and the count, of the valid rows."""
+    """Sums the loss, the correct predictions and the count over the valid rows, for each device."""
     scores = log_softmax(learner.logits(learner.place(images)))
     if (beyond := labels[(labels < 0) | (labels >= scores.shape[1])]).size:
         raise fl.DataError(
@@ -69,7 +70,7 @@ def score(learner: Learner, images: Any, labels: Any, valid: Any) -> Any:
 
 
 def summarise(totals: Any, group: Group) -> dict[str, Any]:
-    """From the sum of what `score` gave on each rank."""
+    """Computes the validation metrics from each rank's sum of what `score` returned."""
     each = group.gather(totals)
     loss, right, count = each.sum(0).tolist()
     return {
@@ -81,7 +82,7 @@ def summarise(totals: Any, group: Group) -> dict[str, Any]:
 
 
 def draw_predictions(learner: Learner, data: fl.Dataset, rows: int) -> bytes:
-    """A grid of evenly spaced samples. Every rank must call it, since a forward pass may be a collective."""
+    """Draws a grid of evenly spaced samples. Every rank must call it, as the model may use collectives."""
     shown = data.select(np.unique(np.linspace(0, len(data) - 1, _SHOWN).astype(int)))
     loader = fl.Loader(shown, rows, world_size=1, last_batch="pad", on_error="skip", max_skipped=_SHOWN)
     guesses = np.concatenate([learner.logits(learner.place(images)).argmax(1) for images, _, _ in loader])

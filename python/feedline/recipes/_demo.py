@@ -1,4 +1,4 @@
-"""`feedline demo`: pack some digits, and call `train` and `predict` on them."""
+"""`feedline demo`, which packs MNIST digits and then runs `train` and `predict` on them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,19 +30,9 @@ def _demo(folder: Path, epochs: int) -> int:
     picture.write_bytes(fl.Dataset(writer.shards)[-1]["jpg"])
 
     run = str(folder / "run")
-    train = [
-        "--data_url",
-        *writer.shards,
-        "--train_url",
-        run,
-        "--log_url",
-        str(folder),
-        "--epochs",
-        str(epochs),
-    ]
-    status = _train.main(
-        [*train, "--model", "mnist", "--split", "0.8", "--augment", "shift", "--lr", "0.005"]
-    )
+    places = ["--data_url", *writer.shards, "--train_url", run, "--log_url", str(folder)]
+    settings = f"--epochs {epochs} --model mnist --split 0.8 --augment shift --lr 0.005".split()
+    status = _train.main(places + settings)
     if status := status or _predict.main([str(picture), "--run", run, "--top", "3"]):
         return status
     print(f"see {folder / 'predictions.png'} and {folder / 'curves.svg'}")

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
+from feedline import _native
 from feedline._commands import Parser, number
 from feedline.recipes import _augment, _learners, _schedule
 
@@ -41,7 +42,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     flag("schedule", "how the learning rate falls", choices=_schedule.SCHEDULES, default="cosine")
     flag("momentum", "of sgd", type=number(float, 0, 1), default=0.9)
     flag("weight_decay", "(default: the optimiser's usual)", type=number(float, 0))
-    flag("precision", "of the forward pass", choices=["fp32", "bf16", "fp16"], default="fp32")
+    flag("precision", "of the forward pass", choices=_learners.PRECISIONS, default="fp32")
     flag(
         "seed",
         "of the split, the order, the augmentation and the weights",
@@ -54,7 +55,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     flag("device", "torch's or MindSpore's name for it (default: an accelerator, if there is one)")
     flag("threads", "decode threads (default: this rank's share of the cores)", type=count)
     flag("cache", "keep what is fetched in this local folder", metavar="FOLDER")
-    flag("on_error", "what a bad sample does", choices=["raise", "skip"], default="raise")
+    flag("on_error", "what a bad sample does", choices=_native.choices("on_error"), default="raise")
     flag("classes", "their names in order, with commas between", type=lambda names: names.split(","))
     flag("label", "the column of a label list that holds the label", metavar="COLUMN")
     flag("encoding", "of a label list or of a zip's names")
@@ -67,16 +68,14 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     flag("json", "print the result as JSON, and the log to standard error", action="store_true")
 
     flags = parser.parse_args(arguments)
-    (lr, decay), (size, augment) = (
-        _OPTIMIZERS[flags.optimizer],
-        _SMALL_NETS.get(flags.model, (224, "imagenet")),
-    )
-    usual = {
+    lr, decay = _OPTIMIZERS[flags.optimizer]
+    size, augment = _SMALL_NETS.get(flags.model, (224, "imagenet"))
+    defaults = {
         "lr": lr,
         "weight_decay": decay,
         "image_size": size,
         "augment": augment,
         "log_url": flags.train_url,
     }
-    vars(flags).update({name: value for name, value in usual.items() if getattr(flags, name) is None})
+    vars(flags).update({name: value for name, value in defaults.items() if getattr(flags, name) is None})
     return flags

@@ -1,4 +1,4 @@
-"""The processes of a job, and sums over them. The frameworks carry the messages."""
+"""The process group of a job, with the collectives that training needs, on torch or MindSpore."""
 
 import contextlib
 import datetime
@@ -12,12 +12,12 @@ import numpy as np
 import feedline as fl
 from feedline import _commands, _extras
 
-_MEETING_TIME = datetime.timedelta(minutes=30)
+_RENDEZVOUS_TIMEOUT = datetime.timedelta(minutes=30)
 
 
 @contextlib.contextmanager
-def _output_to_errors() -> Iterator[None]:
-    """Gloo announces itself on standard output, which is for results."""
+def _stdout_to_stderr() -> Iterator[None]:
+    """Redirects standard output, which is for results, because Gloo prints its start-up there."""
     saved = os.dup(1)
     os.dup2(2, 1)
     try:
@@ -28,23 +28,23 @@ def _output_to_errors() -> Iterator[None]:
 
 
 class Group:
-    """A job of one process."""
+    """The group of a single process, and the base of the others."""
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:
         self.rank, self.size = rank, size
 
     def sum(self, values: Any) -> Any:
-        """An array, added up over the ranks. Every rank must call this as often as the others."""
+        """Sums an array over the ranks. Every rank must call this as often as the others."""
         return values
 
     def gather(self, values: Any) -> Any:
-        """Each rank's rows, in the order of the ranks."""
+        """Concatenates the ranks' rows, in rank order."""
         table = np.zeros((self.size, *values.shape))
         table[self.rank] = values
         return self.sum(table).reshape(-1, *values.shape[1:])
 
     def average(self, arrays: list[Any]) -> list[Any]:
-        """In one message."""
+        """Averages each array over the ranks, all in one collective."""
         flat = self.sum(np.concatenate([array.ravel() for array in arrays])) / np.float32(self.size)
         pieces = np.split(flat, np.cumsum([array.size for array in arrays])[:-1])
         return [piece.reshape(array.shape) for piece, array in zip(pieces, arrays, strict=True)]
@@ -58,15 +58,17 @@ class TorchGroup(Group):
         super().__init__(rank, size)
         self._torch = _extras.require("torch")
         if init_method is None and not {"MASTER_ADDR", "MASTER_PORT"} <= set(os.environ):
-            # ModelArts lists the job's machines in this.
+            # ModelArts lists the job's machines in this variable.
             first = os.environ.get("VC_WORKER_HOSTS", "127.0.0.1").split(",")[0]
             init_method = (
                 f"tcp://{os.environ.get('MASTER_ADDR', first)}:{os.environ.get('MASTER_PORT', 29500)}"
             )
         backend = "cpu:gloo,cuda:nccl" if self._torch.cuda.is_available() else "gloo"
         try:
-            with _output_to_errors():
-                self._torch.distributed.init_process_group(backend, init_method, _MEETING_TIME, size, rank)
+            with _stdout_to_stderr():
+                self._torch.distributed.init_process_group(
+                    backend, init_method, _RENDEZVOUS_TIMEOUT, size, rank
+                )
         except (RuntimeError, ValueError) as error:
             raise fl.ArgumentError(
                 f"rank {rank} of {size} did not meet the others ({error}). Start them all, "
@@ -90,7 +92,7 @@ class MindSporeGroup(Group):
             self._mindspore.communication.init()
         except (RuntimeError, ValueError) as error:
             raise fl.ArgumentError(
-                f"rank {rank} of {size} did not meet the others ({_commands.gist(error)}). "
+                f"rank {rank} of {size} did not meet the others ({_commands.first_line(error)}). "
                 "Start the job with msrun"
             ) from error
 
@@ -100,7 +102,7 @@ class MindSporeGroup(Group):
     def sum(self, values: Any) -> Any:
         if values.dtype == np.float32:
             return self._reduce(values)
-        # Its collectives have no float64, so counts travel in two parts that float32 holds exactly.
+        # MindSpore's collectives lack float64, so counts travel in two parts that float32 holds exactly.
         high, low = self._reduce(np.stack(np.divmod(values, 4096)).astype(np.float32)).astype(np.float64)
         return high * 4096 + low
 

@@ -1,4 +1,4 @@
-"""`feedline predict`: the likeliest classes of pictures, and how long the model takes."""
+"""`feedline predict`, which names the likeliest classes of pictures and measures a model's latency."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline import _commands, _extras
+from feedline import _commands, _extras, _native
 from feedline import transforms as T
 from feedline._commands import number
 from feedline._terminal import shown
@@ -34,9 +34,9 @@ def main(arguments: Sequence[str]) -> int:
     )
     flag("latency", "time the model on one batch", action="store_true")
     flag("repeats", "how often to time it", type=count, default=20)
-    flag("precision", "of the forward pass", choices=["fp32", "bf16", "fp16"], default="fp32")
+    flag("precision", "of the forward pass", choices=_learners.PRECISIONS, default="fp32")
     flag("device", "torch's or MindSpore's name for it (default: an accelerator, if there is one)")
-    flag("on_error", "what a bad picture does", choices=["raise", "skip"], default="raise")
+    flag("on_error", "what a bad picture does", choices=_native.choices("on_error"), default="raise")
     parser.storage_flags()
     flag("json", "print the result as JSON", action="store_true")
     flags = parser.parse_intermixed_args(arguments)
@@ -81,7 +81,7 @@ def _from_timm(flags: argparse.Namespace, rows: int) -> _Model:
     try:
         net = timm.create_model(name, pretrained=True)
     except Exception as error:
-        problem = _commands.gist(error)
+        problem = _commands.first_line(error)
         raise fl.StorageError(
             f"{name}: its weights could not be had ({problem}). Check the name and the network"
         ) from error
@@ -104,7 +104,7 @@ def _from_timm(flags: argparse.Namespace, rows: int) -> _Model:
 
 
 def _latency(learner: _learners.Learner, images: Any, repeats: int) -> dict[str, float]:
-    """Each run ends when its logits are on the host, so none is timed while the one before is under way."""
+    """Times the model. A run ends when its logits reach the host, so runs never overlap."""
     placed, seconds = learner.place(images), []
     for _ in range(_WARM_UP_RUNS + repeats):
         began = time.perf_counter()
@@ -118,7 +118,7 @@ def _latency(learner: _learners.Learner, images: Any, repeats: int) -> dict[str,
 
 def _predict(flags: argparse.Namespace) -> int:
     options = _commands.storage_options(flags)
-    # Before the model, which may take long to fetch.
+    # The sources are checked before the model is loaded, which may take a long download.
     count = len(fl.Dataset(flags.sources, storage_options=options))
     rows = flags.batch_size or min(count, _USUAL_BATCH)
     learner, image, classes = (_from_run if flags.run else _from_timm)(flags, rows)

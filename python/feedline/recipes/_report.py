@@ -1,4 +1,4 @@
-"""What a job prints, and the files that it keeps beside its checkpoints. Only rank 0 has any."""
+"""Prints a job's progress, and writes its log, metrics and pictures. Only rank 0 does either."""
 
 import contextlib
 import json
@@ -29,13 +29,13 @@ class Report:
             print(line, file=sys.stderr if self._as_json else sys.stdout, flush=True)
             self._log += f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n".encode(errors="replace")
 
-    def epoch(self, facts: dict[str, Any], epochs: int) -> None:
-        shares = ["-" if share is None else f"{share:.1%}" for share in facts["val_accuracy_by_rank"]]
+    def epoch(self, stats: dict[str, Any], epochs: int) -> None:
+        shares = ["-" if share is None else f"{share:.1%}" for share in stats["val_accuracy_by_rank"]]
         self.say(
-            f"epoch {facts['epoch']}/{epochs}: loss {facts['loss']:.4f}, accuracy {facts['accuracy']:.1%}, "
-            f"validation accuracy {facts['val_accuracy']:.1%} of {facts['val_samples']:,}"
+            f"epoch {stats['epoch']}/{epochs}: loss {stats['loss']:.4f}, accuracy {stats['accuracy']:.1%}, "
+            f"validation accuracy {stats['val_accuracy']:.1%} of {stats['val_samples']:,}"
             + (f" (by rank: {' '.join(shares)})" if len(shares) > 1 else "")
-            + f", {facts['images_per_second']:,.0f} images/s, {facts['data_wait_share']:.0%} waiting for data"
+            + f", {stats['images_per_second']:,.0f} images/s, {stats['data_wait_share']:.0%} waiting for data"
         )
 
     def _put(self, name: str, content: bytes) -> None:
@@ -52,6 +52,6 @@ class Report:
         self._put("predictions.png", predictions)
         self.write_log()
 
-    def result(self, facts: dict[str, Any]) -> None:
+    def result(self, stats: dict[str, Any]) -> None:
         if self._is_first and self._as_json:
-            print(json.dumps(facts), flush=True)
+            print(json.dumps(stats), flush=True)

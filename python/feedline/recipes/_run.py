@@ -1,4 +1,4 @@
-"""A run's folder: whose it is, and whether it can be written. `docs/formats.md` gives its format."""
+"""Describes a run, and checks that a folder belongs to it and is writable. See `docs/formats.md`."""
 
 import argparse
 import uuid
@@ -8,14 +8,14 @@ import feedline as fl
 from feedline import _storage
 
 VERSION = 1
-#: The flags that make a run what it is. The others may change when it is started again.
+#: The flags that define a run. The others may change when it is restarted.
 _DEFINING = ["framework", "model", "image_size", "augment", "split", "seed"]
 _DEFINING += ["optimizer", "lr", "scale_lr", "schedule", "momentum", "weight_decay"]
 METRIC = "val_accuracy"
 
 
 def describe(flags: argparse.Namespace, classes: list[str], data: list[str]) -> dict[str, Any]:
-    """`data` has the identities of the training and the validation samples."""
+    """The description that is saved in each checkpoint. `data` has the two datasets' fingerprints."""
     return {
         "version": VERSION,
         "flags": {name: getattr(flags, name) for name in _DEFINING},
@@ -58,7 +58,7 @@ def check_same(url: str, saved: dict[str, Any], ours: dict[str, Any]) -> None:
 
 
 def check_writable(flag: str, folder: str, options: _storage.Options) -> None:
-    """Old checkpoints are removed, so that has to be allowed too."""
+    """Writes a file in `folder` and removes it, since pruning checkpoints needs both permissions."""
     probe = f"{folder.rstrip('/')}/.feedline-probe-{uuid.uuid4().hex}"
     try:
         with fl.open(probe, "wb", options):

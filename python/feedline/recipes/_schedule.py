@@ -7,7 +7,7 @@ _WARM_UP = 0.05
 
 
 def factor(schedule: str, step: int, steps: int) -> float:
-    """The share of the highest rate at `step` of a run of `steps`."""
+    """The multiplier of the peak learning rate at `step` of a run of `steps`."""
     if schedule == "step":
         return float(0.1 ** (3 * step // steps))
     if schedule == "cosine":

@@ -1,4 +1,4 @@
-"""`feedline train`: checks everything that can be checked, and then runs the job."""
+"""`feedline train`, which checks the flags, the data and the destination, and then runs the job."""
 
 import argparse
 import signal
@@ -51,7 +51,7 @@ def _prepare(
     spec = _learners.Spec(classes=len(run["classes"]), **{name: getattr(flags, name) for name in chosen})
     learner = _learners.make(flags.framework, spec, group, flags.batch_size)
     devices = group.size * learner.devices
-    # The order and the learning rate were settled at the first start, and hold on any number of devices.
+    # The first start fixes the global batch size and the learning rate, for any later device count.
     new = {
         "global_batch_size": flags.batch_size * devices,
         "lr": flags.lr * (devices if flags.scale_lr else 1),

@@ -1,4 +1,4 @@
-"""Datasets as a data module."""
+"""A Lightning data module that makes loaders from datasets."""
 
 import os
 from typing import Any
@@ -11,9 +11,10 @@ from feedline._loader import Loader
 
 
 class DataModule(LightningDataModule):
-    """A `Loader` for each dataset that is given, with the trainer's rank and torch's tensors.
+    """Makes a `Loader` for each dataset that is given, with the trainer's rank and torch's tensors.
 
-    The keywords are `Loader`'s. Only training is shuffled, and only it may drop its last batch.
+    The other keywords are `Loader`'s. Only the training loader is shuffled, and only it may drop its last
+    batch.
     """
 
     def __init__(
@@ -27,7 +28,7 @@ class DataModule(LightningDataModule):
         super().__init__()
         self._datasets = {"train": train, "val": val, "test": test, "predict": predict}
         self._options = {"shuffle": True, "output": "torch", **options}
-        # Lightning takes a hook that is None for one that is not there.
+        # Lightning treats a hook that is None as not implemented.
         for stage, data in self._datasets.items():
             if data is None:
                 setattr(self, f"{stage}_dataloader", None)
@@ -51,13 +52,17 @@ class DataModule(LightningDataModule):
         return Loader(data, **options)
 
     def train_dataloader(self) -> Loader:
+        """Returns a new loader of the training data."""
         return self._loader("train")
 
     def val_dataloader(self) -> Loader:
+        """Returns a new loader of the validation data."""
         return self._loader("val")
 
     def test_dataloader(self) -> Loader:
+        """Returns a new loader of the test data."""
         return self._loader("test")
 
     def predict_dataloader(self) -> Loader:
+        """Returns a new loader of the prediction data."""
         return self._loader("predict")

@@ -1,4 +1,4 @@
-"""How fast training goes, and whether it waits for data."""
+"""A callback that measures how fast training goes, and how long it waits for data."""
 
 import time
 from typing import Any
@@ -8,7 +8,7 @@ from lightning.pytorch.utilities.data import extract_batch_size
 
 
 class Throughput(Callback):
-    """After each epoch it logs `images_per_second`, over all ranks, and `data_wait_share`, from 0 to 1.
+    """Logs `images_per_second`, over all ranks, and `data_wait_share`, from 0 to 1, after each epoch.
 
     It prints them too, unless `verbose` is false. Validation and checkpoints do not count, and it works with
     any loader.
@@ -17,24 +17,24 @@ class Throughput(Callback):
     def __init__(self, verbose: bool = True) -> None:
         self._verbose = verbose
         self._samples, self._waited, self._trained = 0, 0.0, 0.0
-        #: When the current wait or step began. None if something else has come in between.
-        self._mark: float | None = None
+        #: When the current wait or step began, or None after a validation or a checkpoint.
+        self._lap_start: float | None = None
 
     def _lap(self) -> float:
-        began, self._mark = self._mark, time.perf_counter()
-        return 0.0 if began is None else self._mark - began
+        began, self._lap_start = self._lap_start, time.perf_counter()
+        return 0.0 if began is None else self._lap_start - began
 
     def on_train_start(self, *arguments: Any, **keywords: Any) -> None:
-        self._samples, self._waited, self._trained, self._mark = 0, 0.0, 0.0, None
+        self._samples, self._waited, self._trained, self._lap_start = 0, 0.0, 0.0, None
 
     def on_train_epoch_start(self, *arguments: Any, **keywords: Any) -> None:
         self._lap()
 
     def on_validation_start(self, *arguments: Any, **keywords: Any) -> None:
-        self._mark = None
+        self._lap_start = None
 
     def on_save_checkpoint(self, *arguments: Any, **keywords: Any) -> None:
-        self._mark = None
+        self._lap_start = None
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int

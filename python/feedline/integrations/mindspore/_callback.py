@@ -1,4 +1,4 @@
-"""Keeping the best and the periodic checkpoint of `Model.train`."""
+"""A callback for `Model.train` that keeps the best checkpoint and a periodic one."""
 
 import json
 import math
@@ -9,7 +9,7 @@ import mindspore
 
 from feedline import _arguments, _loader, _native, _storage, _warnings
 from feedline._errors import ArgumentError, NotFoundError, StateError
-from feedline.integrations import _ranks
+from feedline._frameworks import _ranks
 from feedline.integrations.mindspore._files import load_checkpoint, save_checkpoint
 
 #: The entry of a `.ckpt` file that holds our JSON. `docs/formats.md` describes it.
@@ -17,14 +17,20 @@ _NOTE, _VERSION = "feedline", 1
 
 
 class KeepCheckpoints(mindspore.train.Callback):  # type: ignore[misc]
-    """Keeps `best.ckpt`, the network at its best, and `auto-save.ckpt`, from which `resume` goes on.
+    """A callback that keeps `best.ckpt`, the network at its best, and `auto-save.ckpt`, for `resume`.
 
     Args:
         url: A folder on any store. Each file is replaced whole or not at all, by rank 0.
-        evaluate: Called after each epoch, for a score or a dict of them. By default those of `Model.fit`.
-        metric, mode: Which score of several says what is best, and "max" or "min".
+        evaluate: Called after each epoch, to get a score or a dict of them. By default the scores are those
+            of `Model.fit`.
+        metric: Which score of several says what is best.
+        mode: "max" if a higher score is better, or "min".
         every: Epochs between writes of `auto-save.ckpt`. The last epoch writes it too.
-        every_steps: Also write it within an epoch, after each so many steps.
+        every_steps: Also write it within an epoch, at this interval of steps.
+        storage_options: The endpoint, credentials and other settings of a remote store.
+
+    Attributes:
+        best: The best score so far, including that of a `best.ckpt` from an earlier job.
     """
 
     def __init__(
@@ -41,12 +47,11 @@ class KeepCheckpoints(mindspore.train.Callback):  # type: ignore[misc]
         super().__init__()
         self._folder, self._options = _arguments.path("url", url).rstrip("/"), storage_options
         self._evaluate, self._metric = evaluate, metric
-        self._sign = 1 if _arguments.choice("mode", mode, "max", "min") == "max" else -1
-        self._every = _arguments.whole("every", every, 1)
-        self._every_steps = _arguments.optional_whole("every_steps", every_steps, 1)
-        #: The best score so far, that of a `best.ckpt` from an earlier start included.
+        self._sign = 1 if _arguments.engine_choice("mode", mode, "metric_mode") == "max" else -1
+        self._every = _arguments.integer("every", every, 1)
+        self._every_steps = _arguments.optional_int("every_steps", every_steps, 1)
         self.best: float | None = None
-        #: The epoch of a `best.ckpt` from an earlier start, until this one matches its score.
+        #: The epoch of a `best.ckpt` from an earlier job, until this job matches its score.
         self._inherited: int | None = None
 
     def _read(self, name: str) -> tuple[dict[str, Any], dict[str, Any]] | None:
@@ -63,12 +68,12 @@ class KeepCheckpoints(mindspore.train.Callback):  # type: ignore[misc]
         return parameters, note
 
     def _write(self, name: str, cell: Any, **note: Any) -> None:
-        if _native.find_rank(None, None, _ranks.reports())[0] == 0:
+        if _native.find_rank(None, None, _ranks.from_frameworks())[0] == 0:
             entry = {_NOTE: json.dumps({"version": _VERSION, **note})}
             save_checkpoint(cell, f"{self._folder}/{name}", self._options, append_dict=entry)
 
     def resume(self, model: Any, loader: _loader.Loader | None = None) -> int:
-        """Restores `model`, its optimiser and `loader` from any auto-save, and gives `initial_epoch`."""
+        """Restores `model`, its optimiser and `loader` from any auto-save, and returns `initial_epoch`."""
         if (found := self._read("auto-save.ckpt")) is None:
             if file := _storage.store(self._options).foreign_checkpoint(self._folder, "best.ckpt"):
                 _warnings.warn(
@@ -99,7 +104,7 @@ class KeepCheckpoints(mindspore.train.Callback):  # type: ignore[misc]
     def on_train_step_end(self, run_context: Any) -> None:
         run = run_context.original_args()
         if self._every_steps and isinstance(run.train_dataset, _loader.Loader):
-            # 0 is the end of the epoch, which has yet to be evaluated.
+            # Step 0 means that the epoch has just ended, and is saved after its evaluation.
             step = run.train_dataset.state_dict()["step"]
             if step and step % self._every_steps == 0:
                 self._auto_save(run, run.cur_epoch_num - 1)

@@ -1,4 +1,4 @@
-"""MindSpore's `.ckpt` files on any store. MindSpore takes only local paths, so they pass through one."""
+"""Saves and loads `.ckpt` files on any store, through a temporary file, as MindSpore needs a local path."""
 
 import os
 import tempfile
@@ -17,7 +17,7 @@ def _copy(source: str, target: str, options: _storage.Options) -> None:
 def save_checkpoint(
     save_obj: Any, url: _arguments.PathLike, storage_options: _storage.Options = None, **options: Any
 ) -> None:
-    """`mindspore.save_checkpoint`, with its keywords. The file appears whole, or the old one stays."""
+    """`mindspore.save_checkpoint` to any store. The file appears whole, or the old one stays."""
     if options.get("async_save"):
         raise ArgumentError("async_save would return before there is a file to send. Use fl.Checkpoints")
     with tempfile.TemporaryDirectory() as folder:
@@ -29,7 +29,7 @@ def save_checkpoint(
 def load_checkpoint(
     url: _arguments.PathLike, net: Any = None, storage_options: _storage.Options = None, **options: Any
 ) -> Any:
-    """`mindspore.load_checkpoint`, with its keywords."""
+    """`mindspore.load_checkpoint` from any store, with that function's keywords."""
     with tempfile.TemporaryDirectory() as folder:
         local = os.path.join(folder, f"weights.{options.get('format', 'ckpt')}")
         _copy(_arguments.path("url", url), local, storage_options)

@@ -1,4 +1,4 @@
-"""A loader with the methods that `Model` asks of a dataset."""
+"""A loader with the methods that MindSpore's `Model` calls on a dataset."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from feedline._errors import ArgumentError
 
 
 class _Passes:
-    """MindSpore keeps one iterator for all epochs, and expects it to start again once it has ended."""
+    """An iterator that restarts after it ends, because MindSpore keeps one for all epochs."""
 
     def __init__(self, loader: "Loader", pack: Callable[[list[Any]], Any], as_numpy: bool) -> None:
         self._loader, self._pack, self._as_numpy = loader, pack, as_numpy
@@ -33,9 +33,10 @@ class _Passes:
 
 
 class Loader(_loader.Loader):
-    """`fl.Loader` for `Model.train`, `Model.fit` and `Model.eval`, with MindSpore's tensors.
+    """A `feedline.Loader` for `Model.train`, `Model.fit` and `Model.eval`, with MindSpore's tensors.
 
-    `columns` picks and orders the fields of a dict that the model gets, or names those of a tuple.
+    `columns` picks and orders the fields of a dict that the model gets, or names those of a tuple. The other
+    keywords are `feedline.Loader`'s.
     """
 
     def __init__(
@@ -79,36 +80,41 @@ class Loader(_loader.Loader):
         return values
 
     def get_col_names(self) -> list[str]:
+        """Returns the names of the columns."""
         return list(self._columns)
 
     def get_dataset_size(self) -> int:
+        """Returns the number of batches in an epoch."""
         return len(self)
 
     def get_batch_size(self) -> int:
+        """Returns the rows in a batch on this rank."""
         return self.batch_size
 
     def create_tuple_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> Iterator[list[Any]]:
+        """Iterates batches as lists of columns. After an epoch ends, the iterator begins the next."""
         return _Passes(self, list, output_numpy)
 
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> Iterator[dict[str, Any]]:
+        """Like `create_tuple_iterator`, with each batch as a dict by column name."""
         return _Passes(self, lambda values: dict(zip(self._columns, values, strict=True)), output_numpy)
 
     def reset(self) -> None:
-        """`Model` calls this after each epoch, by when the loader has moved to the next by itself."""
+        """Does nothing. `Model` calls it after each epoch, but the loader advances by itself."""
 
     def to_dataset(self) -> Any:
-        """A `GeneratorDataset`, for sink mode. It reads ahead, so `state_dict` then needs its `step`."""
+        """Returns a `GeneratorDataset`, for sink mode. It prefetches, so give `state_dict` its `step`."""
         return mindspore.dataset.GeneratorDataset(
             _Rows(self), self._columns, shuffle=False, python_multiprocessing=False
         )
 
 
 class _Rows:
-    """MindSpore copies a dataset's source. The copies share one loader, so that its epoch advances."""
+    """The source of a `GeneratorDataset`. MindSpore copies it, and the copies must share one loader."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
@@ -120,6 +126,6 @@ class _Rows:
         return len(self._loader)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        # MindSpore begins and drops passes to learn shapes and types, which is no loop that repeats itself.
+        # MindSpore abandons passes to learn shapes and types. This keeps those from causing a warning.
         self._loader.set_epoch(self._loader.epoch)
         return _Passes(self._loader, tuple, True)

@@ -1,4 +1,4 @@
-"""The one part of a job that differs by framework: a model, and a step on it."""
+"""Learners, the one part of a job that differs by framework: a model and its training step."""
 
 import abc
 import dataclasses
@@ -13,8 +13,9 @@ from feedline.recipes._group import Group
 
 #: Each framework's package.
 FRAMEWORKS = {"torch": "torch", "lightning": "lightning", "xla": "torch_xla", "mindspore": "mindspore"}
-#: Those that every framework has.
+#: The models that every framework has.
 MODELS = ("mnist", "lenet", "resnet18", "resnet18-cifar")
+PRECISIONS = ("fp32", "bf16", "fp16")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,9 +35,9 @@ class Spec:
 
 
 class Learner(abc.ABC):
-    #: A process's batch is shared equally between so many.
+    #: The number of devices that share this process's batch equally.
     devices = 1
-    #: What the loader is to give `train`.
+    #: The `Loader` options that give batches in the form that `train` takes.
     loader_options: Mapping[str, Any] = {}
 
     @abc.abstractmethod
@@ -44,23 +45,23 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def train(self, images: Any, labels: Any, valid: Any, lr: float, seed: int) -> None:
-        """One step. Rows that are not `valid` add nothing to the loss."""
+        """Takes one optimiser step. Rows that are not `valid` add nothing to the loss."""
 
     @abc.abstractmethod
     def take_totals(self) -> Any:
-        """The loss, the right guesses and the valid rows since the last call. It waits for the device."""
+        """The loss, correct predictions and valid rows since the last call. It waits for the device."""
 
     @abc.abstractmethod
     def place(self, images: Any) -> Any:
-        """A NumPy batch, on the device."""
+        """Moves a NumPy batch to the device."""
 
     @abc.abstractmethod
     def logits(self, images: Any) -> Any:
-        """For images that have been placed, as NumPy, and so only once the device has finished."""
+        """Runs the model on placed images, and waits for the result as a NumPy array."""
 
     @abc.abstractmethod
     def state(self) -> dict[str, Any]:
-        """It has the weights under "model"."""
+        """The state to save, with the weights under "model"."""
 
     @abc.abstractmethod
     def restore(self, state: dict[str, Any]) -> None: ...
@@ -71,12 +72,12 @@ def require(framework: str) -> None:
 
 
 def output_of(framework: str) -> str:
-    """How its learner wants a checkpoint's tensors."""
+    """The `output` with which to load a checkpoint for this framework's learner."""
     return "numpy" if framework == "mindspore" else "torch"
 
 
 def make(framework: str, spec: Spec, group: Group, rows: int) -> Learner:
-    """It is tried on `rows` for each device, so that a wrong choice fails before the job starts."""
+    """Builds a learner and runs one batch through it, so that wrong flags fail before the job starts."""
     require(framework)
     learner: Learner = _extras.require(f"{__name__}.{framework}", framework).Learner(spec, group)
     try:
@@ -86,6 +87,6 @@ def make(framework: str, spec: Spec, group: Group, rows: int) -> Learner:
     except (AssertionError, RuntimeError, TypeError, ValueError) as error:
         raise fl.ArgumentError(
             f"{spec.model} does not run on {framework} at {spec.image_size} pixels in {spec.precision} "
-            f"({_commands.gist(error)}). Change --image_size, --batch_size or --precision"
+            f"({_commands.first_line(error)}). Change --image_size, --batch_size or --precision"
         ) from error
     return learner

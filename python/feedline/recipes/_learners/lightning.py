@@ -1,4 +1,4 @@
-"""The step under Lightning Fabric, which sees to the precision and the distribution."""
+"""The Lightning learner, in which Fabric handles precision and distribution."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _PRECISIONS: dict[str, Any] = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": 
 
 
 class _Joined(LightningEnvironment):
-    """The processes have met already, whatever started them. Each counts as a node with one device."""
+    """The environment of a process group that exists already. Each process is a node with one device."""
 
     def __init__(self, group: Group) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The step in MindSpore."""
+"""The MindSpore learner."""
 
 from typing import Any
 

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="misc"
-"""The same models in `mindspore.nn`, name for name, so that `feedline convert` carries weights across."""
+"""The models in `mindspore.nn`, with the names of `torch_nets` so that `feedline convert` matches them."""
 
 from collections import OrderedDict
 from typing import Any
@@ -31,7 +31,7 @@ class ResNet18(nn.Cell):
     def __init__(self, classes: int, small_stem: bool = False) -> None:
         super().__init__()
         self.conv1, self.bn1 = _conv(3, 64, 3) if small_stem else _conv(3, 64, 7, 2), nn.BatchNorm2d(64)
-        # It follows a ReLU, so zeros pad as well as minus infinity would.
+        # The pooling follows a ReLU, so padding with zeros is as good as minus infinity.
         pool = [nn.Pad(((0, 0), (0, 0), (1, 1), (1, 1))), nn.MaxPool2d(3, 2)]
         self.pool = nn.Identity() if small_stem else nn.SequentialCell(pool)
         for number, (into, out) in enumerate([(64, 64), (64, 128), (128, 256), (256, 512)], 1):

@@ -1,4 +1,4 @@
-"""The step in PyTorch, which Lightning's and XLA's differ from only in part."""
+"""The PyTorch learner, which the Lightning and XLA learners extend."""
 
 import os
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import feedline as fl
-from feedline.integrations import _outputs
+from feedline._frameworks import _outputs
 from feedline.recipes import _learners
 from feedline.recipes._group import Group
 from feedline.recipes._learners import Spec, torch_nets

@@ -1,4 +1,4 @@
-"""The models of the torch family."""
+"""The models for the PyTorch, Lightning and XLA learners."""
 
 from collections import OrderedDict
 

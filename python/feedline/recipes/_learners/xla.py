@@ -1,4 +1,4 @@
-"""The step on PyTorch/XLA. A lone process trains on all its devices, with SPMD."""
+"""The PyTorch/XLA learner. A single process trains on all its devices, with SPMD."""
 
 from typing import Any
 

@@ -1,12 +1,14 @@
 """Asks the frameworks for the rank and the world size.
 
-Only one that the program has already imported and started is asked: starting one can claim devices
-or call a cloud's metadata address.
+A framework is asked only if the program has already imported and started it, because starting one can take
+over devices or call a cloud's metadata address.
 """
 
 import sys
 from collections.abc import Callable
 from typing import Any
+
+from feedline._extras import imported
 
 _Ranks = tuple[int, int] | None
 
@@ -46,13 +48,13 @@ def _mindspore(communication: Any) -> _Ranks:
 
 
 def spmd_hosts() -> int:
-    """The hosts that XLA's SPMD has been started on, or else 1."""
+    """The number of hosts that XLA's SPMD runs on, or 1 without SPMD."""
     runtime = imported("torch_xla.runtime")
     return ranks[1] if runtime and runtime.is_spmd() and (ranks := _xla(runtime)) else 1
 
 
 def spmd_warning() -> str | None:
-    """For data that each host reads its own share of, and that the program itself sends to the devices."""
+    """The warning for a program that reads a share on each SPMD host and sends it to the devices itself."""
     if (hosts := spmd_hosts()) == 1:
         return None
     return (
@@ -63,7 +65,7 @@ def spmd_warning() -> str | None:
 
 
 def _if_several(rank: int, world_size: int) -> _Ranks:
-    """These runtimes say 0 of 1 whenever they are not what spreads the job."""
+    """None for a world of one, which XLA and JAX also report when something else distributes the job."""
     return (rank, world_size) if world_size > 1 else None
 
 
@@ -75,12 +77,7 @@ _FRAMEWORKS: dict[str, Callable[[Any], _Ranks]] = {
 }
 
 
-def imported(name: str) -> Any:
-    """Not a module that another thread is still importing, which has started nothing and lacks its parts."""
-    module = sys.modules.get(name)
-    return None if getattr(getattr(module, "__spec__", None), "_initializing", False) else module
-
-
-def reports() -> list[tuple[str, int, int]]:
+def from_frameworks() -> list[tuple[str, int, int]]:
+    """The name, rank and world size of each running framework that knows them."""
     asked = ((name, ask(module)) for name, ask in _FRAMEWORKS.items() if (module := imported(name)))
     return [(name, *ranks) for name, ranks in asked if ranks is not None]

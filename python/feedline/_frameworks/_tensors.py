@@ -1,4 +1,4 @@
-"""Each framework's tensors to and from the engine's. A framework that is not imported can have made none."""
+"""Converts between each framework's tensors and the engine's, for checkpoints."""
 
 import importlib
 import sys
@@ -14,6 +14,7 @@ FRAMEWORKS = ("numpy", "torch", "jax", "mindspore")
 
 
 def _is_a(value: Any, module: str, name: str) -> bool:
+    """`isinstance` without importing `module`: if the program has not, it has no values of that type."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
@@ -22,8 +23,8 @@ def framework_of(value: Any) -> str | None:
     return next((module for module, name in kinds if _is_a(value, module, name)), None)
 
 
-def identity(value: Any) -> Hashable:
-    """It is the same for tied tensors, though a state dict gives each of their names an object of its own."""
+def storage_key(value: Any) -> Hashable:
+    """A key that is equal for tied tensors, although a state dict holds a separate object for each name."""
     if not _is_a(value, "torch", "Tensor"):
         return id(value)
     if value.layout != sys.modules["torch"].strided or value.is_meta or value.is_quantized or value.is_nested:
@@ -43,20 +44,20 @@ def identity(value: Any) -> Hashable:
     )
 
 
-def settle(values: list[Any]) -> None:
-    """Has XLA compute its pending tensors together, and not each on its own."""
+def sync_xla(values: list[Any]) -> None:
+    """Makes XLA compute its pending tensors in one graph, and not in one for each tensor."""
     if any(_is_a(value, "torch", "Tensor") and value.device.type == "xla" for value in values):
         sys.modules["torch_xla"].sync()
 
 
 def snapshot(value: Any) -> _native.Tensor:
-    """One copy, straight into the engine's memory, whatever the device and the strides."""
+    """Copies a tensor straight into the engine's memory, whatever its device and strides."""
     if _is_a(value, "torch", "Tensor"):
         tensor = _native.Tensor(str(value.dtype).removeprefix("torch."), value.shape)
         _to_torch(tensor).copy_(value.detach())
         return tensor
     if _is_a(value, "mindspore", "Tensor") and str(value.dtype) == "BFloat16":
-        # It is the upper half of a float32, which NumPy can take.
+        # NumPy has no bfloat16, but it is the upper half of a float32.
         tensor = _native.Tensor("bfloat16", value.shape)
         np.asarray(tensor).view(np.uint16)[:] = value.float().asnumpy().reshape(-1).view(np.uint32) >> 16
         return tensor
@@ -110,7 +111,7 @@ def _to_torch(tensor: _native.Tensor) -> Any:
 
 def _to_jax(tensor: _native.Tensor) -> Any:
     jax, array = sys.modules["jax"], _to_numpy(tensor)
-    # JAX would cut 64-bit values short without a word.
+    # JAX would silently narrow 64-bit values, so those stay NumPy arrays.
     return jax.device_put(array) if jax.dtypes.canonicalize_dtype(array.dtype) == array.dtype else array
 
 

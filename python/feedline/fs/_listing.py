@@ -1,4 +1,4 @@
-"""The half of a file system that lists and describes. Nothing is cached, so nothing is ever stale."""
+"""The base of the file systems: directory listings and file information, which are never cached."""
 
 import json
 import posixpath
@@ -23,17 +23,17 @@ def _described(listed: dict[str, Any]) -> Info:
     if name.endswith("/"):
         return _folder(name[:-1])
     when = None if seconds is None else datetime.fromtimestamp(seconds, timezone.utc)
-    facts = {
+    details = {
         "Key": name,
         "Size": size,
         "ETag": f'"{listed["version"]}"',
         "LastModified": when,
         "mtime": seconds,
     }
-    return {"name": name, "size": size, "type": "file", **facts}
+    return {"name": name, "size": size, "type": "file", **details}
 
 
-class Names(AbstractFileSystem):  # type: ignore[misc]
+class ListingFileSystem(AbstractFileSystem):  # type: ignore[misc]
     protocol: tuple[str, ...]
 
     def __init__(self, **options: Any) -> None:
@@ -46,7 +46,7 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
     def _pages(
         self, path: str, deep: bool = False, most: int | None = None, prefix: str = ""
     ) -> Iterator[list[Info]]:
-        """What is in the folder, with its own marker if it has one."""
+        """Yields the folder's listing page by page, including its own marker if it has one."""
         folders = [self._url(path).removesuffix("/") + "/" + prefix]
         for folder in folders:
             # A hierarchical bucket names subfolders without entering them, even when asked to.
@@ -77,6 +77,7 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
         version_id: str | None = None,
         **kwargs: Any,
     ) -> Info:
+        """Returns the name, size and type of a file or folder, and for a file its ETag and time."""
         if version_id is not None:
             raise ArgumentError(f"{path}: only an object's current version is read. Leave version_id out")
         path = self._strip_protocol(path).lstrip("/")
@@ -86,14 +87,17 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
             raise NotFoundError(f"{self._url(path)}: there is no such file or folder. Check the name")
         return _folder(path)
 
-    # fsspec's own three would answer False during an outage.
+    # fsspec's own `exists`, `isfile` and `isdir` would answer False during an outage.
     def exists(self, path: str, **kwargs: Any) -> bool:
+        """Whether there is a file or a folder at `path`."""
         return self.isfile(path) or self.isdir(path)
 
     def isfile(self, path: str) -> bool:
+        """Whether there is a file at `path`."""
         return self._file_info(self._strip_protocol(path)) is not None
 
     def isdir(self, path: str) -> bool:
+        """Whether `path` is a bucket or a folder."""
         path = self._strip_protocol(path).lstrip("/")
         try:
             return not path or any(self._pages(path, most=1)) or "/" not in path
@@ -101,6 +105,7 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
             return False
 
     def modified(self, path: str) -> datetime:
+        """Returns the time at which a file was last written."""
         when: datetime | None = self.info(path).get("LastModified")
         if when is None:
             raise IsADirectoryError(f"{self._url(path)}: a folder has no time of change")
@@ -115,7 +120,7 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
         recursive: bool = False,
         **kwargs: Any,
     ) -> Iterator[list[Any]]:
-        """The listing in batches, each fetched when it is asked for."""
+        """Yields the listing of a folder in batches, each fetched when it is asked for."""
         if versions:
             raise ArgumentError(f"{path}: only current versions are listed. Leave versions out")
         path = self._strip_protocol(path).lstrip("/")
@@ -127,6 +132,7 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
                 yield new if detail else [entry["name"] for entry in new]
 
     def ls(self, path: str, detail: bool = False, versions: bool = False, **kwargs: Any) -> list[Any]:
+        """Lists a folder, sorted by name: names, or with `detail` what `info` gives."""
         found = {entry["name"]: entry for page in self.ls_iterate(path, True, versions) for entry in page}
         if not found and (itself := self.info(path))["type"] == "file":
             found = {itself["name"]: itself}
@@ -141,7 +147,7 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
         prefix: str = "",
         **kwargs: Any,
     ) -> Any:
-        """With no `maxdepth` it takes one listing. `prefix` is how the names in `path` start."""
+        """Lists the files at any depth below `path`. `prefix` filters the names directly in `path`."""
         path = self._strip_protocol(path).lstrip("/")
         if not path:
             raise ArgumentError("the whole store is not searched. Name a bucket")

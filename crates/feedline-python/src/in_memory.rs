@@ -1,23 +1,16 @@
-//! Samples that Python holds: arrays, lists of files, and objects that give items.
+//! Hands in-memory samples to the engine: arrays, lists of encoded files, and sequences of items.
 
 use std::sync::Arc;
 
 use feedline::{DType, ErrorKind, Result, Sequence, Values, printable};
+use feedline_core::memory;
 use pyo3::exceptions::{PyException, PyMemoryError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyList, PyTuple};
 
 use crate::boundary::exception;
-use crate::memory::Borrowed;
-
-fn copied(row: &PyBackedBytes) -> PyResult<Vec<u8>> {
-    let mut copy = Vec::new();
-    copy.try_reserve_exact(row.len())
-        .map_err(|_| PyMemoryError::new_err("a column does not fit in memory"))?;
-    copy.extend_from_slice(row);
-    Ok(copy)
-}
+use crate::numpy::ArrayBytes;
 
 fn layout(array: &Bound<PyAny>) -> PyResult<(DType, Vec<usize>)> {
     let dtype = array.getattr("dtype")?;
@@ -26,22 +19,25 @@ fn layout(array: &Bound<PyAny>) -> PyResult<(DType, Vec<usize>)> {
     Ok((dtype.ok_or_else(unfit)?, array.getattr("shape")?.extract()?))
 }
 
-/// `column` is what `feedline._columns.Column` lists.
+/// Converts any of the types that `feedline._columns.Column` lists.
 fn values(column: &Bound<PyAny>) -> PyResult<Values> {
     if column.is_instance_of::<PyList>() {
         let rows: Vec<PyBackedBytes> = column.extract()?;
-        return Ok(Values::files(rows.iter().map(copied).collect::<PyResult<_>>()?));
+        let copies = rows.iter().map(|row| memory::copy(row)).collect::<Result<_, _>>();
+        return copies
+            .map(Values::files)
+            .map_err(|_| PyMemoryError::new_err("a column does not fit in memory"));
     } else if let Ok(pair) = column.cast::<PyTuple>() {
         return Ok(values(&pair.get_item(0)?)?.lacking(pair.get_item(1)?.extract()?));
     } else if column.hasattr("shape")? {
         let (dtype, axes) = layout(column)?;
-        return Values::numbers(Arc::new(Borrowed::of(column)?), dtype, &axes).map_err(exception);
+        return Values::numbers(Arc::new(ArrayBytes::of(column)?), dtype, &axes).map_err(exception);
     }
     let array = column.getattr("array")?;
-    let (memory, start): (Bound<PyAny>, usize) = column.call_method0("span")?.extract()?;
+    let (span, start): (Bound<PyAny>, usize) = column.call_method0("span")?.extract()?;
     let ((dtype, axes), strides) = (layout(&array)?, array.getattr("strides")?.extract::<Vec<isize>>()?);
     let big_endian = !array.getattr("dtype")?.getattr("isnative")?.is_truthy()?;
-    Values::view(Arc::new(Borrowed::of(&memory)?), start, dtype, &axes, &strides, big_endian)
+    Values::view(Arc::new(ArrayBytes::of(&span)?), start, dtype, &axes, &strides, big_endian)
         .map_err(exception)
 }
 
@@ -50,8 +46,9 @@ fn columns(pairs: &Bound<PyAny>) -> PyResult<Vec<(String, Values)>> {
     pairs.into_iter().map(|(name, column)| Ok((name, values(&column)?))).collect()
 }
 
+/// A Python sequence, read through `feedline._in_memory.Items`.
 struct Items {
-    /// From an index to that item's columns, each of one row.
+    /// Takes an index and returns that item's columns, each of one row.
     get: Py<PyAny>,
     samples: u64,
 }
@@ -76,13 +73,13 @@ impl Sequence for Items {
     }
 }
 
-/// `held` is a list of named columns, or a callable with a length.
-pub fn held(held: &Bound<PyAny>) -> PyResult<feedline::Held> {
-    Ok(match held.is_callable() {
+/// Converts a list of named columns, or a callable with a length.
+pub fn convert(samples: &Bound<PyAny>) -> PyResult<feedline::Held> {
+    Ok(match samples.is_callable() {
         true => feedline::Held::Sequence(Arc::new(Items {
-            samples: held.len()? as u64,
-            get: held.clone().unbind(),
+            samples: samples.len()? as u64,
+            get: samples.clone().unbind(),
         })),
-        false => feedline::Held::Columns(columns(held)?),
+        false => feedline::Held::Columns(columns(samples)?),
     })
 }

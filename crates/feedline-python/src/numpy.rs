@@ -1,4 +1,4 @@
-//! The memory of NumPy arrays. Python 3.10's stable interface has no buffer protocol.
+//! Borrows the memory of NumPy arrays, by hand because Python 3.10's stable ABI has no buffer protocol.
 
 use std::ops::Deref;
 
@@ -12,7 +12,7 @@ use pyo3::types::{PyDict, PyType};
 /// They are used without the GIL, on the same terms as a buffer that is given to `file.write` or `hashlib`.
 /// While they are in use, Python code must not write to them, read them as they are filled, or free them by
 /// force, as `resize(refcheck=False)` and closing a memmap's `mmap` do. No extension can prevent those.
-pub struct Borrowed {
+pub struct ArrayBytes {
     /// A view that nothing else refers to, so its shape and its base cannot be changed.
     _view: Py<PyAny>,
     address: usize,
@@ -20,7 +20,7 @@ pub struct Borrowed {
     is_read_only: bool,
 }
 
-impl Borrowed {
+impl ArrayBytes {
     pub fn of(array: &Bound<PyAny>) -> PyResult<Self> {
         // A subclass or a look-alike could report any address and size. `ndarray.view` refuses a look-alike, and
         // here gives a plain array, whose attributes come from NumPy itself.
@@ -50,7 +50,7 @@ impl Borrowed {
     }
 }
 
-impl Deref for Borrowed {
+impl Deref for ArrayBytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {

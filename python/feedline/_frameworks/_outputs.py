@@ -1,4 +1,4 @@
-"""Handing NumPy batches to a framework, without a copy where that can be."""
+"""Converts NumPy batches to a framework's tensors, without a copy where possible."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline import _arguments, _extras
 from feedline._errors import ArgumentError
-from feedline.integrations._tensors import FRAMEWORKS
+from feedline._frameworks._tensors import FRAMEWORKS
 
 Convert = Callable[[Any], Any]
 
@@ -45,9 +45,9 @@ def _for_arrays(output: str, device: Any) -> Convert:
         target, from_numpy = torch_device(device), _extras.require("torch").from_numpy
         return lambda array: from_numpy(array).to(target)
     if output == "jax":
-        from feedline.integrations import jax
+        from feedline._frameworks import _jax
 
-        return jax._converter(device)
+        return _jax.converter(device)
     if device is not None:
         raise ArgumentError(f'output="{output}" takes no device. Pass output="torch" or "jax", or no device')
     convert: Convert = _extras.require("mindspore").Tensor.from_numpy
@@ -55,7 +55,7 @@ def _for_arrays(output: str, device: Any) -> Convert:
 
 
 def converter(output: str, device: Any) -> Convert:
-    """The function from the engine's batch to the framework's."""
+    """Returns the function that converts a NumPy batch for `output` and `device`."""
     if _arguments.choice("output", output, *FRAMEWORKS) == "numpy" and device is None:
         return lambda batch: batch
     convert = _for_arrays(output, device)
