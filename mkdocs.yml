@@ -80,4 +80,5 @@ plugins:
             separate_signature: true
             show_if_no_docstring: true
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
