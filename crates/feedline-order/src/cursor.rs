@@ -1,4 +1,4 @@
-//! Where a loader stands, as passes over it begin, advance and are abandoned.
+//! Tracks a loader's epoch and step while passes (its iterators) begin, advance and are abandoned.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
@@ -7,7 +7,7 @@ pub struct Position {
 }
 
 impl Position {
-    /// The end of an epoch is the start of the next.
+    /// Turns the end of an epoch of `steps` into the start of the next epoch.
     pub fn wrapped(self, steps: u64) -> Self {
         if self.step >= steps { Self { epoch: self.epoch.wrapping_add(1), step: 0 } } else { self }
     }
@@ -16,16 +16,17 @@ impl Position {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PassId(u64);
 
+/// A loader's position. Several passes can be open at once, as when a user peeks at a batch in mid-epoch.
 #[derive(Clone, Debug, Default)]
 pub struct Cursor {
     /// Where the next pass begins.
     start: Position,
-    /// The step after the batch handed out most recently.
+    /// The step after the most recently yielded batch.
     reached: u64,
-    /// Passes from `start` that are still open and their steps, the most recently advanced last.
+    /// The open passes that began at `start`, each with its next step. The most recently advanced comes last.
     open: Vec<(PassId, u64)>,
     passes: u64,
-    /// The epoch that the last batch handed out has just ended.
+    /// The finished epoch, if the most recently yielded batch was its last.
     ended: Option<u64>,
 }
 
@@ -40,20 +41,20 @@ impl Cursor {
         Position { epoch: self.start.epoch, step: self.reached }
     }
 
-    /// The position to save when a wrapper that reads ahead has passed on only `step` batches.
+    /// The position to save when a prefetching wrapper has yielded only `step` batches.
     ///
-    /// It may already have drained the epoch, in which case that epoch is the one meant.
+    /// The wrapper may already have drained the epoch. `step` then refers to that epoch, and not to the next.
     pub fn position_at(&self, step: u64, steps: u64) -> Position {
         let epoch = self.ended.filter(|_| step > 0).unwrap_or(self.start.epoch);
         Position { epoch, step }.wrapped(steps)
     }
 
-    /// Moves to `position`. Passes that are under way no longer count.
+    /// Moves to `position`. Passes that are already open stop affecting the cursor.
     pub fn seek(&mut self, position: Position) {
         *self = Self { start: position, reached: position.step, passes: self.passes, ..Self::default() };
     }
 
-    /// Naming the current epoch keeps a loaded step.
+    /// Moves to the start of `epoch`. If that is the current epoch, a step loaded from a state is kept.
     pub fn set_epoch(&mut self, epoch: u64) {
         if epoch != self.start.epoch {
             self.seek(Position { epoch, step: 0 });
@@ -67,7 +68,7 @@ impl Cursor {
         (PassId(self.passes), self.start)
     }
 
-    /// Records that `pass` handed out a batch of an epoch of `steps`.
+    /// Records that `pass` yielded a batch of an epoch of `steps`.
     pub fn advance(&mut self, pass: PassId, steps: u64) {
         let Some(step) = self.remove(pass) else { return };
         let epoch = self.start.epoch;
@@ -81,7 +82,7 @@ impl Cursor {
         }
     }
 
-    /// Records that `pass` was abandoned. A peek in the middle of another pass leaves no trace.
+    /// Records that `pass` was abandoned. A one-batch peek during another pass does not change the position.
     pub fn end(&mut self, pass: PassId) {
         let peeked = self.open.last() == Some(&(pass, self.start.step + 1));
         self.remove(pass);

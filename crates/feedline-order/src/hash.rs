@@ -1,17 +1,17 @@
-//! Keys and random numbers.
+//! Derives the keys of the shuffles, and generates seeded random numbers.
 
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// The first word of each key, so that no two uses share one.
+/// What a key is for. It is hashed in first, so that different purposes never share a key.
 #[derive(Clone, Copy)]
-pub(crate) enum Use {
+pub(crate) enum Purpose {
     Line = 1,
     Piece = 2,
     Round = 3,
     Phase = 4,
     Quota = 5,
     Augment = 6,
-    Filler = 7,
+    Substitute = 7,
     Split = 8,
 }
 

@@ -3,7 +3,7 @@
 //! The first source takes its share of the places at even intervals, the second takes its share of
 //! those that are left, and so on.
 
-/// How many of the first `places` are taken when `share` of `total` are spread evenly, place 0 first.
+/// How many of the first `places` are taken when `share` of `total` places are taken at even intervals from 0.
 pub(crate) fn taken(places: u64, share: u64, total: u64) -> u64 {
     if share == total {
         return places;

@@ -1,7 +1,20 @@
-//! Which sample goes where: position to sample, seeds, splits and the saved state.
+//! Decides which sample goes in each row of each batch, and holds the seeds, splits and saved state.
 //!
 //! Everything here is a pure function of integers. Saved states depend on every constant in this
 //! crate, so a change that alters any result needs a new [`STATE_VERSION`] beside the old behaviour.
+//!
+//! # Terms
+//!
+//! - **Slot**: one row of the global batch. A rank owns a range of slots.
+//! - **Quota**: the number of samples that a source supplies to one epoch.
+//! - **Item**: an index into a source's quota. Outside a mix, it is simply the sample's index.
+//! - **Block**: a range of neighbouring items, which is cheap to read at once.
+//! - **Line**: all of a source's blocks, laid end to end in shuffled order.
+//! - **Lane**: the part of the line that one slot reads during the epoch.
+//! - **Strand**: a contiguous part of a lane. A lane's strands take turns to supply its samples.
+//! - **Window**: the number of strands in a lane, and so of blocks that it has open at once.
+//! - **Piece**: the part of a block that lies in one strand. One rank fetches it, with one request.
+//! - **Stretch**: a quarter or so of a piece, within which the items are shuffled.
 #![forbid(unsafe_code)]
 
 mod blocks;

@@ -1,32 +1,29 @@
-//! One epoch's order: (step, slot) to sample, in constant time and memory.
-//!
-//! A source's *items* are the `quota` samples that it supplies to the epoch, and for a plain dataset
-//! simply its sample numbers. Blocks of items are permuted into a *line*. The line is cut into one
-//! *lane* per slot of the global batch, and each lane into `window` *strands* that take turns. What a
-//! strand holds of one block is a *piece*: one rank reads it, with one request, in a shuffled order.
+//! One epoch's order, which maps a step and a slot to a sample in constant time and memory.
 
 use std::ops::Range;
 
-use crate::hash::{Use, hash};
+use crate::blocks::Blocks;
+use crate::hash::{Purpose, Rng, hash};
 use crate::interleave::{Interleave, taken};
 use crate::line::Line;
-use crate::{Blocks, Permutation, Piece, Rng};
+use crate::permutation::Permutation;
+use crate::piece::Piece;
 
 /// What happens to the samples that do not fill a last global batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LastBatch {
-    /// They are shared evenly between the ranks. A rank that would get none gets one padding sample.
+    /// The ranks share the samples evenly, in shorter batches. A rank that would get none gets one padding sample.
     #[default]
     Short,
-    /// They are left out.
+    /// The incomplete batch is dropped.
     Drop,
     /// Padding fills the batch.
     Pad,
 }
 
 impl LastBatch {
-    /// Steps in an epoch, on every rank.
+    /// The number of steps in an epoch, which is the same on every rank.
     pub fn steps(self, samples: u64, global_batch: u64) -> u64 {
         match self {
             Self::Drop => samples / global_batch,
@@ -39,7 +36,7 @@ impl LastBatch {
 #[derive(Clone, Copy, Debug)]
 pub struct Source {
     pub len: u64,
-    /// Samples that it supplies to each epoch.
+    /// The number of samples that the source supplies to each epoch.
     pub quota: u64,
     pub blocks: Blocks,
 }
@@ -56,22 +53,25 @@ pub struct Draw {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
     pub slot: u64,
-    /// `None` is padding: see [`Order::filler`].
+    /// `None` marks a padding row, which [`Order::substitute`] fills.
     pub content: Option<(Draw, Piece)>,
 }
 
+/// The two block shuffles of one source.
 #[derive(Clone, Debug)]
 struct Shuffled {
+    /// The order of this epoch's items.
     line: Line,
-    /// The ring, the same in every epoch, from which a mix takes successive quotas.
+    /// An order of all samples that is the same in every epoch. A mix takes each quota from where the last ended.
     ring: Line,
 }
 
+/// The order of one epoch, for all ranks.
 #[derive(Clone, Debug)]
 pub struct Order {
     sources: Vec<Source>,
     interleave: Interleave,
-    /// One per source, or none at all for the dataset's own order.
+    /// One entry for each source. Empty when shuffling is off.
     shuffled: Vec<Shuffled>,
     global_batch: u64,
     last_batch: LastBatch,
@@ -93,9 +93,9 @@ impl Order {
             line: Line::new(
                 source.quota.max(1),
                 source.blocks.len,
-                hash(&[Use::Line as u64, seed, epoch, at]),
+                hash(&[Purpose::Line as u64, seed, epoch, at]),
             ),
-            ring: Line::new(source.len.max(1), source.blocks.len, hash(&[Use::Quota as u64, seed, at])),
+            ring: Line::new(source.len.max(1), source.blocks.len, hash(&[Purpose::Quota as u64, seed, at])),
         });
         let shuffled = lines.collect();
         let interleave = Interleave::new(sources.iter().map(|source| source.quota).collect());
@@ -109,8 +109,8 @@ impl Order {
     /// The batch of the rank that owns `slots`.
     pub fn batch(&self, step: u64, slots: Range<u64>) -> Vec<Row> {
         let content = |slot| match self.shuffled.is_empty() {
-            true => self.in_order(step, slot, &slots),
-            false => self.in_lane(step, slot),
+            true => self.unshuffled_row(step, slot, &slots),
+            false => self.shuffled_row(step, slot),
         };
         let mut rows: Vec<_> = slots.clone().map(|slot| Row { slot, content: content(slot) }).collect();
         if self.last_batch == LastBatch::Short {
@@ -122,16 +122,22 @@ impl Order {
         rows
     }
 
-    /// The sample that pads a slot, or stands in for a bad one. If it is bad too, try the next `attempt`.
-    pub fn filler(&self, step: u64, slot: u64, attempt: u64) -> Draw {
-        let mut rng = Rng::new(hash(&[Use::Filler as u64, self.seed, self.epoch, step, slot]));
+    /// The sample that pads a slot or replaces a bad sample. If the substitute is bad too, try the next `attempt`.
+    pub fn substitute(&self, step: u64, slot: u64, attempt: u64) -> Draw {
+        let mut rng = Rng::new(hash(&[Purpose::Substitute as u64, self.seed, self.epoch, step, slot]));
         let total = self.interleave.total();
         // Successive attempts never repeat an item until all have been tried.
         let (source, item) = self.interleave.owner(Permutation::new(total, rng.bits()).get(attempt % total));
         Draw { seed: rng.bits(), ..self.draw(source, item) }
     }
 
-    /// What stands at `index` of the unshuffled epoch.
+    /// [`Self::substitute`], under the name that the frozen tests of state version 1 call.
+    #[doc(hidden)]
+    pub fn filler(&self, step: u64, slot: u64, attempt: u64) -> Draw {
+        self.substitute(step, slot, attempt)
+    }
+
+    /// The sample at `index` of the unshuffled epoch.
     pub fn nth(&self, index: u64) -> Draw {
         let (source, item) = self.interleave.owner(index);
         self.draw(source, item)
@@ -148,15 +154,16 @@ impl Order {
         self.shuffled.get(source).map_or(place, |shuffled| shuffled.ring.item_at(place))
     }
 
-    fn key(&self, purpose: Use, source: usize, a: u64, b: u64) -> u64 {
+    fn key(&self, purpose: Purpose, source: usize, a: u64, b: u64) -> u64 {
         hash(&[purpose as u64, self.seed, self.epoch, source as u64, a, b])
     }
 
     fn draw(&self, source: usize, item: u64) -> Draw {
-        Draw { source, sample: self.sample(source, item), seed: self.key(Use::Augment, source, item, 0) }
+        Draw { source, sample: self.sample(source, item), seed: self.key(Purpose::Augment, source, item, 0) }
     }
 
-    fn in_order(&self, step: u64, slot: u64, slots: &Range<u64>) -> Option<(Draw, Piece)> {
+    /// A slot's sample without shuffling. `slots` are all those of its rank.
+    fn unshuffled_row(&self, step: u64, slot: u64, slots: &Range<u64>) -> Option<(Draw, Piece)> {
         let first = step * self.global_batch;
         let present = (self.interleave.total() - first).min(self.global_batch);
         let place = |slot: u64| match self.last_batch {
@@ -167,22 +174,24 @@ impl Order {
             return None;
         }
         let (source, item) = self.interleave.owner(place(slot));
-        // A lone rank reads straight through; one of several skips the others' rows.
-        let mine = match slots.end - slots.start == self.global_batch {
+        // A single rank reads the source straight through. With more ranks, a piece ends at the rank's last row.
+        let own_items = match slots.end - slots.start == self.global_batch {
             true => 0..self.sources[source].quota,
             false => self.items_between(source, place(slots.start)..place(slots.end)),
         };
         let block = self.sources[source].blocks.len;
-        let start = item - (item - mine.start) % block;
-        let items = start..start.saturating_add(block).min(mine.end);
+        let start = item - (item - own_items.start) % block;
+        let items = start..start.saturating_add(block).min(own_items.end);
         Some((self.draw(source, item), Piece::new(items, item - start, None)))
     }
 
+    /// The items of `source` that fall within `places` of the interleaved epoch.
     fn items_between(&self, source: usize, places: Range<u64>) -> Range<u64> {
         self.interleave.count(source, places.start)..self.interleave.count(source, places.end)
     }
 
-    fn in_lane(&self, step: u64, slot: u64) -> Option<(Draw, Piece)> {
+    /// A slot's sample with shuffling, or `None` once its lane is used up.
+    fn shuffled_row(&self, step: u64, slot: u64) -> Option<(Draw, Piece)> {
         let edge = |slot| taken(slot, self.interleave.total(), self.global_batch);
         let lane = edge(slot)..edge(slot + 1);
         if step >= lane.end - lane.start {
@@ -194,20 +203,21 @@ impl Order {
         let (block, first) = self.shuffled[source].line.block_at(place);
         let places = block.start.max(strand.start)..block.end.min(strand.end);
         let items = first + (places.start - block.start)..first + (places.end - block.start);
-        let key = self.key(Use::Piece, source, items.start, 0);
+        let key = self.key(Purpose::Piece, source, items.start, 0);
         let piece = Piece::new(items, place - places.start, Some(key));
         Some((self.draw(source, piece.item()), piece))
     }
 
-    /// Which source a lane draws on at `step`, the lane's run of that source's line, and how many draws
-    /// it has made from the run.
+    /// The source that a lane reads at `step`, the range of that source's line that belongs to the lane,
+    /// and the number of samples that the lane has already taken from that range.
     fn source_turn(&self, step: u64, slot: u64, lane: Range<u64>) -> (usize, Range<u64>, u64) {
         if self.sources.len() == 1 {
             return (0, lane, step);
         }
-        // Each lane enters the pattern at its own point, or a whole batch could fall on one source.
+        // Each lane starts at its own point of the interleaving. Otherwise a whole batch could come from one
+        // source.
         let len = lane.end - lane.start;
-        let phase = Rng::new(self.key(Use::Phase, 0, slot, 0)).below(len);
+        let phase = Rng::new(self.key(Purpose::Phase, 0, slot, 0)).below(len);
         let (source, before) = self.interleave.owner(lane.start + (step + phase) % len);
         let entry = self.interleave.count(source, lane.start + phase);
         let run = self.items_between(source, lane);
@@ -215,13 +225,14 @@ impl Order {
         (source, run, (before + run_len - entry) % run_len)
     }
 
-    /// The strand of `run` that serves its `turn`th draw, and the place in the line that it has reached.
+    /// The strand of `run` that supplies sample number `turn`, and that sample's place in the line.
     fn strand_turn(&self, source: usize, slot: u64, run: Range<u64>, turn: u64) -> (Range<u64>, u64) {
         let len = run.end - run.start;
         let strands = self.sources[source].blocks.window.min(len);
         let round = turn / strands;
-        let playing = strands.min(len - round * strands);
-        let strand = Permutation::new(playing, self.key(Use::Round, source, slot, round)).get(turn % strands);
+        let unfinished = strands.min(len - round * strands);
+        let strand =
+            Permutation::new(unfinished, self.key(Purpose::Round, source, slot, round)).get(turn % strands);
         let edge = |strand: u64| run.start + strand * (len / strands) + strand.min(len % strands);
         (edge(strand)..edge(strand + 1), edge(strand) + round)
     }

@@ -29,7 +29,7 @@ impl Permutation {
         self.walk(index, 0..ROUNDS, u64::wrapping_add)
     }
 
-    /// The index at which `value` stands.
+    /// The inverse of [`Self::get`].
     pub fn index_of(&self, value: u64) -> u64 {
         self.walk(value, (0..ROUNDS).rev(), u64::wrapping_sub)
     }

@@ -1,21 +1,22 @@
-//! Neighbouring items that one rank reads close together in time.
+//! The order in which the items of one piece are used.
 
 use std::ops::Range;
 
-use crate::{Permutation, hash};
+use crate::hash::hash;
+use crate::permutation::Permutation;
 
 /// A piece is used up a stretch at a time, from one end or the other, and shuffled within each
 /// stretch. So a resumed job fetches little more of it than it has left.
 const STRETCHES: u64 = 4;
-const LEAST_STRETCH: u64 = 4;
+const MIN_STRETCH_LEN: u64 = 4;
 
-/// A piece, as it stands at one of its draws.
+/// A piece, and how far the current row has got through it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Piece {
     items: Range<u64>,
-    /// Draws made before this one.
+    /// The number of items that earlier rows took.
     turn: u64,
-    /// `None` keeps the items in order.
+    /// The key of the shuffle. Its lowest bit picks the end to start from. `None` keeps the items in order.
     key: Option<u64>,
 }
 
@@ -24,36 +25,35 @@ impl Piece {
         Self { items, turn, key }
     }
 
-    /// What tells it from its source's other pieces in this epoch.
+    /// An identifier that is unique among the source's pieces in this epoch.
     pub fn id(&self) -> u64 {
         self.items.start
     }
 
-    /// Whether no later row draws on it.
+    /// Whether the current row takes the piece's last item.
     pub fn is_spent(&self) -> bool {
         self.turn + 1 == self.len()
     }
 
-    /// This draw's item, and then those still to come.
+    /// The current row's item, followed by the items that later rows take.
     pub fn remaining(&self) -> impl Iterator<Item = u64> {
         (self.turn..self.len()).map(|turn| self.item_at(turn))
     }
 
-    /// The neighbouring items that are used up together with this draw's, and whether it is the last of them.
+    /// The stretch that holds the current row's item, and whether this row finishes that stretch.
     pub fn stretch(&self) -> (Range<u64>, bool) {
         let first = self.turn - self.turn % self.stretch_len();
-        let (end, Range { start, end: stop }) =
-            ((first + self.stretch_len()).min(self.len()), self.items.clone());
+        let end = (first + self.stretch_len()).min(self.len());
         let items = if self.key.is_none_or(|key| key & 1 == 0) {
-            start + first..start + end
+            self.items.start + first..self.items.start + end
         } else {
-            stop - end..stop - first
+            self.items.end - end..self.items.end - first
         };
         (items, self.turn + 1 == end)
     }
 
     fn stretch_len(&self) -> u64 {
-        self.len().div_ceil(STRETCHES).max(LEAST_STRETCH)
+        self.len().div_ceil(STRETCHES).max(MIN_STRETCH_LEN)
     }
 
     pub(crate) fn item(&self) -> u64 {

@@ -1,13 +1,13 @@
-//! Sharing samples out between the parts of a split or a mix.
+//! Divides samples between the parts of a split or a mix.
 
-use crate::Permutation;
-use crate::hash::{Use, hash};
+use crate::hash::{Purpose, hash};
+use crate::permutation::Permutation;
 
 /// Whole numbers that add up to `total`, as near to the proportions of `weights` as they can be.
 ///
-/// The weights are finite, not negative and not all zero. Ties go to the earlier one.
+/// The weights must be finite, not negative and not all zero. A tie goes to the earlier weight.
 pub fn apportion(total: u64, weights: &[f64]) -> Vec<u64> {
-    // Rounding to 15 digits lets 0.1 and 0.3 stand in the ratio of 1 to 3, as they were meant to.
+    // Rounding to 15 digits gives weights such as 0.1 and 0.3 the exact ratio that the user meant.
     let most = weights.iter().copied().fold(0.0, f64::max);
     let sum: f64 = weights.iter().map(|weight| weight / most).sum();
     let parts: Vec<u128> =
@@ -24,7 +24,7 @@ pub fn apportion(total: u64, weights: &[f64]) -> Vec<u64> {
     counts
 }
 
-/// For each of `sizes.sum()` things in turn, the part that it falls in.
+/// Randomly assigns `sizes.sum()` elements to parts of the given sizes. Yields each element's part.
 pub fn deal(sizes: &[u64], seed: u64) -> impl Iterator<Item = usize> + use<> {
     let ends: Vec<u64> = sizes
         .iter()
@@ -34,16 +34,16 @@ pub fn deal(sizes: &[u64], seed: u64) -> impl Iterator<Item = usize> + use<> {
         })
         .collect();
     let total = ends.last().copied().unwrap_or(0);
-    let shuffle = Permutation::new(total, hash(&[Use::Split as u64, seed]));
-    (0..total).map(move |thing| {
-        let place = shuffle.get(thing);
+    let shuffle = Permutation::new(total, hash(&[Purpose::Split as u64, seed]));
+    (0..total).map(move |element| {
+        let place = shuffle.get(element);
         ends.partition_point(|&end| end <= place)
     })
 }
 
-/// Like [`deal`], with the same sizes, but each class is shared out in their proportions too.
+/// Like [`deal`], but also divides each class between the parts in proportion to their sizes.
 ///
-/// `classes` gives each thing's class, numbered from 0.
+/// `classes` gives each element's class, numbered from 0.
 pub fn deal_stratified(sizes: &[u64], classes: &[u32], seed: u64) -> Vec<usize> {
     let mut class_sizes = vec![0; classes.iter().max().map_or(0, |&last| last as usize + 1)];
     classes.iter().for_each(|&class| class_sizes[class as usize] += 1);
@@ -53,14 +53,14 @@ pub fn deal_stratified(sizes: &[u64], classes: &[u32], seed: u64) -> Vec<usize> 
     classes.iter().filter_map(|&class| dealers[class as usize].next()).collect()
 }
 
-/// A table of classes by parts with these exact sums, each cell near its proportional value.
+/// How many of each class (row) go to each part (column). The sums are exact, and each cell is near its share.
 fn round_table(class_sizes: &[u64], sizes: &[u64], seed: u64) -> Vec<Vec<u64>> {
     let total: u128 = sizes.iter().map(|&size| u128::from(size)).sum();
     let mut table = vec![Vec::new(); class_sizes.len()];
     let mut given = vec![0u64; sizes.len()];
     let mut seen = 0;
-    // The order of the classes decides which of them round up, so it is the seed's to choose.
-    let visit = Permutation::new(class_sizes.len() as u64, hash(&[Use::Split as u64, seed, 1]));
+    // The order of the classes decides which of them round up, so it depends on the seed.
+    let visit = Permutation::new(class_sizes.len() as u64, hash(&[Purpose::Split as u64, seed, 1]));
     for class in (0..class_sizes.len() as u64).map(|at| visit.get(at) as usize) {
         let size = u128::from(class_sizes[class]);
         seen += size;
@@ -68,7 +68,7 @@ fn round_table(class_sizes: &[u64], sizes: &[u64], seed: u64) -> Vec<Vec<u64>> {
         let mut row: Vec<u64> = (0..sizes.len())
             .map(|part| ((exact(part) / total) as u64).min(sizes[part] - given[part]))
             .collect();
-        // What rounding down left over goes to the parts that are furthest behind their share.
+        // The elements left over by rounding down go to the parts that are furthest behind their share.
         for _ in row.iter().sum::<u64>()..class_sizes[class] {
             let has = |part: usize| given[part] + row[part];
             let unrounded = |part: usize| u128::from(row[part]) * total < exact(part);

@@ -1,11 +1,12 @@
 //! The saved state of a loader.
 
+use feedline_core::spelt;
 use serde::{Deserialize, Serialize};
 
-/// Covers the fields of [`State`] and the order that they stand for.
+/// The version of both the fields of [`State`] and the sample order that they describe.
 pub const STATE_VERSION: u64 = 1;
 
-/// All that is needed to go on from a step, on any number of ranks.
+/// Everything that is needed to resume from a step, on any number of ranks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {
     pub version: u64,
@@ -15,16 +16,16 @@ pub struct State {
     pub seed: u64,
     pub shuffle: bool,
     pub global_batch_size: u64,
-    /// One for each source of a mix.
+    /// One entry for each source of a mix, as in `window`.
     pub block_size: Vec<u64>,
     pub window: Vec<u64>,
     pub epoch: u64,
-    /// Batches of this epoch that have been handed out.
+    /// The number of this epoch's batches that have been yielded.
     pub step: u64,
 }
 
 impl State {
-    /// Why this saved state cannot be loaded into a loader whose own state is `ours`, if it cannot.
+    /// Explains why this saved state cannot be loaded into a loader whose state is `ours`. `None` means it can.
     pub fn objection(&self, ours: &State) -> Option<String> {
         let mut found = Vec::new();
         if (&self.dataset, self.samples) != (&ours.dataset, ours.samples) {
@@ -36,12 +37,12 @@ impl State {
         }
         let mut compare = |name: &str, saved: String, here: String| {
             if saved != here {
-                found.push(format!(
-                    "it was saved with {name}={saved}, but this loader has {name}={here}; pass {name}={saved}"
-                ));
+                let [saved, here] = [saved, here]
+                    .map(|value| spelt(format!("`{name} = {value}`"), format!("{name}={value}")));
+                found.push(format!("it was saved with {saved}, but this loader has {here}; pass {saved}"));
             }
         };
-        let spell = |flag: bool| if flag { "True" } else { "False" }.to_owned();
+        let spell = |flag: bool| spelt(["false", "true"], ["False", "True"])[usize::from(flag)].to_owned();
         compare("seed", self.seed.to_string(), ours.seed.to_string());
         compare("shuffle", spell(self.shuffle), spell(ours.shuffle));
         compare("global_batch_size", self.global_batch_size.to_string(), ours.global_batch_size.to_string());
@@ -49,9 +50,9 @@ impl State {
             return Some(found.join(". Also, "));
         }
 
-        let sound = |values: &[u64]| values.len() == ours.window.len() && !values.contains(&0);
+        let is_valid = |values: &[u64]| values.len() == ours.window.len() && !values.contains(&0);
         let steps = self.samples.div_ceil(self.global_batch_size);
-        if !sound(&self.block_size) || !sound(&self.window) {
+        if !is_valid(&self.block_size) || !is_valid(&self.window) {
             return Some("its block_size or window is damaged; load an earlier state".to_owned());
         }
         (self.step > steps).then(|| {

@@ -1,3 +1,5 @@
+//! Tests that the keyed permutation is a bijection, and close to uniform.
+
 use std::collections::HashMap;
 
 use feedline_order::{Permutation, hash};
