@@ -44,6 +44,10 @@ def numbers(name: str, values: Any, count: int | None = None) -> list[float]:
     return found
 
 
+def number(name: str, value: Any) -> float:
+    return numbers(name, value, 1)[0]
+
+
 def choice(name: str, value: Any, *choices: str) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -117,11 +117,8 @@ class Checkpoints:
 
         Only rank 0 writes. Another rank warns, at a later `save` or `wait`, if its state was not the same.
         """
-        step, scores, flat = (
-            _arguments.integer("step", step, bits=63),
-            _scores(metrics),
-            _tree.Flattened(state),
-        )
+        step = _arguments.integer("step", step, bits=63)
+        scores, flat = _scores(metrics), _tree.Flattened(state)
         rank, has_peers = self._rank_and_peers()
         if rank != 0:
             _wait_at_exit(self._engine)

@@ -8,7 +8,7 @@ import numpy as np
 from feedline import _tables
 from feedline._errors import ArgumentError
 
-#: In bytes, as for the engine's own arrays.
+#: A stacked array is aligned to this many bytes, like the engine's own.
 _ALIGNMENT = 64
 _COMMON_TYPES = {int, float, bool, str, bytes, np.ndarray}
 

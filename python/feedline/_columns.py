@@ -114,7 +114,7 @@ def _by_row(name: str, rows: list[Any], readers: Readers) -> tuple[Column, BaseF
     files = [_encoded(row) for row in rows]
     kinds = {kind for (_, kind), gap in zip(files, gaps, strict=True) if not gap} or {Json}
     if not readers and (len(kinds) > 1 or any(gaps)):
-        # With no field to say otherwise, JSON gives such rows back as they are.
+        # When no field reads the column, JSON gives mixed or missing rows back as they are.
         if kinds <= {Text, Json, Array} and not any(getattr(row, "ndim", 0) for row in rows):
             return [_json(None if gap else row) for row, gap in zip(rows, gaps, strict=True)], Json(name)
         if len(kinds) > 1 and kinds != {Bytes, Text}:

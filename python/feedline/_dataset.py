@@ -158,9 +158,10 @@ class Dataset:
         fields = _in_memory.fields_of_items(obj, fields)
         schema = Schema.of(fields)
         items = _in_memory.Items(obj, schema.fields)
-        return Dataset._from_memory(
-            items, schema if fields else Schema((Key(),), None, ((items.item, False),)), classes
-        )
+        if not fields:
+            # The engine then only gives each sample's index, and a map function fetches the item.
+            schema = Schema((Key(),), None, ((items.item, False),))
+        return Dataset._from_memory(items, schema, classes)
 
     @staticmethod
     def _from_memory(samples: Any, schema: Schema, classes: Iterable[str] | None) -> "Dataset":
@@ -270,13 +271,11 @@ class Dataset:
                 ones in green, and wrong ones in red over the label.
         """
         target = None if url is None else _arguments.path("url", url)
-        numbers = _arguments.integer("count", count), _arguments.integer("seed", seed)
-        guesses = (
-            None if predictions is None else [_arguments.integer("a prediction", one) for one in predictions]
-        )
-        return _Png(
-            self._engine.preview(target, *numbers, _arguments.integer("size", size, bits=32), guesses)
-        )
+        count, seed = _arguments.integer("count", count), _arguments.integer("seed", seed)
+        if predictions is not None:
+            predictions = [_arguments.integer("a prediction", one) for one in predictions]
+        tile = _arguments.integer("size", size, bits=32)
+        return _Png(self._engine.preview(target, count, seed, tile, predictions))
 
     @property
     def shards(self) -> list[Shard]:
@@ -304,9 +303,8 @@ class Dataset:
             raise ArgumentError('whole shards cannot be stratified. Use by="sample", or stratify=False')
         shares = _arguments.numbers("fractions", fractions)
         label = stratify if isinstance(stratify, str) else None
-        parts = self._engine.split(
-            shares, _arguments.integer("seed", seed), "class" if stratify else by, label
-        )
+        seed = _arguments.integer("seed", seed)
+        parts = self._engine.split(shares, seed, "class" if stratify else by, label)
         return [self._of(part, self._schemas) for part in parts]
 
     def select(self, indices: Iterable[int] | slice) -> "Dataset":

@@ -125,7 +125,7 @@ class Array(BaseField):
         if truncate and length is None:
             raise ArgumentError("Array: truncate=True needs a length")
         # NaN and the infinities are common paddings.
-        padding = float(pad) if isinstance(pad, float) else _arguments.numbers("pad", pad, 1)[0]
+        padding = float(pad) if isinstance(pad, float) else _arguments.number("pad", pad)
         options = {
             "dtype": None if dtype is None else _arguments.dtype(dtype, "dtype"),
             "length": None if length is None else _arguments.integer("length", length, 1, 32),

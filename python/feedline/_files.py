@@ -167,10 +167,12 @@ class TextWriter(io.TextIOWrapper):
         super().__init__(stream, **text)
 
     def commit(self) -> None:
+        """Closes the file and publishes it."""
         self.flush()
         self._writer.commit()
 
     def discard(self) -> None:
+        """Closes the file without publishing it."""
         self._writer.discard()
 
     def __exit__(

@@ -28,6 +28,6 @@ def spec(cache: ImageCache | None) -> dict[str, Any] | None:
         return None
     if not isinstance(cache, ImageCache):
         raise ArgumentTypeError(f"image_cache must be an fl.ImageCache(size), not {cache!r}")
-    size = _arguments.numbers("size", cache.size, 1)[0]
+    size = _arguments.number("size", cache.size)
     place = _storage.cache_spec(_storage.Cache(cache.folder, size)) or {}
     return place | {"side": _arguments.integer("side", cache.side, 1, 32)}

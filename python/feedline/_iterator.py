@@ -49,7 +49,7 @@ class BatchIterator:
         if not self._has_begun:
             self._dropped = self._begin()
             self._has_begun = True
-        # This raises after a fork, so it comes before the lock, which a fork may have copied locked.
+        # `start` raises in a forked process. It comes first, as the fork may have copied a taken lock.
         self._source.start()
         with self._lock:
             try:

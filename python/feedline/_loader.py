@@ -40,6 +40,7 @@ class Sampler:
         self._position = position
 
     def set_epoch(self, epoch: int) -> None:
+        """Does what `Loader.set_epoch` does."""
         self._position.set_epoch(_arguments.integer("epoch", epoch))
 
 
@@ -136,8 +137,8 @@ class Loader(_workers.TorchIterable):
     def _build(
         self, data: Dataset, options: dict[str, Any], output: str, device: Any, epochs: _workers.SharedEpoch
     ) -> None:
-        self._init_args, self._options, samples = (data, options, output, device), options, data._engine
-        self._stage = Stage(data._engine, data._schemas)
+        self._init_args, self._options = (data, options, output, device), options
+        self._stage, samples = Stage(data._engine, data._schemas), data._engine
         self._convert: _outputs.Convert
         if _outputs.is_cuda(output, device):
             from feedline._frameworks import _cuda
@@ -159,17 +160,16 @@ class Loader(_workers.TorchIterable):
     def _synced_engine(self) -> _native.Loader:
         """The engine, brought up to date with the epoch and with any process group joined since."""
         if self._detects_rank:
-            framework_ranks = _ranks.from_frameworks() + (
-                self._epochs.framework_ranks if self._position.worker() else []
-            )
-            self._engine.add_framework_ranks(framework_ranks)
+            inherited = self._epochs.framework_ranks if self._position.worker() else []
+            self._engine.add_framework_ranks(_ranks.from_frameworks() + inherited)
         self._position.epoch()
         return self._engine
 
     def _check_ranks(self) -> None:
         """Raises or warns if the ranks' shares would not add up to the whole dataset."""
-        has_workers_rank = not self._detects_world and _workers.worker() and not self._position.worker()
-        if not has_workers_rank:
+        # A loader that a worker makes with its own world_size shards between workers, not between ranks.
+        shards_workers = not self._detects_world and _workers.worker() and not self._position.worker()
+        if not shards_workers:
             _install.refuse_second_sharding(lambda: self.world_size)
         if self._detects_world and not _workers.worker():
             # A framework's answer is final, so the launcher's variables matter only without one.
@@ -211,10 +211,8 @@ class Loader(_workers.TorchIterable):
         dropped, position = self._begin(), self._position
         progress = Progress(position.seeks, position.epoch(), position.first_step())
         # Persistent workers see a new epoch but not a loaded state, so a state restarts them.
-        if progress.step or vars(dataloader).get("_feedline_start", (position.loads, 0)) != (
-            position.loads,
-            0,
-        ):
+        unchanged = position.loads, 0
+        if progress.step or vars(dataloader).get("_feedline_start", unchanged) != unchanged:
             dataloader._iterator = None
         dataloader._feedline_start = position.loads, progress.step
         if dataloader.batch_size is not None or not getattr(dataloader, "in_order", True):

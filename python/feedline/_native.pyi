@@ -1,5 +1,7 @@
+"""The types of the extension module, which `crates/feedline-python` implements."""
+
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, final
+from typing import Any, SupportsIndex, final
 
 from typing_extensions import Self
 
@@ -80,7 +82,7 @@ class Dataset:
     def member_names(self) -> list[str]: ...
     def classes(self) -> list[str]: ...
     def preview(
-        self, url: str | None, count: int, seed: int, tile: int, predictions: Sequence[int] | None
+        self, url: str | None, count: int, seed: int, tile: int, predictions: Sequence[SupportsIndex] | None
     ) -> bytes: ...
     def get(self, indices: Sequence[int], seed: int) -> list[Batch]: ...
     def defer_normalization(self) -> tuple[Dataset, str]: ...

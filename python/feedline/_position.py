@@ -237,9 +237,8 @@ class Cycle:
             position, progress = self._position, self._position.cycled
             continues = progress is not None and position.is_current(progress)
             if self._pass is None or self._pass.progress is not progress or not continues:
-                self._pass = self._next_pass(
-                    progress.step if progress and continues else position.first_step()
-                )
+                step = progress.step if progress and continues else position.first_step()
+                self._pass = self._next_pass(step)
             return next(self._pass)
 
     def _next_pass(self, step: int) -> CountedPass:

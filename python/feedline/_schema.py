@@ -30,6 +30,8 @@ def row_of(columns: list[Any], row: int) -> list[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
+    """One dataset's fields and `map` functions. A mix has a schema for each of its datasets."""
+
     #: Empty for raw samples.
     fields: tuple[BaseField, ...]
     #: None for tuples and raw samples.

@@ -18,6 +18,8 @@ _MOST_RAW_NAMES = 64
 
 
 class Stage:
+    """Holds the user's functions for one loader, and applies them to each batch."""
+
     def __init__(self, data: _native.Dataset, schemas: Sequence[Schema]) -> None:
         self._schemas = schemas
         self.maps = any(schema.maps for schema in schemas)

@@ -58,7 +58,7 @@ def cache_spec(cache: Cache | _arguments.PathLike | bool | None) -> dict[str, An
     folder = None if cache.folder is None else _arguments.path("cache", cache.folder)
     if folder is not None and (not folder or "://" in folder):
         raise ArgumentError("cache must be a folder on the local disk")
-    size = None if cache.size is None else int(_arguments.numbers("size", cache.size, 1)[0])
+    size = None if cache.size is None else int(_arguments.number("size", cache.size))
     return {
         "folder": folder and os.path.abspath(os.path.expanduser(folder)),
         "size": _arguments.optional_int("size", size, 1),

@@ -99,16 +99,14 @@ class ShardWriter:
             target = os.path.join(self._staging.name, "%d." + self._name(self._first).rpartition(".")[2][-4:])
         options = {
             "max_count": _arguments.integer("maxcount", maxcount, 1),
-            "max_size": _arguments.integer("maxsize", int(_arguments.numbers("maxsize", maxsize, 1)[0]), 1),
+            "max_size": _arguments.integer("maxsize", int(_arguments.number("maxsize", maxsize)), 1),
             "start_shard": self._first,
             "compress": None if compress is None else bool(compress),
             "owner": {
                 "user": _arguments.text("user", user),
                 "group": _arguments.text("group", group),
                 "mode": _arguments.integer("mode", mode, bits=12),
-                "mtime": _arguments.integer(
-                    "mtime", int(_arguments.numbers("mtime", mtime or 0, 1)[0]), bits=63
-                ),
+                "mtime": _arguments.integer("mtime", int(_arguments.number("mtime", mtime or 0)), bits=63),
             },
         }
         self._engine = _native.ShardWriter(target, json.dumps(options), _storage.storage(storage_options))

@@ -79,10 +79,6 @@ def _filter(interpolation: _Interpolation, antialias: bool | None) -> dict[str, 
     return {"interpolation": name, "antialias": antialias is None or bool(antialias) or exact}
 
 
-def _chance(p: float) -> float:
-    return _arguments.numbers("p", p, 1)[0]
-
-
 def _padding(padding: _Size | None, fill: _Fill | None, mode: str) -> dict[str, Any]:
     given: Any = 0 if padding is None else padding
     sides = [
@@ -180,14 +176,14 @@ class RandomHorizontalFlip(Transform):
     """Mirrors the picture left to right with probability `p`."""
 
     def __init__(self, p: float = 0.5) -> None:
-        self._describe({"RandomHorizontalFlip": {"p": _chance(p)}})
+        self._describe({"RandomHorizontalFlip": {"p": _arguments.number("p", p)}})
 
 
 class RandomVerticalFlip(Transform):
     """Turns the picture upside down with probability `p`."""
 
     def __init__(self, p: float = 0.5) -> None:
-        self._describe({"RandomVerticalFlip": {"p": _chance(p)}})
+        self._describe({"RandomVerticalFlip": {"p": _arguments.number("p", p)}})
 
 
 class Pad(Transform):
@@ -285,7 +281,7 @@ class RandomErasing(Transform):
     ) -> None:
         noise = isinstance(value, str) and _arguments.choice("a value that is a string", value, "random")
         erasing = {
-            "p": _chance(p),
+            "p": _arguments.number("p", p),
             "scale": _arguments.numbers("scale", scale, 2),
             "ratio": _arguments.numbers("ratio", ratio, 2),
             "value": None if noise else _arguments.numbers("value", value),
@@ -297,7 +293,9 @@ class RandomApply(Transform):
     """With probability `p`, applies all of `transforms`."""
 
     def __init__(self, transforms: Iterable[Transform], p: float = 0.5) -> None:
-        self._describe({"RandomApply": {"transforms": _specs("RandomApply", transforms), "p": _chance(p)}})
+        self._describe(
+            {"RandomApply": {"transforms": _specs("RandomApply", transforms), "p": _arguments.number("p", p)}}
+        )
 
 
 class ToDtype(Transform):

@@ -107,6 +107,7 @@ class SharedEpoch:
         return self._own[0] if self._own and self._own[1] == self._cells()[_SETS] else self._common()
 
     def set(self, epoch: int) -> None:
+        """Moves to `epoch`: for all workers if called in the main process, and in a worker for it alone."""
         cells = self._cells()
         if worker():
             self._own = epoch, cells[_SETS]

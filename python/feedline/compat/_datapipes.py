@@ -57,7 +57,7 @@ def _dotted(sample: dict[str, Any]) -> dict[str, Any]:
 class _Pipe(_stream.Stream):
     """A datapipe. A chain that only lists, shards, opens and unpacks tars is replaced by the engine."""
 
-    #: What such a chain yields so far: "names", "files", "members" or "samples". None for any other chain.
+    #: How far that chain has come: "names", "files", "members" or "samples". None for any other chain.
     _holds: str | None = "names"
     _urls: list[str]
     _options: _storage.Options = None

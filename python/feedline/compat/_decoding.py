@@ -82,6 +82,8 @@ _BY_ENDING: dict[str, Callable[[bytes], Any]] = {
 
 
 class Decoder:
+    """Decodes a sample's members by the given rules, and else by the defaults for their endings."""
+
     def __init__(self, rules: Iterable[str | Rule], only: str | Iterable[str] | None) -> None:
         self._rules = [Images(rule) if isinstance(rule, str) else rule for rule in rules]
         self._only = only if only is None else set(only.split() if isinstance(only, str) else only)

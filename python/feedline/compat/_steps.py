@@ -1,4 +1,4 @@
-"""What each of webdataset's stages does to one sample. Each returns a list, which is empty to drop it."""
+"""The per-sample functions behind webdataset's stages. Each returns a list, empty to drop the sample."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

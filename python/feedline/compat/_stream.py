@@ -43,6 +43,8 @@ Stage = Callable[[Iterator[Any], Share], Iterable[Any]]
 
 
 class Stream(_workers.TorchIterable):
+    """A source and its stages. A method that adds a stage returns a new stream."""
+
     def __init__(self, source: Source, *, by_rank: bool, by_worker: bool = True, seed: int = 0) -> None:
         self._source, self._stages, self._epochs = source, tuple[Stage, ...](), _workers.SharedEpoch()
         self._by_rank, self._by_worker, self._seed, self._shuffle = by_rank, by_worker, seed, False
@@ -78,10 +80,8 @@ class Stream(_workers.TorchIterable):
         self._repeats.forget()
 
     def _ranks(self) -> tuple[int, int]:
-        framework_ranks = _ranks.from_frameworks() + (
-            self._epochs.framework_ranks if _workers.worker() else []
-        )
-        return _native.find_rank(*self._given_rank, framework_ranks) if self._by_rank else (0, 1)
+        known = _ranks.from_frameworks() + (self._epochs.framework_ranks if _workers.worker() else [])
+        return _native.find_rank(*self._given_rank, known) if self._by_rank else (0, 1)
 
     def _pass(self, share: Share, on_last: Callable[[], object]) -> Iterator[Any]:
         items: Iterable[Any] = _notify_before_last(self._source(share), on_last)

@@ -38,6 +38,8 @@ def _recording_signals() -> Iterator[list[int]]:
 
 
 class Job:
+    """Trains and validates epoch by epoch, saving on a schedule and when a signal arrives."""
+
     def __init__(
         self,
         flags: argparse.Namespace,

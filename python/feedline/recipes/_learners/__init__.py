@@ -20,6 +20,8 @@ PRECISIONS = ("fp32", "bf16", "fp16")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Spec:
+    """The model and the optimiser that a learner is to build."""
+
     model: str
     classes: int
     image_size: int
@@ -35,6 +37,8 @@ class Spec:
 
 
 class Learner(abc.ABC):
+    """A model on a device, with its optimiser. Each framework's module has a subclass."""
+
     #: The number of devices that share this process's batch equally.
     devices = 1
     #: The `Loader` options that give batches in the form that `train` takes.

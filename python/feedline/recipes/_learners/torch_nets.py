@@ -41,7 +41,7 @@ def make(spec: Spec) -> nn.Module:
         raise fl.ArgumentError(
             f"there is no model {name!r}. Choose {', '.join(MODELS)}, or a classifier of torchvision's"
         )
-    # These two would give several outputs in training, and the vision transformers are made for one size.
+    # GoogLeNet and Inception would give extra outputs in training, and a ViT is built for one size.
     options = {"aux_logits": False, "init_weights": True} if name in ("googlenet", "inception_v3") else {}
     sized = {"image_size": spec.image_size} if name.startswith("vit_") else {}
     try:
