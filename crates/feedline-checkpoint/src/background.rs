@@ -1,4 +1,4 @@
-//! Saving while the caller goes on.
+//! Saves checkpoints on a background thread while training goes on.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
@@ -10,32 +10,32 @@ use crate::manifest::Summary;
 use crate::retention::Retention;
 use crate::run::{History, Loaded, Run, Snapshot, Which};
 
-/// A rank that is further ahead of rank 0 than this leaves a state uncompared.
-const MOST_COMPARISONS: usize = 16;
+/// The most comparisons in progress. A rank that is further ahead of rank 0 skips the comparison.
+const MAX_COMPARISONS: usize = 16;
 
-/// A run, with at most one save under way.
+/// Saves to a [`Run`] in the background, one checkpoint at a time.
 pub struct Checkpoints {
     run: Arc<Run>,
     retention: Retention,
-    /// A forked child knows nothing of its parent's save.
+    /// A forked child starts afresh, without its parent's save in progress.
     shared: PerProcess<Arc<Shared>>,
 }
 
 #[derive(Default)]
 struct Shared {
     state: Mutex<State>,
-    ended: Condvar,
+    work_ended: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     is_saving: bool,
     history: History,
-    /// Comparisons with rank 0's state that are under way.
+    /// The number of comparisons with rank 0's state that are in progress.
     comparisons: usize,
-    /// One comparison has ended in a warning, which is enough.
-    has_differed: bool,
-    /// What no caller has been told yet.
+    /// Set once a comparison has given a warning. No more comparisons are made after that.
+    has_warned: bool,
+    /// The last save's error, until a caller has been given it.
     failure: Option<Error>,
     warnings: Vec<String>,
 }
@@ -54,42 +54,42 @@ impl Checkpoints {
         self.shared.get_or(Arc::default)
     }
 
-    /// Gives `then` the state once no save or comparison is under way.
-    fn when_idle<T>(&self, cancel: &Cancel, then: impl FnOnce(&mut State) -> T) -> Result<T> {
-        let Shared { state, ended } = &**self.shared();
-        let is_busy = |state: &mut State| state.is_saving || (state.comparisons > 0 && !state.has_differed);
+    /// Waits until no save or comparison is in progress, and then calls `action` with the state locked.
+    fn when_idle<T>(&self, cancel: &Cancel, action: impl FnOnce(&mut State) -> T) -> Result<T> {
+        let Shared { state, work_ended } = &**self.shared();
+        let is_busy = |state: &mut State| state.is_saving || (state.comparisons > 0 && !state.has_warned);
         loop {
-            let waited = ended.wait_timeout_while(lock(state), Cancel::INTERVAL, is_busy);
+            let waited = work_ended.wait_timeout_while(lock(state), Cancel::INTERVAL, is_busy);
             let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
             if !is_busy(&mut state) {
-                return Ok(then(&mut state));
+                return Ok(action(&mut state));
             }
             drop(state);
             cancel.check()?;
         }
     }
 
-    /// Waits for the last save, and gives its failure or its warnings.
+    /// Waits for the last save, and returns its error or else all pending warnings.
     pub fn wait(&self, cancel: &Cancel) -> Result<Vec<String>> {
         self.when_idle(cancel, |state| state.failure.take().map_or(Ok(()), Err))??;
         Ok(self.take_warnings())
     }
 
-    /// Those that there are so far.
+    /// Returns the pending warnings without waiting.
     pub fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut lock(&self.shared().state).warnings)
     }
 
-    /// Begins to save `snapshot`, unless the last save has failed unheard.
+    /// Waits for the last save, and begins to save `snapshot`. If the last save failed, returns its error instead.
     pub fn save(&self, snapshot: Snapshot, cancel: &Cancel) -> Result<()> {
-        let (run, retention, shared, step) =
-            (self.run.clone(), self.retention.clone(), self.shared().clone(), snapshot.step);
+        let (run, retention, shared) = (self.run.clone(), self.retention.clone(), self.shared().clone());
+        let step = snapshot.step;
         let work = move |history: History| {
             let outcome = Error::catching(|| run.save(snapshot, &retention, &history, &Cancel::default()));
             let mut state = lock(&shared.state);
             match outcome {
                 Ok((url, effect, warnings)) => {
-                    state.history.note_saved(&run, &url, &effect);
+                    state.history.record_save(&run, &url, &effect);
                     state.warnings.extend(warnings);
                 }
                 Err(error) => {
@@ -98,7 +98,7 @@ impl Checkpoints {
                 }
             }
             state.is_saving = false;
-            shared.ended.notify_all();
+            shared.work_ended.notify_all();
         };
         self.when_idle(cancel, |state| {
             state.failure.take().map_or(Ok(()), Err)?;
@@ -107,46 +107,46 @@ impl Checkpoints {
         })?
     }
 
-    /// Whether [`Self::compare`] has any use for another state.
+    /// Whether another comparison is wanted. If not, the caller need not compute checksums.
     pub fn is_comparing(&self) -> bool {
         let state = lock(&self.shared().state);
-        !state.has_differed && state.comparisons < MOST_COMPARISONS
+        !state.has_warned && state.comparisons < MAX_COMPARISONS
     }
 
-    /// Begins [`Run::compare`], and never waits. It is what the ranks other than 0 do in place of saving.
+    /// Begins [`Run::compare`] in the background. Ranks other than 0 call this instead of [`Self::save`].
     pub fn compare(&self, step: u64, checksums: Checksums, bytes: u64) -> Result<()> {
         let (run, shared) = (self.run.clone(), self.shared().clone());
         let work = move || {
             let warning = Error::catching(|| Ok(run.compare(step, &checksums, bytes, &Cancel::default())));
             let mut state = lock(&shared.state);
             if let Some(warning) = warning.unwrap_or_else(|bug| Some(bug.to_string()))
-                && !std::mem::replace(&mut state.has_differed, true)
+                && !std::mem::replace(&mut state.has_warned, true)
             {
                 state.warnings.push(warning);
             }
             state.comparisons -= 1;
-            shared.ended.notify_all();
+            shared.work_ended.notify_all();
         };
         let mut state = lock(&self.shared().state);
         start_thread(work).map(|()| state.comparisons += 1)
     }
 
-    /// As [`Run::delete`], once any save has ended.
+    /// Waits for any save, and calls [`Run::delete`].
     pub fn delete(&self, step: u64, cancel: &Cancel) -> Result<()> {
         self.when_idle(cancel, |_| ()).and_then(|()| self.run.delete(step, cancel))
     }
 
-    /// As [`Run::list`], once any save has ended.
+    /// Waits for any save, and calls [`Run::list`].
     pub fn list(&self, cancel: &Cancel) -> Result<Vec<Summary>> {
         self.when_idle(cancel, |_| ()).and_then(|()| self.run.list(cancel))
     }
 
-    /// As [`Run::load`], once any save has ended. The next save may turn out to be a rollback to this checkpoint.
+    /// Waits for any save, and calls [`Run::load`]. The load is recorded, since the next save may be a rollback to it.
     pub fn load(&self, which: Which, cancel: &Cancel) -> Result<(Option<Loaded>, Vec<String>)> {
         self.when_idle(cancel, |_| ())?;
         let (loaded, warnings) = self.run.load(which, &self.retention, cancel)?;
         if let Some(loaded) = &loaded {
-            lock(&self.shared().state).history.note_loaded(&self.run, &loaded.summary.url);
+            lock(&self.shared().state).history.record_load(&self.run, &loaded.summary.url);
         }
         Ok((loaded, warnings))
     }

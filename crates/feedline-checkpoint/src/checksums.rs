@@ -1,4 +1,4 @@
-//! Checksums of a state, by which the other ranks of a job see whether theirs is the one that rank 0 saves.
+//! Checksums of a training state, by which the other ranks check that theirs equals the one that rank 0 saves.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 const VERSION: u32 = 1;
-/// Batch norm statistics drift apart within a step. `DistributedDataParallel` replaces them with rank 0's before
-/// the next one, so nothing is lost by saving only those.
-const TAKEN_FROM_RANK_0: [&str; 2] = ["running_mean", "running_var"];
-const MOST_NAMED: usize = 3;
+/// Batch norm statistics are not compared, because they drift apart within a step. `DistributedDataParallel` replaces
+/// them with rank 0's before the next step, so saving only rank 0's loses nothing.
+const UNCOMPARED_SUFFIXES: [&str; 2] = ["running_mean", "running_var"];
+const MAX_NAMED_TENSORS: usize = 3;
 
 #[derive(Serialize, Deserialize)]
 pub struct Checksums {
     version: u32,
-    /// Of the JSON that holds the structure and the plain values.
+    /// The checksum of the JSON that holds the structure and the plain values.
     state: String,
     tensors: BTreeMap<String, String>,
 }
@@ -29,9 +29,9 @@ impl Checksums {
         Self { version: VERSION, state: checksum(state.as_bytes()), tensors: BTreeMap::new() }
     }
 
-    /// `bytes` are the tensor's values as they are stored.
+    /// Adds the checksum of the tensor called `name`, whose values are stored as `bytes`.
     pub fn add(&mut self, name: &str, bytes: &[u8]) {
-        if !TAKEN_FROM_RANK_0.iter().any(|ending| name.ends_with(ending)) {
+        if !UNCOMPARED_SUFFIXES.iter().any(|ending| name.ends_with(ending)) {
             self.tensors.insert(name.into(), checksum(bytes));
         }
     }
@@ -40,13 +40,14 @@ impl Checksums {
         self.version == VERSION
     }
 
-    /// In words, what this state has that `saved` has not, if anything.
+    /// Names the parts of this state that differ from `saved`, or returns `None` if none does.
     pub(super) fn difference_from(&self, saved: &Self) -> Option<String> {
         let differing: Vec<_> =
             self.tensors.iter().filter(|(name, own)| saved.tensors.get(*name) != Some(own)).collect();
-        let mut parts: Vec<_> = differing.iter().take(MOST_NAMED).map(|(name, _)| printable(name)).collect();
-        if differing.len() > MOST_NAMED {
-            parts.push(format!("{} more tensors", differing.len() - MOST_NAMED));
+        let mut parts: Vec<_> =
+            differing.iter().take(MAX_NAMED_TENSORS).map(|(name, _)| printable(name)).collect();
+        if differing.len() > MAX_NAMED_TENSORS {
+            parts.push(format!("{} more tensors", differing.len() - MAX_NAMED_TENSORS));
         }
         if self.state != saved.state {
             parts.push("its keys or plain values".into());

@@ -1,21 +1,26 @@
-//! Checkpoints that are never seen half written, and weights that cross frameworks.
+//! Saves and loads training checkpoints on any store, and converts weights between frameworks.
+//!
+//! A [`Run`] is a folder of checkpoints, each of which is there whole or not at all. [`Checkpoints`] saves to a run in
+//! the background.
 
 mod background;
 mod checksums;
 mod convert;
+mod envelope;
 mod manifest;
 mod memory;
 mod mindspore;
 mod retention;
 mod run;
-mod sealed;
 mod tensor;
 mod tensor_file;
+mod weights;
 
 pub use background::Checkpoints;
 pub use checksums::Checksums;
-pub use convert::{Conversion, Names, Weights, convert_names};
-pub use manifest::{Metrics, Summary};
-pub use retention::{Mode, Retention};
-pub use run::{Foreign, Loaded, Run, Snapshot, Which};
+pub use convert::{Conversion, Names, convert_names};
+pub use manifest::{Metrics, Mode, Summary};
+pub use retention::Retention;
+pub use run::{ForeignCheckpoint, Loaded, Run, Snapshot, Which};
 pub use tensor::Tensor;
+pub use weights::Weights;

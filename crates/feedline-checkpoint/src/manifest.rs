@@ -1,4 +1,4 @@
-//! The file that makes a checkpoint whole. `docs/formats.md` gives the layout.
+//! The manifest, which describes a checkpoint and is written last to commit it. `docs/formats.md` gives the layout.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,12 @@ use feedline_store::Location;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::retention::Mode;
-use crate::sealed;
+use crate::envelope;
 
 pub(super) const VERSION: u32 = 1;
 const KEY: &str = "checkpoint";
 
-/// A value that is not finite has none, since JSON could not hold it.
+/// A checkpoint's metrics by name. A value that is not finite is `None`, since JSON cannot hold it.
 pub type Metrics = BTreeMap<String, Option<f64>>;
 
 #[derive(Serialize, Deserialize)]
@@ -23,10 +22,10 @@ pub(super) struct Manifest {
     /// Seconds since 1970.
     pub time: u64,
     pub metrics: Metrics,
-    /// What the writer took "best" to mean.
+    /// The metric and mode by which the saving job ranked its checkpoints.
     pub best_by: Option<(String, Mode)>,
     pub files: Vec<TensorFile>,
-    /// The caller's own description of where the tensors go.
+    /// The structure and plain values of the state, which refer to the tensors by name. Only the caller interprets it.
     pub state: Box<RawValue>,
 }
 
@@ -37,17 +36,17 @@ pub(super) struct TensorFile {
     pub xxh3: String,
 }
 
-/// A checkpoint, as far as can be told without reading its tensors.
-#[derive(Clone, Debug, Serialize)]
+/// What is known of a checkpoint without reading its tensors.
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
     pub step: u64,
     pub url: String,
     pub time: u64,
     pub metrics: Metrics,
     pub bytes: u64,
-    /// Why it cannot be loaded.
+    /// The reason that the checkpoint cannot be loaded, if it is damaged.
     pub problem: Option<String>,
-    /// The run was rolled back to an earlier step, and went on without it.
+    /// Whether the run was rolled back to an earlier step and went on without this checkpoint.
     pub abandoned: bool,
     #[serde(skip)]
     pub(super) best_by: Option<(String, Mode)>,
@@ -55,10 +54,19 @@ pub struct Summary {
 
 impl Manifest {
     pub fn to_bytes(&self) -> Vec<u8> {
-        sealed::seal(KEY, self)
+        envelope::to_bytes(KEY, self)
     }
 
     pub fn parse(bytes: &[u8], place: &Location) -> Result<Self> {
-        sealed::open(KEY, VERSION, bytes, place)
+        envelope::parse(KEY, VERSION, bytes, place)
     }
+}
+
+/// Whether a metric's highest or lowest value is the best.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Max,
+    Min,
 }

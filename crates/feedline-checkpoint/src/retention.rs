@@ -1,22 +1,13 @@
-//! Which checkpoints are kept.
+//! Decides which checkpoints are kept.
 
 use std::collections::BTreeSet;
 
-use feedline_core::{ErrorKind, Result};
-use serde::{Deserialize, Serialize};
+use feedline_core::{ErrorKind, Result, option};
+use serde::Deserialize;
 
-use crate::manifest::Summary;
+use crate::manifest::{Mode, Summary};
 
-/// Which end of a metric is the good one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    #[default]
-    Max,
-    Min,
-}
-
-/// A checkpoint stays if any rule keeps it. With no rule, all do.
+/// The rules for keeping checkpoints. A checkpoint stays if any rule keeps it, and with no rules all stay.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Retention {
     pub keep_last: Option<u64>,
@@ -27,12 +18,13 @@ pub struct Retention {
     pub mode: Mode,
 }
 
-/// Those that have a value for `metric`, the best first. Of two alike, the earlier step is the better.
+/// The steps that have a value for `metric`, best first. A tie goes to the earlier step.
 pub(super) fn ranked<'a>(all: impl IntoIterator<Item = &'a Summary>, metric: &str, mode: Mode) -> Vec<u64> {
     let sign = if mode == Mode::Max { -1.0 } else { 1.0 };
+    // Adding zero turns -0.0 into 0.0, which `total_cmp` would otherwise tell apart.
     let mut scored: Vec<_> = all
         .into_iter()
-        .filter_map(|one| Some((sign * (*one.metrics.get(metric)?)? + 0.0, one.step)))
+        .filter_map(|summary| Some((sign * (*summary.metrics.get(metric)?)? + 0.0, summary.step)))
         .collect();
     scored.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     scored.into_iter().map(|(_, step)| step).collect()
@@ -40,17 +32,20 @@ pub(super) fn ranked<'a>(all: impl IntoIterator<Item = &'a Summary>, metric: &st
 
 impl Retention {
     pub(super) fn check(&self) -> Result<()> {
-        match self.keep_best.is_some() && self.metric.is_none() {
-            true => Err(ErrorKind::Argument
-                .error("keep_best needs to know what is best. Give metric=, such as \"accuracy\"")),
-            false => Ok(()),
+        if self.keep_best.is_some() && self.metric.is_none() {
+            let metric = option("metric");
+            let problem =
+                format!("keep_best needs to know what is best. Give {metric}, such as \"accuracy\"");
+            return Err(ErrorKind::Argument.error(problem));
         }
+        Ok(())
     }
 
-    /// `all` are the current line: whole, in order and one for each step.
-    /// The highest step and the one just `saved` always stay.
-    pub(super) fn kept(&self, all: &[&Summary], saved: u64) -> BTreeSet<u64> {
-        let steps = || all.iter().map(|one| one.step);
+    /// Chooses among `all`, which are the lineage's intact checkpoints in order, one for each step.
+    ///
+    /// The highest step and the one that was just `saved` always stay.
+    pub(super) fn steps_to_keep(&self, all: &[&Summary], saved: u64) -> BTreeSet<u64> {
+        let steps = || all.iter().map(|summary| summary.step);
         if (self.keep_last, self.keep_best, self.keep_every) == (None, None, None) {
             return steps().collect();
         }

@@ -1,4 +1,4 @@
-//! A tensor of any framework: its type, its shape and its bytes.
+//! A tensor in the engine's memory, independent of any framework.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use safetensors::Dtype;
 
 use crate::memory;
 
-/// Each type as safetensors, the array libraries and MindSpore call it.
+/// Each supported type, with its names in NumPy and in MindSpore. The last is empty if MindSpore lacks the type.
 const TYPES: [(Dtype, &str, &str); 18] = [
     (Dtype::BOOL, "bool", "Bool"),
     (Dtype::U8, "uint8", "UInt8"),
@@ -29,44 +29,46 @@ const TYPES: [(Dtype, &str, &str); 18] = [
     (Dtype::F8_E5M2FNUZ, "float8_e5m2fnuz", ""),
 ];
 
-/// Little-endian, in C order and 64-byte aligned. Clones share their bytes.
+/// A tensor whose values are little-endian, in C order and aligned to 64 bytes. Clones share their bytes.
 #[derive(Clone)]
 pub struct Tensor {
     pub(super) dtype: Dtype,
     pub(super) shape: Vec<usize>,
     buffer: Arc<Buffer>,
-    /// Taken while the buffer was borrowed mutably, so that it may be written through.
+    /// The buffer's address. It was taken from a mutable borrow, so that writing through it is allowed.
     address: usize,
     len: usize,
 }
 
-pub(super) fn from_mindspore(name: &str) -> Option<Dtype> {
+pub(super) type NamedTensors = Vec<(String, Tensor)>;
+
+pub(super) fn dtype_from_mindspore(name: &str) -> Option<Dtype> {
     TYPES.iter().find(|(.., known)| *known == name && !name.is_empty()).map(|(dtype, ..)| *dtype)
 }
 
-/// What such a tensor takes, if its type is known and that does not overflow.
-pub(super) fn bytes_of(dtype: Dtype, shape: &[usize]) -> Option<usize> {
+/// The size in bytes of such a tensor, or `None` if the type is unsupported or the size overflows.
+pub(super) fn byte_len(dtype: Dtype, shape: &[usize]) -> Option<usize> {
     TYPES.iter().find(|(known, ..)| *known == dtype)?;
     shape.iter().try_fold(dtype.bitsize() / 8, |bytes, &axis| bytes.checked_mul(axis))
 }
 
 impl Tensor {
-    /// `dtype` is NumPy's name for it, such as `float32` or `bfloat16`.
+    /// Makes a tensor of zeros. `dtype` is NumPy's name for the type, such as `float32` or `bfloat16`.
     pub fn zeros(dtype: &str, shape: Vec<usize>) -> Result<Self> {
         let unknown = || {
             ErrorKind::Argument.error(format!("safetensors has no type {dtype}. Convert the tensor first"))
         };
-        Self::filled(TYPES.iter().find(|(_, name, _)| *name == dtype).ok_or_else(unknown)?.0, shape, |_| {
-            Ok(())
-        })
+        let (dtype, ..) = TYPES.iter().find(|(_, name, _)| *name == dtype).ok_or_else(unknown)?;
+        Self::filled(*dtype, shape, |_| Ok(()))
     }
 
+    /// Allocates a tensor, and calls `fill` to write its bytes.
     pub(super) fn filled(
         dtype: Dtype,
         shape: Vec<usize>,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Self> {
-        let len = bytes_of(dtype, &shape).unwrap_or(usize::MAX);
+        let len = byte_len(dtype, &shape).unwrap_or(usize::MAX);
         memory::check(len as u64, "a tensor")?;
         let mut buffer = Buffer::new(len)?;
         fill(&mut buffer)?;
@@ -78,7 +80,7 @@ impl Tensor {
         TYPES
             .iter()
             .find(|(dtype, ..)| *dtype == self.dtype)
-            .map_or(("", ""), |(_, usual, mindspore)| (usual, mindspore))
+            .map_or(("", ""), |(_, numpy, mindspore)| (numpy, mindspore))
     }
 
     pub fn dtype(&self) -> &'static str {
@@ -97,7 +99,7 @@ impl Tensor {
         &self.buffer
     }
 
-    /// The address and the length of the bytes, for a framework to fill or to adopt.
+    /// The address and length of the bytes, so that a framework can fill or adopt them.
     ///
     /// Whoever writes there must make sure that nothing reads this tensor or a clone of it meanwhile.
     pub fn raw_parts(&self) -> (usize, usize) {

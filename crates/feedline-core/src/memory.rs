@@ -21,6 +21,11 @@ pub fn check(bytes: usize) -> Result<(), String> {
     Ok(())
 }
 
+/// Like [`check`], for memory that will be mapped from the system, as a large `Buffer` is.
+pub fn check_mappable(bytes: u64) -> std::io::Result<()> {
+    memmap2::MmapMut::map_anon(bytes.try_into().unwrap_or(usize::MAX)).map(drop)
+}
+
 /// Makes room for `more` items.
 pub fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), String> {
     if more <= items.capacity() - items.len() {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use feedline::checkpoint::Foreign;
+use feedline::checkpoint::ForeignCheckpoint;
 use feedline::tools::{self, CopyOptions};
 use feedline::{Credentials, CredentialsProvider, ErrorKind, Result, StorageOptions};
-use feedline_store::{Listed, Location, Reached};
+use feedline_store::{Listed, Location, StoredFile};
 use pyo3::prelude::*;
 
 use crate::boundary::{attached, detached, from_json, to_json};
@@ -86,8 +86,12 @@ impl Store {
     /// count.
     fn foreign_checkpoint(&self, py: Python, url: &str, own: &str) -> PyResult<Option<String>> {
         detached(py, |cancel| {
-            let found =
-                Foreign::find(&self.0, &Location::parse(url)?, |name| name == own.as_bytes(), cancel)?;
+            let found = ForeignCheckpoint::find(
+                &self.0,
+                &Location::parse(url)?,
+                |name| name == own.as_bytes(),
+                cancel,
+            )?;
             Ok(found.map(|found| found.file.to_string()))
         })
     }
@@ -145,7 +149,7 @@ impl Store {
     ) -> PyResult<u64> {
         let size = detached(py, |cancel| {
             let object = self.0.stat(&Location::parse(source)?, cancel)?;
-            Reached(&self.0, &object)
+            StoredFile { store: &self.0, object: &object }
                 .copy_to(&self.0, &Location::parse(target)?, content_type, &|_| {}, cancel)
                 .map(|()| object.size)
         })?;

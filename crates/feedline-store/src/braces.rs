@@ -1,25 +1,24 @@
-//! WebDataset's source strings: `::` between parts, `${X}` for the variable `WDS_X`, and braces.
+//! Expands WebDataset's source strings, such as `train-{000..127}.tar`, into lists of names.
 
 use feedline_core::{ErrorKind, Limit, Result, printable};
 
-use crate::location::without_secrets;
+use crate::redact::without_secrets;
 
 const MAX_DEPTH: usize = 32;
 
+/// Splits `source` at each `::`, replaces `${X}` with the variable `WDS_X`, and expands braces as a shell does.
 pub fn expand(source: &str) -> Result<Vec<String>> {
     let limit = Limit::SHARDS.get()?;
     let mut names = Vec::new();
     for part in source.split("::") {
-        let expanded = substitute(part).and_then(|part| expand_braces(&part, limit, 0));
-        names.extend(
-            expanded
-                .map_err(|problem| ErrorKind::Argument.at(printable(&*without_secrets(part)), problem))?,
-        );
+        let expanded = replace_variables(part).and_then(|part| expand_braces(&part, limit, 0));
+        let wrong = |problem| ErrorKind::Argument.at(printable(&*without_secrets(part)), problem);
+        names.extend(expanded.map_err(wrong)?);
     }
     Ok(names)
 }
 
-fn substitute(mut text: &str) -> Result<String, String> {
+fn replace_variables(mut text: &str) -> Result<String, String> {
     let mut out = String::new();
     while let Some((before, rest)) = text.split_once("${") {
         let Some((name, after)) = rest.split_once('}') else { break };
@@ -67,7 +66,7 @@ fn expand_braces(mut text: &str, limit: u64, depth: usize) -> Result<Vec<String>
     Ok(names)
 }
 
-/// The comma-separated choices up to the closing brace, and where that brace is.
+/// Returns the comma-separated choices before the closing brace, and that brace's offset.
 fn split_group(text: &str) -> Option<(Vec<&str>, usize)> {
     let (mut choices, mut start, mut depth) = (Vec::new(), 0, 0);
     for (at, letter) in text.char_indices() {
@@ -87,7 +86,7 @@ fn split_group(text: &str) -> Option<(Vec<&str>, usize)> {
     None
 }
 
-/// `first..last` or `first..last..step`, of numbers or of letters.
+/// Expands `first..last` or `first..last..step`, of numbers or letters. Returns `None` for any other shape.
 fn range(text: &str, limit: u64) -> Result<Option<Vec<String>>, String> {
     let (first, last, step) = match text.split("..").collect::<Vec<_>>()[..] {
         [first, last] => (first, last, Ok(1)),
@@ -107,11 +106,9 @@ fn range(text: &str, limit: u64) -> Result<Option<Vec<String>>, String> {
     let padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
     let width = if padded { first.len().max(last.len()).min(255) } else { 0 };
     let values = (0..=steps).map(|at| if from <= to { from + at * step } else { from - at * step });
-    Ok(Some(
-        values
-            .map(|value| if letters { char::from(value as u8).into() } else { format!("{value:0width$}") })
-            .collect(),
-    ))
+    let spell =
+        |value: u64| if letters { char::from(value as u8).into() } else { format!("{value:0width$}") };
+    Ok(Some(values.map(spell).collect()))
 }
 
 #[cfg(test)]

@@ -1,46 +1,45 @@
-//! Where data lies: URLs and patterns, credentials, ranged reads, the cache and all-or-nothing writes.
+//! Reads and writes local files, buckets and web servers through one [`Store`].
+//!
+//! The crate covers URLs and patterns, credentials, ranged reads, the disk cache and all-or-nothing writes.
 
 mod braces;
 mod cache;
-mod draft;
+mod listing;
 mod local;
 mod location;
 mod manage;
+mod memory;
 mod options;
 mod process;
 mod reader;
+mod redact;
 mod remote;
 mod resolve;
+mod runtime;
+mod scratch;
 mod store;
 mod traffic;
 mod transfer;
-mod walk;
+mod warning;
 mod writer;
 
 pub use braces::expand as expand_braces;
-pub use cache::{CacheOptions, cache_folder, scratch_file, scratch_file_in};
-pub use draft::Draft;
-pub use local::{LocalFile, OpenFiles};
-pub use location::{Location, Object, Origin, Scheme, without_secrets};
+pub use cache::CacheOptions;
+pub use listing::{Entry, FileInfo, FileInfo as Stamp, Listing};
+pub use local::{LocalFile, OpenFiles, StagedFile, StagedFile as Draft};
+pub use location::{Location, Object, Origin, Scheme};
 pub use manage::Listed;
 pub use options::{Credentials, CredentialsProvider, StorageOptions};
-pub use process::{PerProcess, block_on, spawn, spawn_blocking};
+pub use process::PerProcess;
 pub use reader::FileReader;
+pub use redact::without_secrets;
 #[cfg(feature = "probes")]
 #[doc(hidden)]
 pub use remote::probes;
-pub use resolve::Named;
+pub use resolve::{Resolved, Resolved as Named};
+pub use runtime::{block_on, spawn, spawn_blocking};
+pub use scratch::{cache_folder, scratch_file_in};
 pub use store::Store;
 pub use traffic::Traffic;
-pub use transfer::Reached;
-pub use walk::{Entry, Listing, Stamp};
+pub use transfer::StoredFile;
 pub use writer::FileWriter;
-
-/// Makes room for `more` bytes in `buffer`. A failed allocation is an error, and does not abort the process.
-fn reserve(buffer: &mut Vec<u8>, more: usize) -> feedline_core::Result<()> {
-    buffer.try_reserve(more).map_err(|_| {
-        let total = buffer.len().saturating_add(more);
-        feedline_core::ErrorKind::Storage
-            .error(format!("a buffer of {total} bytes cannot be allocated. Free some memory"))
-    })
-}

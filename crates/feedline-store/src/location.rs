@@ -1,16 +1,18 @@
-//! Naming a file or an object.
+//! Parses paths and URLs into locations, and describes the file or object at one.
 
-use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use feedline_core::path::file_name;
 use feedline_core::{Error, ErrorKind, Result, printable};
 use serde::{Deserialize, Serialize};
 
-use crate::remote::secret_value_in;
+use crate::options::OPTIONS;
+use crate::redact::{without_secrets, without_signature};
 
+/// The kind of store that a URL names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Scheme {
     #[default]
@@ -23,7 +25,7 @@ pub enum Scheme {
     Https,
 }
 
-/// A scheme's own spelling comes before its others.
+/// The accepted spellings of each scheme. The first is the one that is displayed.
 const SCHEMES: [(&str, Scheme); 10] = [
     ("s3", Scheme::S3),
     ("s3a", Scheme::S3),
@@ -38,7 +40,8 @@ const SCHEMES: [(&str, Scheme); 10] = [
 ];
 
 impl Scheme {
-    fn of(text: &str) -> Option<(Self, &str)> {
+    /// Splits a URL into its scheme, if that is a known one, and the text after `://`.
+    fn split(text: &str) -> Option<(Self, &str)> {
         let (name, rest) = text.split_once("://")?;
         SCHEMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, scheme)| (*scheme, rest))
     }
@@ -52,13 +55,13 @@ impl Scheme {
     }
 }
 
-/// A bucket, a container, or a web server.
+/// A bucket, an Azure container or a web server.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Origin {
     pub scheme: Scheme,
-    /// With no name, it is the store itself, whose buckets can be listed.
+    /// The name of the bucket or host. An empty name stands for the store itself, whose buckets can be listed.
     pub name: String,
-    /// A web URL's `user:password@` and `?query`. Either may be a secret, so only requests get them.
+    /// A web URL's `user:password@` and `?query`. Either may be a secret, so they appear only in requests.
     pub(crate) login: String,
     pub(crate) query: String,
 }
@@ -69,85 +72,95 @@ impl fmt::Debug for Origin {
     }
 }
 
+/// The place of a file or folder.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Location {
-    /// An absolute path, so that a later change of directory does no harm.
+    /// The path is absolute, so that changing the working directory does not affect it.
+    #[doc(hidden)]
     Local(PathBuf),
     /// The key is taken as it is written, with no percent-decoding.
+    #[doc(hidden)]
     Remote { origin: Origin, key: String },
 }
 
-/// `path` up to its query, if that holds a signature or a token. Any other `?` is part of a key or a glob.
-fn without_signature(path: &str) -> &str {
-    path.split_once('?').filter(|(_, query)| secret_value_in(query).is_some()).map_or(path, |(path, _)| path)
-}
-
-/// `text`, which may be a URL, without any password, signature or web query.
-pub fn without_secrets(text: &str) -> Cow<'_, str> {
-    let Some((scheme, mut rest)) = text.split_once("://") else { return text.into() };
-    let is_web = ["http", "https"].iter().any(|web| scheme.to_ascii_lowercase().ends_with(web));
-    let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    // A password may hold any sign, and then what follows the colon is no port. No bucket's name holds a colon.
-    let after_colon = host.rsplit([']', '@']).next().and_then(|host| Some(host.split_once(':')?.1));
-    let is_cut = after_colon.is_some_and(|port| port.parse::<u16>().is_err());
-    if let Some(at) = if is_cut || (host.contains(':') && !is_web) { rest } else { host }.rfind('@') {
-        rest = &rest[at + 1..];
-    }
-    let rest =
-        if is_web { rest.split(['?', '#']).next().unwrap_or_default() } else { without_signature(rest) };
-    format!("{scheme}://{rest}").into()
-}
-
 impl Location {
+    /// The local path, or the key within the bucket.
+    pub fn path(&self) -> &[u8] {
+        match self {
+            Self::Local(path) => path.as_os_str().as_bytes(),
+            Self::Remote { key, .. } => key.as_bytes(),
+        }
+    }
+
+    /// The part after the last slash. It is empty for a folder whose path ends in a slash.
+    pub fn name(&self) -> &[u8] {
+        file_name(self.path())
+    }
+
+    /// The path or URL without its login and query. `Display` also escapes control characters.
+    pub fn url(&self) -> String {
+        match self {
+            Self::Local(path) => path.to_string_lossy().into_owned(),
+            Self::Remote { origin, .. } if origin.name.is_empty() => format!("{origin:?}"),
+            Self::Remote { origin, key } => format!("{origin:?}/{key}"),
+        }
+    }
+}
+
+// `feedline` re-exports this type for formats to use, and promises them only the methods above.
+#[doc(hidden)]
+impl Location {
+    /// Parses a URL or a local path. A leading `~/` stands for the home folder.
     pub fn parse(text: &str) -> Result<Self> {
-        let wrong = |problem: &str| Err(ErrorKind::Argument.at(printable(&*without_secrets(text)), problem));
-        let unknown = text
-            .split_once("://")
-            .filter(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+'));
-        let path = match (Scheme::of(text), unknown) {
-            (Some((scheme, rest)), _) if scheme.is_web() => {
-                let rest = rest.split('#').next().unwrap_or_default();
-                let (rest, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
-                let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
-                let (login, name) = host.split_at(host.rfind('@').map_or(0, |at| at + 1));
-                if name.is_empty() || reqwest::Url::parse(&format!("http://{host}/")).is_err() {
-                    return Err(ErrorKind::Argument.error("a URL has no valid host. Write https://host/path"));
-                }
-                let origin = Origin { scheme, name: name.into(), login: login.into(), query: query.into() };
-                return Ok(Self::Remote { origin, key: key.into() });
+        let shown = || printable(&*without_secrets(text));
+        let wrong = |problem: &str| ErrorKind::Argument.at(shown(), problem);
+        if let Some((scheme, rest)) = Scheme::split(text) {
+            if scheme.is_web() {
+                return Self::parse_web(scheme, rest);
             }
-            (Some((scheme, rest)), _) => {
-                let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
-                if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._$".contains(c)) {
-                    let scheme = scheme.name();
-                    return wrong(&format!(
-                        "that is not a bucket's name. Write {scheme}://bucket/key, with any keys in storage_options"
-                    ));
-                }
-                return Ok(Self::Remote {
-                    origin: Origin { scheme, name: name.into(), ..Origin::default() },
-                    key: key.into(),
-                });
+            let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
+            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._$".contains(c)) {
+                let scheme = scheme.name();
+                return Err(wrong(&format!(
+                    "that is not a bucket's name. Write {scheme}://bucket/key, with any keys in {OPTIONS}"
+                )));
             }
-            (_, Some(("file", path))) => path,
-            (_, Some(_)) => {
-                return wrong(
+            let origin = Origin { scheme, name: name.into(), ..Origin::default() };
+            return Ok(Self::Remote { origin, key: key.into() });
+        }
+        let path = match text.split_once("://") {
+            Some(("file", path)) => path,
+            Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+') => {
+                return Err(wrong(
                     "this kind of URL is not supported. Use a local path, s3://, tos://, obs://, gs://, az:// or https://",
-                );
+                ));
             }
             _ if text.is_empty() => {
                 return Err(ErrorKind::Argument.error("the path is empty. Name a file or a URL"));
             }
             _ => text,
         };
-        let home = path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        let absolute = std::path::absolute(home.unwrap_or_else(|| path.into()));
-        absolute.map(Self::Local).map_err(|error| Error::io(printable(&*without_secrets(text)), &error))
+        let in_home = path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let absolute = std::path::absolute(in_home.unwrap_or_else(|| path.into()));
+        absolute.map(Self::Local).map_err(|error| Error::io(shown(), &error))
     }
 
-    /// The same, but `s3://` alone stands for the store itself.
+    /// Parses the text after `http://` or `https://`.
+    fn parse_web(scheme: Scheme, rest: &str) -> Result<Self> {
+        let rest = rest.split('#').next().unwrap_or_default();
+        let (rest, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+        let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+        let (login, name) = host.split_at(host.rfind('@').map_or(0, |at| at + 1));
+        if name.is_empty() || reqwest::Url::parse(&format!("http://{host}/")).is_err() {
+            return Err(ErrorKind::Argument.error("a URL has no valid host. Write https://host/path"));
+        }
+        let origin = Origin { scheme, name: name.into(), login: login.into(), query: query.into() };
+        Ok(Self::Remote { origin, key: key.into() })
+    }
+
+    /// Like [`Self::parse`], but also accepts a bare `s3://`, which stands for the store itself.
     pub fn parse_or_store(text: &str) -> Result<Self> {
-        match Scheme::of(text) {
+        match Scheme::split(text) {
             Some((scheme, "")) if !scheme.is_web() => {
                 Ok(Self::Remote { origin: Origin { scheme, ..Origin::default() }, key: String::new() })
             }
@@ -155,7 +168,7 @@ impl Location {
         }
     }
 
-    /// The neighbour whose name is this one's with `suffix` added.
+    /// This location with `suffix` appended to its name.
     pub fn with_suffix(&self, suffix: &str) -> Self {
         let mut other = self.clone();
         match &mut other {
@@ -165,7 +178,9 @@ impl Location {
         other
     }
 
-    /// `path` within this folder. A URL stands for itself, as does an absolute path if this is local.
+    /// Resolves a `path` that a user wrote against this folder, `..` included.
+    ///
+    /// A URL replaces the folder, and so does an absolute path if the folder is local.
     pub fn join(&self, path: &[u8]) -> Self {
         let mut text = String::from_utf8_lossy(path);
         if let Some(other) = text.contains("://").then(|| Self::parse(&text).ok()).flatten() {
@@ -190,7 +205,7 @@ impl Location {
         }
     }
 
-    /// What a listing of this folder calls `path`, with nothing read into it.
+    /// Appends `path`, as a listing of this folder gave it. Unlike [`Self::join`], this takes it literally.
     pub fn child(&self, path: &[u8]) -> Self {
         let slash = if self.name().is_empty() { "" } else { "/" };
         let mut child = self.with_suffix(slash);
@@ -204,25 +219,12 @@ impl Location {
         child
     }
 
-    /// The path, or the key within its bucket.
-    pub fn path(&self) -> &[u8] {
-        match self {
-            Self::Local(path) => path.as_os_str().as_bytes(),
-            Self::Remote { key, .. } => key.as_bytes(),
-        }
-    }
-
-    /// What the first `len` bytes of [`Self::path`] name.
+    /// This location with its [`Self::path`] cut to `len` bytes.
     pub fn truncated(&self, len: usize) -> Self {
         match self {
             Self::Local(_) => Self::Local(OsStr::from_bytes(&self.path()[..len]).into()),
             Self::Remote { origin, key } => Self::Remote { origin: origin.clone(), key: key[..len].into() },
         }
-    }
-
-    /// What follows the last slash.
-    pub fn name(&self) -> &[u8] {
-        self.path().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
     pub fn folder(&self) -> Self {
@@ -237,16 +239,7 @@ impl Location {
         matches!(self, Self::Remote { origin, .. } if origin.scheme.is_web())
     }
 
-    /// The path or URL, with no secret. `Display` escapes it for people.
-    pub fn url(&self) -> String {
-        match self {
-            Self::Local(path) => path.to_string_lossy().into_owned(),
-            Self::Remote { origin, .. } if origin.name.is_empty() => format!("{origin:?}"),
-            Self::Remote { origin, key } => format!("{origin:?}/{key}"),
-        }
-    }
-
-    /// What [`Self::parse`] reads back. It is never to be shown or stored.
+    /// The full URL, which [`Self::parse`] turns back into this location. Never display or store it.
     pub fn url_with_secrets(&self) -> String {
         match self {
             Self::Local(_) => self.url(),
@@ -270,36 +263,24 @@ impl fmt::Display for Location {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {
     pub location: Location,
+    /// The size in bytes.
     pub size: u64,
     /// The ETag, or the time of the last change.
+    #[doc(hidden)]
     pub version: String,
     /// Seconds since 1970, if the store says.
+    #[doc(hidden)]
     pub modified: Option<u64>,
 }
 
+#[doc(hidden)]
 impl Object {
     pub fn is_local(&self) -> bool {
         self.location.is_local()
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::without_secrets;
-
-    #[test]
-    fn a_url_is_shown_without_its_login_and_its_signature() {
-        for (text, shown) in [
-            ("https://me:pw@host:8/a@b?x=1#y", "https://host:8/a@b"),
-            ("https://me:p/w?#@host/a", "https://host/a"),
-            ("http://[::1]:80/a@b", "http://[::1]:80/a@b"),
-            ("(HTTPS://host/a?x=1)", "(HTTPS://host/a"),
-            ("s3://key:se/cret@bucket/a", "s3://bucket/a"),
-            ("s3://bucket/a@b-?.tar", "s3://bucket/a@b-?.tar"),
-            ("abfss://c@account/a?sv=1&sig=x", "abfss://account/a"),
-            ("a?token=b", "a?token=b"),
-        ] {
-            assert_eq!(without_secrets(text), shown);
-        }
-    }
+/// `key` up to and including its last slash.
+pub(crate) fn folder_of(key: &str) -> &str {
+    &key[..key.rfind('/').map_or(0, |slash| slash + 1)]
 }

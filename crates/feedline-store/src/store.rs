@@ -1,4 +1,6 @@
-//! One interface to local files, buckets and web servers.
+//! The [`Store`], which reads local files, buckets and web servers through one interface.
+//!
+//! The modules `listing`, `resolve`, `manage` and `writer` add further methods to it.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -6,12 +8,14 @@ use std::sync::{Arc, Mutex};
 
 use feedline_core::{Cancel, ErrorKind, Result, lock};
 
-use crate::cache::{Cache, CacheOptions, KeptOpen, cache_folder};
-use crate::local::{self, OpenFiles};
+use crate::cache::{Cache, CacheOptions};
+use crate::local::{self, OpenFiles, PinnedFile};
 use crate::location::{Location, Object, Origin};
 use crate::options::StorageOptions;
-use crate::process::{PerProcess, block_on};
+use crate::process::PerProcess;
 use crate::remote::{Bucket, Environment};
+use crate::runtime::block_on;
+use crate::scratch::cache_folder;
 use crate::traffic::Traffic;
 
 /// Storage options, and the clients that this process has made from them.
@@ -21,69 +25,69 @@ pub struct Store {
     cache_folder: PathBuf,
     buckets: PerProcess<Mutex<HashMap<Origin, Arc<Bucket>>>>,
     cache: Option<Arc<Cache>>,
-    kept_open: Mutex<Vec<KeptOpen>>,
+    pinned: Mutex<Vec<PinnedFile>>,
 }
 
 impl Store {
-    /// Takes note of the environment now, so that the store stays the same one if that changes.
+    /// Captures the environment variables, so that later changes to them do not redirect the store.
     pub fn new(options: &StorageOptions) -> Self {
         Self {
             options: options.clone(),
-            environment: Environment::now(),
+            environment: Environment::capture(),
             cache_folder: cache_folder(),
             buckets: PerProcess::new(),
             cache: None,
-            kept_open: Mutex::default(),
+            pinned: Mutex::default(),
         }
     }
 
-    /// Has [`Self::read`] and [`Self::fetch`] go through a cache.
+    /// Makes [`Self::read`] and [`Self::fetch`] go through a disk cache.
     pub fn cache_in(&mut self, options: &CacheOptions) {
         self.cache = Some(Cache::new(options));
     }
 
-    /// Gives each warning once: why the cache has stopped growing, or that an object is read gzipped.
+    /// Returns a warning that has not been returned yet: the cache has stopped growing, or an object is gzipped.
     pub fn take_warning(&self) -> Option<String> {
-        let of_buckets =
-            || lock(self.buckets.get_or(Mutex::default)).values().find_map(|bucket| bucket.take_warning());
-        self.cache.as_ref().and_then(|cache| cache.take_warning()).or_else(of_buckets)
+        let of_buckets = || self.buckets.lock().values().find_map(|bucket| bucket.warning.take());
+        self.cache.as_ref().and_then(|cache| cache.warning.take()).or_else(of_buckets)
     }
 
-    /// A file in the cache folder, under a name that lasts as long as this store does even if the folder is deleted.
+    /// Gives a file in the cache folder a path that stays valid while this store lives, even if the folder is deleted.
     ///
-    /// It comes back as it is where the system has no such names, or the process has too many files open.
+    /// Returns `object` unchanged where the system has no `/proc`, or the process has too many files open.
     pub fn keep_open(&self, object: Object) -> Object {
-        let Some(kept) = KeptOpen::new(&object) else { return object };
-        let location = kept.location();
-        lock(&self.kept_open).push(kept);
+        let Some(file) = PinnedFile::new(&object) else { return object };
+        let location = file.location();
+        lock(&self.pinned).push(file);
         Object { location, ..object }
     }
 
-    /// The client for a remote location, and the key.
+    /// Returns the client for a remote location's bucket, and the location's key.
     pub(crate) fn bucket<'a>(&self, location: &'a Location) -> Result<(Arc<Bucket>, &'a str)> {
         let Location::Remote { origin, key } = location else {
             return Err(ErrorKind::Argument.at(location, "it is a local path. Name a bucket's URL"));
         };
-        let mut buckets = lock(self.buckets.get_or(Mutex::default));
+        let mut buckets = self.buckets.lock();
         if !buckets.contains_key(origin) {
             let bucket = Bucket::connect(origin, &self.options, &self.environment, &self.cache_folder);
-            buckets
-                .insert(origin.clone(), Arc::new(bucket.map_err(|error| error.kind().at(location, &error))?));
+            let bucket = bucket.map_err(|error| error.kind().at(location, &error))?;
+            buckets.insert(origin.clone(), Arc::new(bucket));
         }
         Ok((buckets[origin].clone(), key))
     }
 
-    /// A name for `location` that tells apart like-named buckets on different servers. Store only its hash.
+    /// A name for `location` that includes its server. It may contain secrets, so store only its hash.
     pub fn full_name(&self, location: &Location) -> Result<String> {
         Ok(match location {
             Location::Local(path) => format!("{path:?}"),
-            _ => name_in(&self.bucket(location)?.0, location),
+            _ => remote_full_name(&self.bucket(location)?.0, location),
         })
     }
 
+    /// Returns the size and version of the file at `location`.
     pub fn stat(&self, location: &Location, cancel: &Cancel) -> Result<Object> {
         match location {
-            Location::Local(path) => local::describe(location, path.metadata()),
+            Location::Local(path) => local::to_object(location, path.metadata()),
             _ => self.bucket(location).and_then(|(bucket, key)| block_on(cancel, bucket.stat(key))),
         }
     }
@@ -103,22 +107,24 @@ impl Store {
         }
     }
 
-    /// [`Self::read`] for the I/O threads, which must not be given local files.
+    /// The asynchronous form of [`Self::read`], for the I/O threads. `object` must be remote.
     pub async fn fetch(&self, object: &Object, offset: u64, out: &mut [u8]) -> Result<Traffic> {
         let (bucket, _) = self.bucket(&object.location)?;
-        // With no version, a cached page could be that of an earlier object.
+        // An object with no version bypasses the cache, where its pages could be those of an earlier object.
         let read = async {
             match self.cache.as_ref().filter(|_| !object.version.is_empty()) {
                 Some(cache) => {
-                    cache.read(&bucket, object, &name_in(&bucket, &object.location), offset, out).await
+                    cache
+                        .read(&bucket, object, &remote_full_name(&bucket, &object.location), offset, out)
+                        .await
                 }
                 None => bucket.read(object, offset, out).await.map(|()| out.len() as u64),
             }
         };
-        Traffic::of(read).await
+        Traffic::measure(read).await
     }
 }
 
-fn name_in(bucket: &Bucket, location: &Location) -> String {
+fn remote_full_name(bucket: &Bucket, location: &Location) -> String {
     format!("{} {}", bucket.endpoint, location.url_with_secrets())
 }

@@ -1,15 +1,16 @@
-//! Counting what one read asks of a store.
+//! Counts the bytes and requests of one read, for the loader's statistics.
 
 use std::cell::Cell;
 use std::ops::AddAssign;
 
-/// What a read cost.
+/// The cost of one or more reads.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traffic {
-    /// Those that did not come from the cache.
+    /// Bytes that did not come from the cache.
     pub bytes: u64,
-    /// Every request that was sent, and those of them that repeated one which failed or lagged.
+    /// Requests sent, retries included.
     pub requests: u64,
+    /// Requests that repeated a failed or lagging one.
     pub retries: u64,
 }
 
@@ -30,20 +31,17 @@ impl Traffic {
         Self { bytes, ..Self::default() }
     }
 
-    /// `read` gives the bytes.
-    pub(crate) async fn of<E>(read: impl Future<Output = Result<u64, E>>) -> Result<Self, E> {
-        COUNTED
-            .scope(Cell::default(), async {
-                read.await.map(|bytes| Self { bytes, ..COUNTED.with(Cell::get) })
-            })
-            .await
+    /// Runs `read`, which returns the bytes that it fetched, and counts the requests that it sends.
+    pub(crate) async fn measure<E>(read: impl Future<Output = Result<u64, E>>) -> Result<Self, E> {
+        let counted = async { read.await.map(|bytes| Self { bytes, ..COUNTED.with(Cell::get) }) };
+        COUNTED.scope(Cell::default(), counted).await
     }
 
-    pub(crate) fn note_request() {
+    pub(crate) fn count_request() {
         let _ = COUNTED.try_with(|cell| cell.update(|all| Self { requests: all.requests + 1, ..all }));
     }
 
-    pub(crate) fn note_retry() {
+    pub(crate) fn count_retry() {
         let _ = COUNTED.try_with(|cell| cell.update(|all| Self { retries: all.retries + 1, ..all }));
     }
 }

@@ -1,192 +1,62 @@
-//! Writing a file as a stream, all or nothing.
+//! Writes a file as a stream, all or nothing.
 
-use std::collections::VecDeque;
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::Bytes;
 use feedline_core::{Cancel, Error, ErrorKind, Result};
 
-use crate::draft::Draft;
+use crate::local::StagedFile;
 use crate::location::{Location, Object};
-use crate::process::{Task, block_on};
-use crate::remote::{Bucket, LARGEST_PART, Metadata, Multipart};
-use crate::reserve;
+use crate::memory::reserve;
+use crate::reader::{CHUNK, FileReader};
+use crate::remote::{Metadata, Upload};
 use crate::store::Store;
-use crate::transfer::Reached;
 
-const MOST_PARTS: usize = 10_000;
-/// Where the size is not known, parts double after this many, and again after every tenth as many.
-const EQUAL_PARTS: usize = 5_000;
-/// Parts on their way take no more than this, unless two alone do.
-const BYTES_IN_FLIGHT: u64 = 64 << 20;
-const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 const LOCAL_BUFFER: u64 = 1 << 20;
 
-/// Nothing is seen at its target until [`Self::commit`]. Dropping it, or any failure, leaves what was there.
+/// Writes a file that appears at its target only on [`Self::commit`]. A drop or a failure leaves the target as it was.
 pub struct FileWriter {
     target: Location,
-    /// `None` once it has failed or been committed.
+    /// `None` after a failure or the commit.
     sink: Option<Sink>,
     buffer: Vec<u8>,
     size: u64,
-    /// When appending: the store, and what was at the target when it was copied.
+    /// Set when appending: the store, and the target's version when its content was copied.
     appends_to: Option<(Arc<Store>, Option<Object>)>,
     pid: u32,
 }
 
 enum Sink {
-    Local(Draft),
+    Local(StagedFile),
     Remote(Upload),
-}
-
-struct Upload {
-    bucket: Arc<Bucket>,
-    key: String,
-    metadata: Metadata,
-    parts: PartSizes,
-    begun: Option<Arc<Multipart>>,
-    /// Each gives its line of the list of parts, and its memory back.
-    flying: VecDeque<Task<(String, Bytes)>>,
-    landed: Vec<String>,
-    pid: u32,
-}
-
-#[derive(Clone, Copy)]
-struct PartSizes {
-    first: u64,
-    /// Growing parts keep 10,000 of them enough for terabytes, but Cloudflare R2 refuses them.
-    grow: bool,
-}
-
-impl PartSizes {
-    /// The size of the part that follows `count` others.
-    fn after(self, count: usize) -> u64 {
-        let doublings = count
-            .checked_sub(EQUAL_PARTS)
-            .filter(|_| self.grow)
-            .map_or(0, |past| 1 + past / (EQUAL_PARTS / 10));
-        (self.first << doublings).min(LARGEST_PART)
-    }
-
-    /// Equal parts that hold a file of `size` bytes.
-    fn holding(self, size: u64) -> Self {
-        Self {
-            first: self.first.max(size.div_ceil(MOST_PARTS as u64).next_multiple_of(1 << 20)),
-            grow: false,
-        }
-    }
-}
-
-impl Upload {
-    fn part_size(&self) -> u64 {
-        self.parts.after(self.landed.len() + self.flying.len())
-    }
-
-    fn land(&mut self, cancel: &Cancel) -> Result<Option<Bytes>> {
-        let Some(task) = self.flying.pop_front() else { return Ok(None) };
-        let (line, memory) = task.wait(cancel)?;
-        self.landed.push(line);
-        Ok(Some(memory))
-    }
-
-    /// Sends `part` on its way, and gives a buffer for the next.
-    fn send(&mut self, part: Vec<u8>, cancel: &Cancel) -> Result<Vec<u8>> {
-        let number = 1 + self.landed.len() + self.flying.len();
-        if number > MOST_PARTS {
-            let most: u64 = (0..MOST_PARTS).map(|count| self.parts.after(count)).sum();
-            let problem = format!(
-                "it is larger than the {} GiB that 10,000 parts hold. Raise part_size in storage_options, or write several files",
-                most >> 30
-            );
-            return Err(ErrorKind::Storage.at(self.bucket.location(&self.key), problem));
-        }
-        let upload = match &self.begun {
-            Some(upload) => upload.clone(),
-            None => self
-                .begun
-                .insert(Arc::new(block_on(cancel, self.bucket.begin_parts(&self.key, &self.metadata))?))
-                .clone(),
-        };
-        let (bucket, key, part) = (self.bucket.clone(), self.key.clone(), Bytes::from(part));
-        self.flying.push_back(Task::start(async move {
-            Ok((bucket.put_part(&key, &upload, number, part.clone()).await?, part))
-        })?);
-        let mut spare = None;
-        while self.flying.len() as u64 >= (BYTES_IN_FLIGHT / self.part_size()).max(2)
-            || self.flying.front().is_some_and(Task::has_ended)
-        {
-            spare = self.land(cancel)?;
-        }
-        let mut buffer =
-            spare.and_then(|memory| memory.try_into_mut().ok()).map(Vec::from).unwrap_or_default();
-        buffer.clear();
-        Ok(buffer)
-    }
-
-    fn finish(&mut self, rest: Vec<u8>, size: u64, cancel: &Cancel) -> Result<Object> {
-        let Some(upload) = self.begun.clone() else {
-            return block_on(cancel, self.bucket.put(&self.key, rest.into(), &self.metadata));
-        };
-        self.send(rest, cancel)?;
-        while self.land(cancel)?.is_some() {}
-        block_on(cancel, self.bucket.join_parts(&self.key, &upload, &self.landed, size, &self.metadata))
-            .inspect(|_| self.begun = None)
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        self.flying.clear();
-        if let Some(upload) = self.begun.take().filter(|_| self.pid == std::process::id()) {
-            let abort = async {
-                Ok(tokio::time::timeout(ABORT_TIMEOUT, self.bucket.abort_parts(&self.key, &upload)).await)
-            };
-            let _ = block_on(&Cancel::default(), abort);
-        }
-    }
 }
 
 impl FileWriter {
     pub fn new(store: &Store, target: Location) -> Result<Self> {
-        let pid = std::process::id();
-        let sink = match target.is_local() {
-            true => Sink::Local(Draft::new(target.clone())?),
-            false => {
-                let (bucket, key) = store.bucket(&target)?;
-                bucket.check_writable(key)?;
-                if key.ends_with('/') {
-                    return Err(ErrorKind::Argument.at(&target, "it is a folder. Name a file in it"));
-                }
-                Sink::Remote(Upload {
-                    parts: PartSizes { first: bucket.part_size, grow: !bucket.wants_equal_parts() },
-                    bucket,
-                    metadata: Metadata::default(),
-                    key: key.into(),
-                    begun: None,
-                    flying: VecDeque::new(),
-                    landed: Vec::new(),
-                    pid,
-                })
-            }
+        let sink = if target.is_local() {
+            Sink::Local(StagedFile::new(target.clone())?)
+        } else {
+            let (bucket, key) = store.bucket(&target)?;
+            Sink::Remote(Upload::new(bucket, key)?)
         };
+        let pid = std::process::id();
         Ok(Self { target, sink: Some(sink), buffer: Vec::new(), size: 0, appends_to: None, pid })
     }
 
-    /// Says how large the file will be, before anything is written, so that parts of one size can hold it.
+    /// Announces the file's size before the first write, so that an upload can use parts of one size.
     pub(crate) fn expect_size(&mut self, size: u64) {
         if let Some(Sink::Remote(upload)) = &mut self.sink {
-            upload.parts = upload.parts.holding(size);
+            upload.part_sizes = upload.part_sizes.holding(size);
         }
     }
 
-    /// What is stored with an object. It counts only if it is set before anything is written.
+    /// The metadata of a remote target. Changes take effect only before the first write.
     pub(crate) fn metadata(&mut self) -> Option<&mut Metadata> {
         if let Some(Sink::Remote(upload)) = &mut self.sink { Some(&mut upload.metadata) } else { None }
     }
 
-    /// Gives an object its Content-Type. A local file has none.
+    /// Sets the Content-Type of a remote target. A local file has none.
     pub fn with_content_type(mut self, content_type: Option<String>) -> Self {
         if let Some(metadata) = self.metadata() {
             metadata.content_type = content_type;
@@ -194,7 +64,7 @@ impl FileWriter {
         self
     }
 
-    /// Fails if there is a file at `target` now. One that comes later is replaced.
+    /// Like [`Self::new`], but fails if `target` exists now. A file that appears there later is replaced.
     pub fn exclusive(store: &Store, target: Location, cancel: &Cancel) -> Result<Self> {
         match store.find_all(std::slice::from_ref(&target), cancel)?[0] {
             Some(_) => Err(ErrorKind::Exists.at(target, "there is such a file already. Choose another name")),
@@ -202,24 +72,25 @@ impl FileWriter {
         }
     }
 
-    /// Begins this empty file with a copy of what is at its target, if anything is.
+    /// Starts this empty file with a copy of its target, if that exists.
     ///
     /// The commit then fails if the target has changed, since it would drop what another writer has added.
     pub fn appending(mut self, store: &Arc<Store>, cancel: &Cancel) -> Result<Self> {
         let old = store.find_all(std::slice::from_ref(&self.target), cancel)?.remove(0);
         if let Some(old) = &old {
-            Reached(store, old).scan(cancel, |_, bytes| self.write(bytes, cancel).map(|()| true))?;
+            FileReader::new(store.clone(), old.clone())?
+                .for_each_chunk(cancel, |_, bytes| self.write(bytes, cancel).map(|()| true))?;
         }
         self.appends_to = Some((store.clone(), old));
         Ok(self)
     }
 
-    /// The bytes that have been written.
+    /// The number of bytes written so far.
     pub fn size(&self) -> u64 {
         self.size
     }
 
-    /// The sink is put back only by a call that succeeds, so nothing with a hole in it can be committed.
+    /// Takes the sink for one call. Only a call that succeeds puts it back, so a file with a hole cannot be committed.
     fn take_sink(&mut self) -> Result<Sink> {
         let problem = "it was not written, since a write failed or was interrupted, or the process forked. Write it again";
         self.sink
@@ -231,30 +102,31 @@ impl FileWriter {
     pub fn write(&mut self, mut bytes: &[u8], cancel: &Cancel) -> Result<()> {
         let (mut sink, len) = (self.take_sink()?, bytes.len() as u64);
         while !bytes.is_empty() {
-            let full = match &sink {
+            let capacity = match &sink {
                 Sink::Local(_) => LOCAL_BUFFER,
                 Sink::Remote(upload) => upload.part_size(),
             };
-            // A full buffer waits for one more byte, so that a file of just that size takes one request.
-            match (full as usize - self.buffer.len(), &mut sink) {
-                (0, Sink::Local(draft)) => {
+            // A full buffer is flushed only when more follows, so that a file of exactly one part is one request.
+            match (capacity as usize - self.buffer.len(), &mut sink) {
+                (0, Sink::Local(staged)) => {
+                    // Large writes bypass the buffer, 64 MiB at a time so that they can be cancelled.
                     let direct = bytes.split_off(..(bytes.len() - 1).min(64 << 20)).unwrap_or_default();
                     let written =
-                        draft.file().write_all(&self.buffer).and_then(|()| draft.file().write_all(direct));
+                        staged.file().write_all(&self.buffer).and_then(|()| staged.file().write_all(direct));
                     written.map_err(|error| Error::io(&self.target, &error)).and_then(|()| cancel.check())?;
                     self.buffer.clear();
                 }
                 (0, Sink::Remote(upload)) => {
                     self.buffer = upload.send(std::mem::take(&mut self.buffer), cancel)?
                 }
-                (room, _) => {
-                    let some = bytes.split_off(..room.min(bytes.len())).unwrap_or_default();
+                (free, _) => {
+                    let piece = bytes.split_off(..free.min(bytes.len())).unwrap_or_default();
                     // A small file gets no more memory than it needs, and a large one a whole part at once.
-                    let is_large = self.size + len > full;
-                    reserve(&mut self.buffer, if is_large { room } else { some.len() }).map_err(|error| {
-                        error.kind().at(&self.target, format!("{error}, or lower part_size"))
-                    })?;
-                    self.buffer.extend_from_slice(some);
+                    let more = if self.size + len > capacity { free } else { piece.len() };
+                    let explain =
+                        |error: Error| error.kind().at(&self.target, format!("{error}, or lower part_size"));
+                    reserve(&mut self.buffer, more).map_err(explain)?;
+                    self.buffer.extend_from_slice(piece);
                 }
             }
         }
@@ -262,7 +134,7 @@ impl FileWriter {
         Ok(())
     }
 
-    /// Makes what was written the target. A local file is synced first.
+    /// Replaces the target with what was written. A local file is synced first.
     pub fn commit(mut self, cancel: &Cancel) -> Result<Object> {
         let sink = self.take_sink()?;
         if let Some((store, old)) = &self.appends_to
@@ -272,21 +144,41 @@ impl FileWriter {
             return Err(ErrorKind::Storage.at(&self.target, problem));
         }
         match sink {
-            Sink::Local(mut draft) => {
-                draft.file().write_all(&self.buffer).map_err(|error| Error::io(&self.target, &error))?;
-                draft.rename()
+            Sink::Local(mut staged) => {
+                staged.file().write_all(&self.buffer).map_err(|error| Error::io(&self.target, &error))?;
+                staged.rename()
             }
             Sink::Remote(mut upload) => upload.finish(self.buffer, self.size, cancel),
         }
     }
 }
 
+impl Store {
+    /// Turns `staged` into its target, by a rename or an upload. After a failure this can be tried again.
+    pub fn publish(&self, staged: &mut StagedFile, cancel: &Cancel) -> Result<Object> {
+        if staged.target().is_local() {
+            return staged.rename();
+        }
+        let mut writer = FileWriter::new(self, staged.target().clone())?;
+        let size = staged.object()?.size;
+        writer.expect_size(size);
+        let mut buffer = vec![0; size.min(CHUNK) as usize];
+        for start in (0..size).step_by(CHUNK as usize) {
+            let chunk = &mut buffer[..(size - start).min(CHUNK) as usize];
+            staged.file().read_exact_at(chunk, start).map_err(|error| Error::io(staged.target(), &error))?;
+            writer.write(chunk, cancel)?;
+        }
+        writer.commit(cancel)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::StorageOptions;
+    use crate::options::StorageOptions;
+    use crate::remote::MAX_PARTS;
 
-    /// Nothing is sent.
+    /// The size of each part that an upload to `endpoint` would have. No request is sent.
     fn part_sizes(endpoint: &str, size: Option<u64>) -> Vec<u64> {
         let options =
             StorageOptions { endpoint_url: Some(endpoint.into()), anon: true, ..Default::default() };
@@ -294,7 +186,7 @@ mod tests {
             FileWriter::new(&Store::new(&options), Location::parse("s3://b/k").unwrap()).unwrap();
         size.inspect(|size| writer.expect_size(*size));
         let Some(Sink::Remote(upload)) = &writer.sink else { panic!("it is in a bucket") };
-        (0..MOST_PARTS).map(|count| upload.parts.after(count)).collect()
+        (0..MAX_PARTS).map(|count| upload.part_sizes.after(count)).collect()
     }
 
     #[test]
@@ -306,8 +198,8 @@ mod tests {
 
     #[test]
     fn parts_are_equal_for_r2_and_for_a_known_size() {
-        assert_eq!(part_sizes("http://account.r2.cloudflarestorage.com", None), [8 << 20; MOST_PARTS]);
-        assert_eq!(part_sizes("http://127.0.0.1:1", Some(1 << 30)), [8 << 20; MOST_PARTS]);
-        assert_eq!(part_sizes("http://127.0.0.1:1", Some(1 << 40)), [105 << 20; MOST_PARTS]);
+        assert_eq!(part_sizes("http://account.r2.cloudflarestorage.com", None), [8 << 20; MAX_PARTS]);
+        assert_eq!(part_sizes("http://127.0.0.1:1", Some(1 << 30)), [8 << 20; MAX_PARTS]);
+        assert_eq!(part_sizes("http://127.0.0.1:1", Some(1 << 40)), [105 << 20; MAX_PARTS]);
     }
 }

@@ -1,23 +1,26 @@
-//! Choosing a checkpoint, reading it and verifying it.
+//! Chooses a checkpoint, reads it and verifies it.
 
 use std::sync::OnceLock;
 
-use feedline_core::{Cancel, ErrorKind, Result, each_in_parallel};
+use feedline_core::{Cancel, ErrorKind, Result, each_in_parallel, option};
 
-use super::{MANIFEST, MOST_RESTARTS, Run, Save, steps};
-use crate::manifest::{Manifest, Summary};
+use super::files::Run;
+use super::layout::{MANIFEST, SaveFolder, committed_steps};
+use super::scan::MAX_RESCANS;
+use crate::envelope::hex;
+use crate::manifest::Summary;
 use crate::retention::{Retention, ranked};
-use crate::sealed::hex;
 use crate::tensor::Tensor;
 use crate::{memory, tensor_file};
 
 const FILES_AT_ONCE: usize = 4;
 
+/// The checkpoint to load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Which {
-    /// The highest step of the current line that is whole.
+    /// The highest intact step of the lineage.
     Latest,
-    /// The best of the current line.
+    /// The step of the lineage with the best value of the metric.
     Best,
     Step(u64),
 }
@@ -29,28 +32,26 @@ pub struct Loaded {
     pub tensors: Vec<(String, Tensor)>,
 }
 
-/// `None` is a run with no checkpoint. The warnings tell what was passed over.
+/// The checkpoint, or `None` if the run has none, and warnings about anything that was skipped.
 type Outcome = (Option<Loaded>, Vec<String>);
 
 impl Run {
-    /// `retention` says what is best, or else the newest manifest does.
+    /// Loads a checkpoint. The metric for [`Which::Best`] comes from `retention`, or else from the newest manifest.
+    ///
+    /// Another job may prune a checkpoint while it is being read, so after any trouble the run is scanned again.
     pub fn load(&self, which: Which, retention: &Retention, cancel: &Cancel) -> Result<Outcome> {
-        let mut saves = self.scan_settled(cancel)?;
-        for _ in 0..MOST_RESTARTS {
+        let mut saves = self.scan_until_stable(cancel)?;
+        for _ in 0..MAX_RESCANS {
             let outcome = self.load_among(&saves, which, retention, cancel);
-            let is_doubtful = match &outcome {
+            let may_be_outdated = match &outcome {
                 Ok((None, _)) => !saves.is_empty(),
                 Ok((_, warnings)) => !warnings.is_empty(),
                 Err(error) => matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound),
             };
-            let committed = |saves: &[Save]| {
-                saves
-                    .iter()
-                    .filter(|save| save.summary.is_some())
-                    .map(|save| save.folder.clone())
-                    .collect::<Vec<_>>()
+            let committed = |saves: &[SaveFolder]| -> Vec<_> {
+                saves.iter().filter(|save| save.is_committed()).map(|save| save.location.clone()).collect()
             };
-            match is_doubtful.then(|| self.scan_settled(cancel)).transpose()? {
+            match may_be_outdated.then(|| self.scan_until_stable(cancel)).transpose()? {
                 Some(now) if committed(&now) != committed(&saves) => saves = now,
                 _ => return outcome,
             }
@@ -61,56 +62,35 @@ impl Run {
 
     fn load_among(
         &self,
-        saves: &[Save],
+        saves: &[SaveFolder],
         which: Which,
         retention: &Retention,
         cancel: &Cancel,
     ) -> Result<Outcome> {
         let committed: Vec<_> =
             saves.iter().rev().filter_map(|save| Some((save, save.summary.as_ref()?))).collect();
-        let (abandoned, line): (Vec<_>, Vec<_>) = committed.iter().partition(|(save, _)| save.is_abandoned());
-        let summaries = || line.iter().map(|(_, summary): &(&Save, &Summary)| *summary);
+        let (abandoned, lineage): (Vec<(&SaveFolder, &Summary)>, Vec<_>) =
+            committed.iter().partition(|(save, _)| save.is_abandoned());
         let step = match which {
-            _ if committed.is_empty() => return Ok((None, Vec::from_iter(self.look_for_foreign(cancel)?))),
-            Which::Latest | Which::Best if line.is_empty() => {
-                let problem =
-                    format!("it has only abandoned steps, {:?}. Load one by its number", steps(saves));
+            _ if committed.is_empty() => return Ok((None, Vec::from_iter(self.check_for_foreign(cancel)?))),
+            Which::Latest | Which::Best if lineage.is_empty() => {
+                let steps = committed_steps(saves);
+                let problem = format!("it has only abandoned steps, {steps:?}. Load one by its number");
                 return Err(ErrorKind::NotFound.at(&self.root, problem));
             }
             Which::Latest => None,
             Which::Step(step) => Some(step),
             Which::Best => {
-                let own = retention.metric.clone().map(|metric| (metric, retention.mode));
-                let Some((metric, mode)) =
-                    own.or_else(|| summaries().find_map(|summary| summary.best_by.clone()))
-                else {
-                    return Err(ErrorKind::Argument
-                        .at(&self.root, "it is not known what is best. Give Checkpoints a metric="));
-                };
-                if let Some(problem) = summaries()
-                    .filter(|summary| summary.bytes == 0)
-                    .find_map(|summary| summary.problem.as_ref())
-                {
-                    return Err(ErrorKind::Data
-                        .error(format!("{problem}, so the best is not known. Load a step by its number")));
-                }
-                let mut current: Vec<_> = summaries().collect();
-                current.dedup_by_key(|summary| summary.step);
-                let none = || {
-                    ErrorKind::NotFound.at(
-                        &self.root,
-                        format!("no checkpoint has a value for {metric:?}. Pass it to save in metrics="),
-                    )
-                };
-                Some(*ranked(current, &metric, mode).first().ok_or_else(none)?)
+                Some(self.best_step(lineage.iter().map(|(_, summary)| *summary).collect(), retention)?)
             }
         };
-        // An abandoned checkpoint is given only for its number, and never in place of a damaged one.
-        let is_wanted = |(save, _): &&(&Save, &Summary)| step.is_none_or(|step| step == save.step);
-        let candidates = if line.iter().any(|one| is_wanted(&one)) { &line } else { &abandoned };
+        // An abandoned checkpoint is loaded only by its number, and never as a substitute for a damaged one.
+        let is_wanted = |(save, _): &&(&SaveFolder, &Summary)| step.is_none_or(|step| step == save.step);
+        let candidates =
+            if lineage.iter().any(|candidate| is_wanted(&candidate)) { &lineage } else { &abandoned };
         let mut problems = Vec::new();
         for (save, summary) in candidates.iter().filter(is_wanted) {
-            match self.read_whole(save, summary, cancel) {
+            match self.read_verified(save, summary, cancel) {
                 Ok(loaded) => {
                     let warn = |problem| format!("{problem}. Step {} was loaded instead", save.step);
                     return Ok((Some(loaded), problems.into_iter().map(warn).collect()));
@@ -127,32 +107,51 @@ impl Run {
                 "{problem}. No other checkpoint of {} is whole either. Restore one, or start in another folder",
                 self.root
             )),
-            (Some(problem), _) => ErrorKind::Data.error(format!("{problem}. Load another step, of {:?}", steps(saves))),
+            (Some(problem), _) => {
+                ErrorKind::Data.error(format!("{problem}. Load another step, of {:?}", committed_steps(saves)))
+            }
         })
     }
 
-    fn read_whole(&self, save: &Save, summary: &Summary, cancel: &Cancel) -> Result<Loaded> {
+    /// The best step among `summaries`, which are those of the lineage from the newest to the oldest.
+    fn best_step(&self, mut summaries: Vec<&Summary>, retention: &Retention) -> Result<u64> {
+        let configured = retention.metric.clone().map(|metric| (metric, retention.mode));
+        let recorded = || summaries.iter().find_map(|summary| summary.best_by.clone());
+        let (metric, mode) = configured.or_else(recorded).ok_or_else(|| {
+            let problem = format!("it is not known what is best. Give Checkpoints a {}", option("metric"));
+            ErrorKind::Argument.at(&self.root, problem)
+        })?;
+        // A size of zero means that the manifest, and so the metrics, could not be read.
+        let mut unreadable = summaries.iter().filter(|summary| summary.bytes == 0);
+        if let Some(problem) = unreadable.find_map(|summary| summary.problem.as_ref()) {
+            return Err(ErrorKind::Data
+                .error(format!("{problem}, so the best is not known. Load a step by its number")));
+        }
+        summaries.dedup_by_key(|summary| summary.step);
+        ranked(summaries, &metric, mode).first().copied().ok_or_else(|| {
+            let remedy = format!("Pass it to save in {}", option("metrics"));
+            ErrorKind::NotFound.at(&self.root, format!("no checkpoint has a value for {metric:?}. {remedy}"))
+        })
+    }
+
+    fn read_verified(&self, save: &SaveFolder, summary: &Summary, cancel: &Cancel) -> Result<Loaded> {
         if let Some(problem) = &summary.problem {
             return Err(ErrorKind::Data.error(problem));
         }
-        let object = &save.files[MANIFEST];
-        let (manifest, reads) =
-            (Manifest::parse(&self.read(object, cancel)?, &object.location)?, cancel.child());
-        // Files are read side by side, so each one's own check cannot see what the others will take.
+        let manifest = self.read_manifest(&save.files[MANIFEST], cancel)?;
+        let reads = cancel.child();
+        // Files are read in parallel, so the check that each one makes cannot see what the others will take.
         let buffers = if self.root.is_local() { 0 } else { FILES_AT_ONCE as u64 * memory::TRANSFER_BYTES };
         let needed = summary.bytes.saturating_add(summary.bytes.min(buffers));
-        memory::check(needed, format_args!("loading {}", save.folder))?;
+        memory::check(needed, format_args!("loading {}", save.location))?;
         let jobs: Vec<_> = manifest.files.iter().map(|file| (file, OnceLock::new())).collect();
         each_in_parallel(&jobs, FILES_AT_ONCE, &reads, |(file, done)| {
             let object = &save.files[&file.name];
-            match tensor_file::read(&self.store, object, &reads)? {
-                (tensors, checksum) if hex(checksum) == file.xxh3 => _ = done.set(tensors),
-                _ => {
-                    return Err(
-                        ErrorKind::Data.at(&object.location, "it is damaged: its checksum does not fit")
-                    );
-                }
+            let (tensors, checksum) = tensor_file::read(&self.store, object, &reads)?;
+            if hex(checksum) != file.xxh3 {
+                return Err(ErrorKind::Data.at(&object.location, "it is damaged: its checksum does not fit"));
             }
+            done.get_or_init(|| tensors);
             Ok(())
         })?;
         let tensors = jobs.into_iter().filter_map(|(_, done)| done.into_inner()).flatten().collect();

@@ -1,86 +1,96 @@
-//! Removing checkpoints: those that no rule keeps, and those that the user names.
+//! Removes checkpoints: those that no retention rule keeps, and those that the user names.
 
 use std::collections::BTreeSet;
 
 use feedline_core::{Cancel, Result};
-use feedline_store::{Draft, Location};
+use feedline_store::{Location, StagedFile};
 
-use super::line::Names;
-use super::{LINE, MANIFEST, PLAN, Run, Save, is_tensor_file_name, tensor_file_name};
+use super::files::Run;
+use super::layout::{
+    FolderNames, LINEAGE, MANIFEST, PLAN, SaveFolder, is_tensor_file_name, tensor_file_name,
+};
 use crate::retention::Retention;
 
-/// Bounds what a damaged plan can ask for.
-const MOST_FILES: usize = 100_000;
+/// Bounds the number of files that a damaged plan can name.
+const MAX_TENSOR_FILES: usize = 100_000;
 
 impl Run {
-    /// Removes what `own`, which has just been committed, replaces or pushes out, and what killed saves left.
+    /// Removes the checkpoints that the commit of `new` replaces or pushes out, and the remains of killed saves.
     pub(super) fn prune(
         &self,
-        saves: &[Save],
-        own: &Save,
+        saves: &[SaveFolder],
+        new: &SaveFolder,
         retention: &Retention,
         cancel: &Cancel,
     ) -> Result<()> {
-        let mut current: Vec<_> = saves.iter().rev().filter(|save| save.whole().is_some()).collect();
-        current.dedup_by_key(|save| save.step);
-        let line: Vec<_> =
-            current.iter().rev().filter_map(|save| save.whole()).filter(|one| !one.abandoned).collect();
-        let kept = retention.kept(&line, own.step);
-        let is_kept = |save: &Save| {
-            (save.is_abandoned() || kept.contains(&save.step))
-                && current.iter().any(|one| one.name == save.name)
+        // The newest intact save of each step, from the highest step down.
+        let mut newest: Vec<_> = saves.iter().rev().filter(|save| save.intact().is_some()).collect();
+        newest.dedup_by_key(|save| save.step);
+        let lineage: Vec<_> = newest
+            .iter()
+            .rev()
+            .filter_map(|save| save.intact())
+            .filter(|summary| !summary.abandoned)
+            .collect();
+        let kept_steps = retention.steps_to_keep(&lineage, new.step);
+        let is_kept = |save: &SaveFolder| {
+            (save.is_abandoned() || kept_steps.contains(&save.step))
+                && newest.iter().any(|other| other.name == save.name)
         };
-        // One that began later is another process's, and one that is damaged is left for its owner to look at.
-        let is_ours =
-            |save: &&Save| save.serial < own.serial && (save.summary.is_none() || save.whole().is_some());
+        // A save that began later belongs to another process, and a damaged one is left for the user to examine.
+        let may_remove = |save: &&SaveFolder| {
+            save.serial < new.serial && (!save.is_committed() || save.intact().is_some())
+        };
         saves
             .iter()
-            .filter(is_ours)
+            .filter(may_remove)
             .filter(|save| !is_kept(save))
             .try_for_each(|save| self.remove(save, cancel))
     }
 
-    /// Removes the checkpoint of `step`, whether it is on the current line, abandoned or damaged.
+    /// Removes the checkpoint of `step`, whether it is in the lineage, abandoned or damaged.
     pub fn delete(&self, step: u64, cancel: &Cancel) -> Result<()> {
         let saves = self.scan(cancel)?;
-        let (doomed, others): (Vec<_>, Vec<_>) =
-            saves.iter().filter(|save| save.summary.is_some()).partition(|save| save.step == step);
-        if doomed.is_empty() {
+        let (to_delete, others): (Vec<_>, Vec<_>) =
+            saves.iter().filter(|save| save.is_committed()).partition(|save| save.step == step);
+        if to_delete.is_empty() {
             return Err(self.no_such_step(step, &saves, "Name one of those"));
         }
-        let abandoned: Names =
+        let abandoned: FolderNames =
             others.iter().filter(|save| save.is_abandoned()).map(|save| save.name.clone()).collect();
-        let is_none_left = abandoned.is_empty();
-        // The checkpoint may be the last to show that the others were abandoned, and they must not come back.
-        let needs_record = !is_none_left && doomed.iter().any(|save| !save.is_abandoned());
+        let none_abandoned = abandoned.is_empty();
+        // This checkpoint may be the only evidence that others were abandoned, so a separate record takes its place.
+        let needs_record = !none_abandoned && to_delete.iter().any(|save| !save.is_abandoned());
         if needs_record {
-            self.write_line(&self.new_folder(step, &saves), abandoned, cancel)?;
+            self.write_lineage(&self.new_folder(step, &saves), abandoned, cancel)?;
         }
-        let outdated = saves.iter().filter(|save| save.is_record_only() && (needs_record || is_none_left));
-        doomed.into_iter().chain(outdated).try_for_each(|save| self.remove(save, cancel))
+        let outdated = saves.iter().filter(|save| save.is_record_only() && (needs_record || none_abandoned));
+        to_delete.into_iter().chain(outdated).try_for_each(|save| self.remove(save, cancel))
     }
 
-    /// The manifest goes first and the plan last, so that a kill leaves what the next save knows to finish.
-    fn remove(&self, save: &Save, cancel: &Cancel) -> Result<()> {
-        let at = |name: &str| save.folder.child(name.as_bytes());
+    /// Removes the manifest first and the plan last, so that after a kill the next save can finish the job.
+    fn remove(&self, save: &SaveFolder, cancel: &Cancel) -> Result<()> {
+        let file_in = |name: &str| save.location.child(name.as_bytes());
         let has_plan = save.files.contains_key(PLAN);
-        if has_plan || save.summary.is_some() || save.is_record_only() {
-            let planned = self.read_plan(save, cancel)?.map_or(0, |plan| plan.tensor_files.min(MOST_FILES));
-            let listed = save.files.keys().filter(|name| *name == LINE || is_tensor_file_name(name)).cloned();
+        if has_plan || save.is_committed() || save.is_record_only() {
+            let planned =
+                self.read_plan(save, cancel)?.map_or(0, |plan| plan.tensor_files.min(MAX_TENSOR_FILES));
+            let listed =
+                save.files.keys().filter(|name| *name == LINEAGE || is_tensor_file_name(name)).cloned();
             let names: BTreeSet<_> = (0..planned).map(tensor_file_name).chain(listed).collect();
-            let files: Vec<_> = names.iter().map(|name| at(name)).collect();
-            self.store.remove(&at(MANIFEST), cancel)?;
+            let files: Vec<_> = names.iter().map(|name| file_in(name)).collect();
+            self.store.remove(&file_in(MANIFEST), cancel)?;
             self.store.remove_all(&files, cancel)?;
-            if has_plan && save.summary.is_none() {
-                for file in files.into_iter().chain([at(MANIFEST)]) {
+            if has_plan && !save.is_committed() {
+                for file in files.into_iter().chain([file_in(MANIFEST)]) {
                     self.store.abort_uploads(&file, cancel)?;
                 }
             }
-            self.store.remove(&at(PLAN), cancel)?;
+            self.store.remove(&file_in(PLAN), cancel)?;
         }
-        if let Location::Local(folder) = &save.folder {
-            Draft::sweep(&[at(PLAN), at(LINE)]);
-            // It stays if somebody has put a file of their own into it.
+        if let Location::Local(folder) = &save.location {
+            StagedFile::remove_leftovers(&[file_in(PLAN), file_in(LINEAGE)]);
+            // This fails, and the folder stays, if the user has put a file into it.
             let _ = std::fs::remove_dir(folder);
         }
         Ok(())

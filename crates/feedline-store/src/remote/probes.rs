@@ -1,10 +1,10 @@
-//! The private parsers, for the fuzzer. Each probe says whether it took its input, and panics on a wrong result.
+//! Exposes private parsers to the fuzzer. Each probe returns whether its input was accepted, and panics on a wrong
+//! result.
 
-use super::environment::Profile;
-use super::environment::profile::{flatten, parse};
-use super::redact::redact;
+use super::settings::profile::{Profile, flatten, parse};
+use crate::redact::redact;
 
-/// A file in `~/.aws`.
+/// Parses `bytes` as a file in `~/.aws`.
 pub fn profile(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     let flat = flatten(&text);
@@ -16,7 +16,7 @@ pub fn profile(bytes: &[u8]) -> bool {
     profile.has_keys() || profile.endpoint("s3").is_some()
 }
 
-/// A server's answer that repeats a known secret in its middle. Its first line is a second secret.
+/// Redacts `text` with a known secret inserted in its middle. Its first line serves as a second secret.
 pub fn redaction(text: &str) -> bool {
     const SECRET: &str = "wxyzWXYZ";
     let (start, end) =

@@ -1,14 +1,15 @@
-//! Where a bucket's requests go: each vendor's endpoints, regions and addressing.
+//! Works out where a bucket's requests go, from each vendor's endpoints, regions and addressing styles.
 
 use feedline_core::{ErrorKind, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 
-use super::environment::variables;
-use crate::location::{Origin, Scheme, without_secrets};
-use crate::options::StorageOptions;
+use super::settings::Variables;
+use crate::location::{Origin, Scheme};
+use crate::options::{OPTIONS, StorageOptions};
+use crate::redact::without_secrets;
 
-/// All but what signatures leave as it is.
+/// The characters that AWS's signatures percent-encode.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ESCAPED_IN_KEYS: &AsciiSet = &ESCAPED.remove(b'/');
 const TOS_DOMAINS: [&str; 4] = [".volces.com", ".ivolces.com", ".bytepluses.com", ".ibytepluses.com"];
@@ -23,11 +24,11 @@ pub(super) fn escape_key(key: &str) -> String {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Route {
-    /// Whose rules hold. The endpoint may show that `s3://` means another vendor.
+    /// The vendor whose rules apply. It differs from the URL's scheme if an `s3://` endpoint belongs to another vendor.
     pub vendor: Scheme,
     pub endpoint: Url,
     pub region: String,
-    /// The bucket's name goes before the host's, and not into the path.
+    /// Whether the bucket's name goes in front of the host name instead of into the path.
     pub is_virtual: bool,
 }
 
@@ -35,7 +36,7 @@ fn aws_endpoint(region: &str) -> String {
     format!("https://s3.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" })
 }
 
-fn is_region(text: &str) -> bool {
+fn is_host_label(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
 }
 
@@ -43,10 +44,10 @@ impl Route {
     pub fn find(origin: &Origin, vendor: Scheme, options: &StorageOptions) -> Result<Self> {
         let wrong = |problem: String| ErrorKind::Argument.error(problem);
         let region = options.region.as_deref().map(str::trim);
-        if let Some(region) = region.filter(|region| !is_region(region)) {
+        if let Some(region) = region.filter(|region| !is_host_label(region)) {
             return Err(wrong(format!("{region:?} is not a region. Write it like us-east-1")));
         }
-        let [endpoint_variable, _, key_variables, ..] = variables(vendor);
+        let variables = Variables::of(vendor);
         let text = match (options.endpoint_url.as_deref().map(str::trim), vendor, region) {
             (_, Scheme::Http | Scheme::Https, _) => format!("{origin:?}"),
             (Some(given), ..) if given.contains("://") => given.into(),
@@ -55,18 +56,19 @@ impl Route {
             (_, Scheme::Tos, Some(region)) => format!("https://tos-{region}.volces.com"),
             (_, Scheme::Obs, Some(region)) => format!("https://obs.{region}.myhuaweicloud.com"),
             (_, Scheme::Gs, _) => "https://storage.googleapis.com".into(),
-            (_, Scheme::Az, _) => match options.key.as_deref().filter(|account| is_region(account)) {
+            (_, Scheme::Az, _) => match options.key.as_deref().filter(|account| is_host_label(account)) {
                 Some(account) => format!("https://{account}.blob.core.windows.net"),
                 None => {
-                    let variable = key_variables.rsplit(' ').next().unwrap_or_default();
+                    let variable = variables.key[0];
                     return Err(wrong(format!(
-                        "the storage account is not known. Set {variable}, or \"account_name\" in storage_options"
+                        "the storage account is not known. Set {variable}, or \"account_name\" in {OPTIONS}"
                     )));
                 }
             },
             _ => {
+                let endpoint_variable = variables.endpoint[0];
                 return Err(wrong(format!(
-                    "the endpoint is not known. Set {endpoint_variable}, or \"endpoint_url\" or \"region\" in storage_options"
+                    "the endpoint is not known. Set {endpoint_variable}, or \"endpoint_url\" or \"region\" in {OPTIONS}"
                 )));
             }
         };
@@ -85,7 +87,7 @@ impl Route {
             is_virtual: false,
         };
         if !vendor.is_web() && vendor != Scheme::Az {
-            route.read_host(&origin.name).ok_or_else(not_a_url)?;
+            route.infer_from_host(&origin.name).ok_or_else(not_a_url)?;
         }
         route.region = region.map_or(route.region, Into::into);
         match options.addressing_style.as_deref() {
@@ -101,12 +103,13 @@ impl Route {
         Ok(route)
     }
 
-    /// Takes the vendor, the region and the addressing from the endpoint's name. An address has none of them.
-    fn read_host(&mut self, bucket: &str) -> Option<()> {
+    /// Infers the vendor, the region and the addressing style from the endpoint's host name, unless that is an IP
+    /// address.
+    fn infer_from_host(&mut self, bucket: &str) -> Option<()> {
         let Some(given) = self.endpoint.domain().map(str::to_owned) else { return Some(()) };
         let within = |domains: &[&str]| domains.iter().any(|domain| given.ends_with(domain));
         let (is_tos, is_obs, is_aws) = (within(&TOS_DOMAINS), within(&OBS_DOMAINS), within(&AWS_DOMAINS));
-        // Consoles show the endpoint with the bucket in it.
+        // The vendors' consoles show the endpoint with the bucket's name in front.
         let is_service = |host: &&str| {
             (is_tos || is_obs || is_aws)
                 && ["tos-", "obs.", "s3."].iter().any(|start| host.starts_with(start))
@@ -115,7 +118,7 @@ impl Route {
             given.strip_prefix(&format!("{bucket}.")).filter(is_service).unwrap_or(&given).to_owned();
         let labels: Vec<_> = host.split('.').map(str::to_owned).collect();
         if let Some(region) = labels[0].strip_prefix("tos-").filter(|_| is_tos) {
-            // Users know the native endpoint. The S3 protocol has one of its own.
+            // Users give TOS's native endpoint, but its S3 protocol has a different one.
             self.region = region.trim_start_matches("s3-").into();
             host = format!("tos-s3-{}.{}", self.region, labels[1..].join("."));
         } else if (is_obs || is_aws)
@@ -125,11 +128,12 @@ impl Route {
         {
             self.region = labels[1].clone();
         }
-        self.vendor = [(is_tos, Scheme::Tos), (is_obs, Scheme::Obs)]
-            .into_iter()
-            .find(|(is, _)| *is)
-            .map_or(self.vendor, |(_, vendor)| vendor);
-        // A name with a dot would not match the certificate of its virtual host.
+        if is_tos {
+            self.vendor = Scheme::Tos;
+        } else if is_obs {
+            self.vendor = Scheme::Obs;
+        }
+        // A bucket's name with a dot would not match the certificate of its virtual host.
         self.is_virtual = matches!(self.vendor, Scheme::Tos | Scheme::Obs)
             || within(&VIRTUAL_DOMAINS)
             || (is_aws && !bucket.contains('.'));
@@ -140,16 +144,17 @@ impl Route {
         self.endpoint.domain().is_some_and(|host| domains.iter().any(|domain| host.ends_with(domain)))
     }
 
-    /// Whether to offer the store a CRC of each upload. Amazon takes one, and without TLS it is worth a try.
+    /// Whether to offer a CRC with each upload. Amazon accepts one, and without TLS any store is worth asking.
     pub fn offers_crc(&self) -> bool {
         self.vendor == Scheme::S3 && (self.endpoint.scheme() == "http" || self.is_within(&AWS_DOMAINS))
     }
 
-    /// The same for a bucket that has said it is in `region`.
+    /// This route, changed for a bucket that has reported that it is in `region`.
     ///
-    /// The new host is made from ours, and never taken from a redirect, so keys stay within the vendor's domain.
+    /// The new host is derived from the current one and never taken from a redirect, so that credentials stay within
+    /// the vendor's domain.
     pub fn in_region(&self, region: &str) -> Option<Self> {
-        if !is_region(region) {
+        if !is_host_label(region) {
             return None;
         }
         let mut endpoint = self.endpoint.clone();
@@ -159,7 +164,7 @@ impl Route {
                 Some(domain) => Some(domain),
                 None => OBS_DOMAINS.contains(&rest).then(|| &rest[1..]),
             });
-        if self.shown() == aws_endpoint(&self.region) {
+        if self.endpoint_text() == aws_endpoint(&self.region) {
             endpoint = aws_endpoint(region).parse().ok()?;
         } else if let Some(domain) = obs_domain {
             endpoint.set_host(Some(&format!("obs.{region}.{domain}"))).ok()?;
@@ -167,10 +172,11 @@ impl Route {
         Some(Self { endpoint, region: region.into(), ..self.clone() })
     }
 
-    pub fn shown(&self) -> &str {
+    pub fn endpoint_text(&self) -> &str {
         self.endpoint.as_str().trim_end_matches('/')
     }
 
+    /// The URL of a request, or `None` if the parts make no valid one.
     pub fn url(&self, origin: &Origin, key: &str, query: &[(&str, String)]) -> Option<Url> {
         let (bucket, mut base) = (&origin.name, self.endpoint.clone());
         if origin.scheme.is_web() {
@@ -191,17 +197,16 @@ impl Route {
             .iter()
             .map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, ESCAPED)))
             .collect();
-        let mark = if query.is_empty() { "" } else { "?" };
-        format!("{}/{path}{mark}{}", base.as_str().trim_end_matches('/'), query.join("&")).parse().ok()
+        let separator = if query.is_empty() { "" } else { "?" };
+        format!("{}/{path}{separator}{}", base.as_str().trim_end_matches('/'), query.join("&")).parse().ok()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Location;
+    use crate::location::Location;
 
-    /// Nothing is sent.
     #[test]
     fn each_vendors_endpoint_forms_lead_to_its_s3_protocol() {
         let beijing = "https://b.tos-s3-cn-beijing.volces.com/k cn-beijing Tos";
@@ -255,7 +260,6 @@ mod tests {
         }
     }
 
-    /// Nothing is sent.
     #[test]
     fn another_region_never_means_another_domain() {
         for (endpoint, moved) in [

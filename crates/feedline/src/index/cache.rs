@@ -32,7 +32,7 @@ const SCAN_BYTES: u64 = 64 << 20;
 pub(crate) fn write_sidecar(store: &Store, shard: &Location, index: &Index, cancel: &Cancel) -> Result<()> {
     let mut draft = Draft::new(shard.with_suffix(SIDECAR_SUFFIX))?;
     draft.file().write_all(&index.to_bytes()).map_err(|error| Error::io(draft.target(), &error))?;
-    draft.publish(store, cancel).map(drop)
+    store.publish(&mut draft, cancel).map(drop)
 }
 
 pub(crate) struct Indexer<'a> {
@@ -122,7 +122,7 @@ impl<'a> Indexer<'a> {
                 )
             })?;
             compression.unpack(reader, &draft)?;
-            data = self.store.keep_open(draft.publish(self.store, self.cancel)?);
+            data = self.store.keep_open(self.store.publish(&mut draft, self.cancel)?);
             super::scan_file(self.store, &data, &object.location, self.cancel)?
         } else {
             scan(reader, &object.location)?

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedline_core::path::{common_folder, folder_of, parts};
 use feedline_core::{Cancel, ErrorKind, Result, each_in_parallel, printable, progress};
-use feedline_store::{Entry, Listed, Location, Named, Object, Reached, Store};
+use feedline_store::{Entry, Listed, Location, Named, Object, Store, StoredFile};
 use serde::Serialize;
 
 /// A larger file has several requests of its own in flight, so fewer of them are copied at once.
@@ -178,8 +178,10 @@ pub fn copy(
     // Large files go first, so that a shard is there before its index.
     for (some, at_once) in [(large, LARGE_AT_ONCE), (small, SMALL_AT_ONCE)] {
         each_in_parallel(&some, at_once, &cancel, |(object, target)| {
-            let source = Reached(from, object);
-            if there.get(target).map_or(Ok(false), |copy| source.is_same_as(Reached(to, copy), &cancel))? {
+            let source = StoredFile { store: from, object };
+            if there.get(target).map_or(Ok(false), |copy| {
+                source.is_same_as(StoredFile { store: to, object: copy }, &cancel)
+            })? {
                 bar.inc(object.size);
                 return Ok(());
             }

@@ -40,5 +40,5 @@ pub fn save(url: &str, content: &[u8], data: &Dataset, cancel: &Cancel) -> feedl
     let mut draft = Draft::new(Location::parse(url)?)?;
     std::io::Write::write_all(&mut draft.file(), content)
         .map_err(|error| Error::io(draft.target(), &error))?;
-    draft.publish(&Store::new(&data.parts[0].shards.options.storage), cancel).map(drop)
+    Store::new(&data.parts[0].shards.options.storage).publish(&mut draft, cancel).map(drop)
 }

@@ -153,9 +153,9 @@ impl ShardWriter {
         removed.or_else(|error| if error.kind() == ErrorKind::Access { Ok(()) } else { Err(error) })?;
         if self.options.compress.unwrap_or(has_ending(target.path(), &["gz", "tgz", "zst", "tzst"])) {
             // A compressed shard has to be unpacked on each machine anyway, and is indexed then.
-            compressed(&shard.draft, cancel)?.publish(&self.store, cancel)?;
+            self.store.publish(&mut compressed(&shard.draft, cancel)?, cancel)?;
         } else {
-            index.tie_to(&shard.draft.publish(&self.store, cancel)?);
+            index.tie_to(&self.store.publish(&mut shard.draft, cancel)?);
             self.unsaved = Some((target.clone(), index));
         }
         self.current = None;

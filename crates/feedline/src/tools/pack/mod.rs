@@ -152,7 +152,7 @@ pub fn pack(
         .iter()
         .chain(&due)
         .flat_map(|(number, _)| [target(*number).clone(), target(*number).with_suffix(SIDECAR_SUFFIX)]);
-    Draft::sweep(&drafts.collect::<Vec<_>>());
+    Draft::remove_leftovers(&drafts.collect::<Vec<_>>());
 
     job.bar = progress::samples(
         open.progress,

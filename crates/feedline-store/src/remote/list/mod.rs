@@ -1,0 +1,5 @@
+//! Lists the keys of a bucket, or the buckets of a store.
+
+mod page;
+mod paging;
+mod protocol;
