@@ -105,7 +105,7 @@ pub fn run(arguments: &Bench, cancel: &Cancel) -> Result<Report> {
     });
     let mut data = Dataset::open(&arguments.sources.sources, vec![image_field(arguments)], &open)?;
     if arguments.member.is_none() {
-        data = data.raw_unless_images();
+        data = data.raw_unless_images()?;
     }
     let opening = began.elapsed();
 

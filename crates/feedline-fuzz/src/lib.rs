@@ -2,7 +2,8 @@
 
 mod seeds;
 
-use feedline::{Transform, probes};
+use feedline::Transform;
+use feedline_formats::probes;
 use feedline_image::{Input, Pipeline, Scratch};
 
 pub struct Target {

@@ -27,7 +27,7 @@ pub fn tars() -> Vec<Vec<u8>> {
 }
 
 pub fn indexes() -> Vec<Vec<u8>> {
-    tars().iter().map(|tar| feedline::probes::index_of(tar)).collect()
+    tars().iter().map(|tar| feedline_formats::probes::index_of(tar)).collect()
 }
 
 pub fn lists() -> Vec<Vec<u8>> {

@@ -69,7 +69,7 @@ impl Dataset {
             ))
         };
         let live = live.into_iter().map(convert).collect::<PyResult<_>>()?;
-        detached(py, |cancel| feedline::Dataset::from_recipe(description, live, cancel).map(Self))
+        detached(py, |cancel| feedline::Dataset::from_description(description, live, cancel).map(Self))
     }
 
     #[staticmethod]
@@ -79,7 +79,7 @@ impl Dataset {
     }
 
     fn to_json(&self) -> PyResult<String> {
-        attached(|| self.0.to_recipe())
+        attached(|| self.0.to_description())
     }
 
     fn samples(&self) -> u64 {

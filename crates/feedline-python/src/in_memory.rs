@@ -74,12 +74,12 @@ impl Sequence for Items {
 }
 
 /// Converts a list of named columns, or a callable with a length.
-pub fn convert(samples: &Bound<PyAny>) -> PyResult<feedline::Held> {
+pub fn convert(samples: &Bound<PyAny>) -> PyResult<feedline::InMemory> {
     Ok(match samples.is_callable() {
-        true => feedline::Held::Sequence(Arc::new(Items {
+        true => feedline::InMemory::Sequence(Arc::new(Items {
             samples: samples.len()? as u64,
             get: samples.clone().unbind(),
         })),
-        false => feedline::Held::Columns(columns(samples)?),
+        false => feedline::InMemory::Columns(columns(samples)?),
     })
 }

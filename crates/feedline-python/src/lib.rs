@@ -62,7 +62,7 @@ mod _native {
     /// Validates a field. Returns a warning if it is valid but may not do what was meant.
     #[pyfunction]
     fn check_field(field: &str) -> PyResult<Option<String>> {
-        attached(|| Ok(from_json::<Field>("field", field)?.checked()?.warning()))
+        attached(|| from_json::<Field>("field", field)?.check())
     }
 
     #[pyfunction]

@@ -1,6 +1,6 @@
 //! Loaders, their passes over an epoch, and rank discovery.
 
-use feedline::{Cancel, Claim, ErrorKind, LoaderOptions, Poll, Turns};
+use feedline::{Cancel, ErrorKind, LoaderOptions, Poll, RankReport, Stride};
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
@@ -10,8 +10,8 @@ use crate::dataset::Dataset;
 /// A framework's name, and the rank and world size that it reports.
 type FrameworkRank = (String, u64, u64);
 
-fn rank_report((source, rank, world_size): FrameworkRank) -> Claim {
-    Claim { source, rank: Some(rank), world_size: Some(world_size) }
+fn rank_report((source, rank, world_size): FrameworkRank) -> RankReport {
+    RankReport { source, rank: Some(rank), world_size: Some(world_size) }
 }
 
 #[pyfunction]
@@ -38,7 +38,7 @@ impl Loader {
     fn new(data: &Dataset, options: &str, framework_ranks: Vec<FrameworkRank>) -> PyResult<Self> {
         attached(|| {
             let mut options: LoaderOptions = from_json("Loader", options)?;
-            options.claims = framework_ranks.into_iter().map(rank_report).collect();
+            options.rank_reports = framework_ranks.into_iter().map(rank_report).collect();
             feedline::Loader::new(data.0.clone(), options).map(Self)
         })
     }
@@ -56,7 +56,7 @@ impl Loader {
     }
 
     fn rank_warning(&self) -> PyResult<Option<String>> {
-        attached(|| Ok(Claim::unexplained_processes(self.0.ranks()?.1)))
+        attached(|| Ok(feedline::rank_warning(self.0.ranks()?.1)))
     }
 
     fn global_batch_size(&self) -> PyResult<u64> {
@@ -98,7 +98,7 @@ impl Loader {
     /// A pass over every `stride`th of the remaining steps, from the `first`. `DataLoader` workers each take
     /// one.
     fn new_pass(&self, first: u64, stride: std::num::NonZero<u64>) -> Pass {
-        Pass(self.0.pass_in_turns(Turns { first, of: stride.get() }))
+        Pass(self.0.strided_pass(Stride { offset: first, step: stride.get() }))
     }
 }
 
@@ -130,7 +130,7 @@ impl Pass {
     }
 
     fn substitute(&self, py: Python, batch: &mut Batch, row: usize, problem: &str) -> PyResult<Batch> {
-        detached(py, |cancel| self.0.stand_in(&mut batch.0, row, problem, cancel).map(Batch))
+        detached(py, |cancel| self.0.substitute(&mut batch.0, row, problem, cancel).map(Batch))
     }
 
     fn commit(&self, batch: &Batch) -> PyResult<()> {

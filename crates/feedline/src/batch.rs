@@ -4,14 +4,14 @@ use feedline_core::{Column, Error};
 use feedline_order::Draw;
 use serde::Serialize;
 
-/// A bad sample that a stand-in replaced.
+/// A bad sample that a substitute replaced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Skipped {
     pub url: String,
     pub key: String,
     pub error: String,
-    /// Where it was first met.
+    /// The epoch and the step in which it was first met.
     pub epoch: u64,
     pub step: u64,
 }
@@ -19,12 +19,14 @@ pub struct Skipped {
 /// Where a row came from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Origin {
+    /// The row's index in the global batch.
     pub slot: u64,
     pub draw: Draw,
-    /// For padding and stand-ins, which attempt at the slot's filler this is.
+    /// For padding and substitutes, how many other substitutes were tried for this row and were bad.
     pub attempt: Option<u64>,
 }
 
+/// One rank's rows of one step.
 #[non_exhaustive]
 pub struct Batch {
     /// In the order of the dataset's fields.
@@ -52,23 +54,23 @@ impl Batch {
         self.origins.iter().map(|origin| origin.draw.seed).collect()
     }
 
-    /// Rows that are padding.
+    /// The number of rows that are padding.
     pub fn padding(&self) -> usize {
         self.origins.iter().filter(|origin| origin.attempt.is_some()).count() - self.skipped.len()
     }
 
-    /// The error for rows of different shapes, which stands unless a later stage skips the odd ones.
+    /// The error for dense rows of different shapes. It must be raised unless a later stage skips the odd rows.
     #[doc(hidden)]
     pub fn mismatch(&self) -> Option<&Error> {
         self.mismatch.as_ref()
     }
 
-    /// What may make the data differ from what was meant. Later batches may repeat a warning word for word.
+    /// Reasons why the data may differ from what was meant. Later batches may repeat a warning word for word.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
-    /// The bad samples that have stand-ins in this batch.
+    /// The bad samples that have substitutes in this batch.
     pub fn skipped(&self) -> impl Iterator<Item = &Skipped> {
         self.skipped.iter().map(|(_, skipped)| skipped)
     }

@@ -14,46 +14,36 @@
 //! # Ok::<(), feedline::Error>(())
 //! ```
 //!
+//! To add a format or a field of your own, see [`formats`] and [`fields`].
+//!
 //! Items that are hidden from these pages serve the bindings, and may change in any release.
 
-mod assembly;
 mod batch;
-mod classes;
-mod content;
 mod dataset;
-mod fetch;
-mod field;
-mod images;
-mod index;
+mod engine;
+pub mod fields;
+pub mod formats;
 mod loader;
-mod names;
-#[cfg(feature = "probes")]
-#[doc(hidden)]
-pub mod probes;
 mod ranks;
-mod reader;
-mod reads;
-mod record;
-mod sample;
-mod shard;
-mod shards;
-mod source;
-mod spill;
-mod supply;
+mod read;
 #[doc(hidden)]
 pub mod tools;
-mod views;
-mod window;
 mod writer;
 
 pub use batch::{Batch, Skipped};
-pub use dataset::{Dataset, Held, SplitBy};
+pub use dataset::{Dataset, InMemory, InMemory as Held, SplitBy};
+pub use engine::collate::{BatchTransform, PadToLongest};
+#[doc(hidden)]
+pub use engine::job::Stride;
 #[doc(hidden)]
 pub use feedline_checkpoint as checkpoint;
 pub use feedline_core::metrics::{Bottleneck, Stats};
 #[doc(hidden)]
 pub use feedline_core::printable;
-pub use feedline_core::{Array, Cancel, Column, DType, Error, ErrorKind, Json, Ragged, RawSample, Result};
+pub use feedline_core::{
+    Array, Cancel, Column, DType, DecodeError, Error, ErrorKind, Json, Ragged, RawSample, Result,
+};
+pub use feedline_formats::{Memory, OpenOptions, Sequence, ShardInfo, Values};
 pub use feedline_image::{
     Interpolation, Layout, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Sample, Transform,
 };
@@ -61,14 +51,12 @@ pub use feedline_image::{
 pub use feedline_image::{Shrink, Toning};
 pub use feedline_order::LastBatch;
 pub use feedline_store::{CacheOptions, Credentials, CredentialsProvider, StorageOptions};
-pub use field::{ArrayOptions, Field};
-pub use images::ImageCacheOptions;
+pub use fields::array::ArrayOptions;
+pub use fields::catalogue::Field;
+pub use fields::image::ImageCacheOptions;
+#[doc(hidden)]
+pub use loader::Poll;
 pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass};
 #[doc(hidden)]
-pub use loader::{Poll, Turns};
-#[doc(hidden)]
-pub use ranks::{Claim, find_rank, share_of_cores};
-pub use shard::ShardInfo;
-pub use shards::OpenOptions;
-pub use source::{Memory, Sequence, Values};
+pub use ranks::{RankReport, find_rank, rank_warning, share_of_cores};
 pub use writer::{Owner, ShardWriter, WriterOptions};

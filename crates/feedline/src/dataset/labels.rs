@@ -1,15 +1,12 @@
-//! A dataset's labels, read without decoding its samples.
+//! Reads a dataset's labels without decoding its samples.
 
 use feedline_core::{Cancel, ErrorKind, Result};
-use feedline_store::OpenFiles;
+use feedline_formats::content::{Content, Number, parse_label};
+use feedline_formats::{ReadAs, Record, Selector};
 
-use super::{Dataset, Part};
-use crate::content::{Content, Number, parse_label};
-use crate::field::Field;
-use crate::reader::{MemberReader, Sample};
-use crate::record::{LABEL, Record};
-use crate::shard::Body;
-use crate::supply::Request;
+use super::definition::Dataset;
+use super::part::Part;
+use crate::read::{Located, MemberReader, ReadContext, Request};
 
 /// Numbers from this one up are no classes.
 const MOST_CLASSES: i128 = 1 << 20;
@@ -18,37 +15,27 @@ const MOST_CLASSES: i128 = 1 << 20;
 pub(crate) type Label = Result<i128, String>;
 
 impl Part {
-    /// Shows `visit` each sample's `member`, until that says no more. Short labels of tars are in the index.
+    /// Calls `visit` with each sample's `member` until it returns false. Short labels of tars cost no reads.
     pub(crate) fn labels(
         &self,
         member: &str,
         cancel: &Cancel,
         mut visit: impl FnMut(Label) -> bool,
     ) -> Result<()> {
-        let field = Field::Bytes { member: member.into() }.checked()?;
-        let (files, mut record) = (OpenFiles::default(), Record::default());
-        let mut reader = MemberReader::new(&files, cancel)?;
+        let (selector, mut record) = (Selector::named(member, ReadAs::Bytes)?, Record::default());
+        let mut reader = MemberReader::new(&ReadContext::new()?, cancel);
         for (at, stored) in self.selection.iter().enumerate() {
             if at.is_multiple_of(256) {
                 cancel.check()?;
             }
-            let number = self.shards.locate(stored, &mut record);
-            let mut shard = &self.shards.list[number];
-            let item = matches!(shard.body, Body::Sequence(_)).then(|| Request::send(self, at as u64, None));
-            if let Some(item) = &item {
-                shard = Request::item(item, &mut record)?;
-            }
-            let sample = Sample { shards: &self.shards, number, shard, record: &record, fetched: None };
-            let found = field
-                .select(&record, shard)
-                .map_err(|problem| ErrorKind::MissingField.at(sample.place(), problem))?;
-            reader.next_sample();
-            let label = match record
-                .known(&found[0])
-                .map_or_else(|| reader.read(&sample, &found[0]), |bytes| Ok(Content::Bytes(bytes)))?
-            {
+            let item = self.shards.has_callback().then(|| Request::send(&self.shards, stored, None));
+            let sample = Located::new(&self.shards, stored, &mut record, None, item.as_ref())?;
+            let member = &sample.select(&selector)?[0];
+            reader.end_sample();
+            let known = sample.shard.known(sample.record, member).map(Content::Bytes);
+            let label = match known.map_or_else(|| reader.read(&sample, member), Ok)? {
                 Content::Bytes(bytes) => parse_label(bytes),
-                cell => match cell.number().map_err(|problem| sample.bad(&found[0], problem))? {
+                array => match array.number().map_err(|problem| sample.bad(member, problem))? {
                     Number::Int(number) => Ok(number),
                     other => Err(other.to_string()),
                 },
@@ -60,25 +47,14 @@ impl Part {
         Ok(())
     }
 
-    /// The member of the first integer field, or else `cls`.
-    pub(crate) fn label_member(&self) -> &str {
-        self.fields
-            .iter()
-            .find(|field| matches!(field, Field::Int { .. }))
-            .and_then(Field::member)
-            .unwrap_or(LABEL)
-    }
-
     fn classes(&self, cancel: &Cancel) -> Result<Vec<String>> {
         let shards = &self.shards;
-        if !shards.classes.names.is_empty()
-            || shards.list.iter().any(|shard| matches!(shard.body, Body::Sequence(_)))
-        {
-            return Ok(shards.classes.names.clone());
+        if !shards.class_names().is_empty() || shards.has_callback() {
+            return Ok(shards.class_names().to_vec());
         }
-        // Those of all the stored samples, so that the parts of a split agree.
-        let (whole, mut count) = (self.whole(), Some(0));
-        let read = whole.labels(self.label_member(), cancel, |label| {
+        // The labels of all the stored samples count, so that the parts of a split agree.
+        let (whole, mut count) = (Self::whole(shards.clone(), self.fields.clone()), Some(0));
+        let read = whole.labels(self.fields.label_member(), cancel, |label| {
             let label = label.ok().filter(|label| (0..MOST_CLASSES).contains(label));
             count = count.zip(label).map(|(count, label)| (label + 1).max(count));
             count.is_some()

@@ -3,10 +3,10 @@
 use feedline_order::hash;
 use serde::{Deserialize, Serialize};
 
-/// Runs of neighbouring samples, so that a whole dataset or a split by shard takes next to no memory.
+/// The selected samples as runs of neighbours, so that a whole dataset or a split by shard takes next to no memory.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Selection {
-    /// Each run's first index, and the stored sample that it stands for.
+    /// For each run, the index of its first sample in the selection, and then among the stored samples.
     runs: Vec<[u64; 2]>,
     len: u64,
 }

@@ -1,13 +1,15 @@
-//! Seeded splits.
+//! Splits a dataset at random, as a seed decides.
 
 use std::collections::HashMap;
 
-use feedline_core::{Cancel, ErrorKind, Result};
+use feedline_core::{Cancel, ErrorKind, Result, spelt};
 use feedline_order::{apportion, deal, deal_stratified};
 
+use super::definition::Dataset;
+use super::part::Part;
 use super::selection::Selection;
-use super::{Dataset, Part};
 
+/// What [`Dataset::split`] shares out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SplitBy {
@@ -20,12 +22,13 @@ pub enum SplitBy {
 }
 
 impl Dataset {
-    /// Parts that share nothing, each in storage order.
+    /// Splits the dataset into parts that share no sample, each in storage order.
     ///
     /// `shares` are fractions that add up to 1, or counts that add up to the number of samples or shards.
     pub fn split(&self, shares: &[f64], seed: u64, by: &SplitBy, cancel: &Cancel) -> Result<Vec<Self>> {
-        let part = self.plain("split")?;
-        let places: Box<dyn Iterator<Item = usize>> = match by {
+        let part = self.single_part("split")?;
+        // For each sample, the number of the part that it goes to.
+        let targets: Box<dyn Iterator<Item = usize>> = match by {
             SplitBy::Sample => Box::new(deal(&sizes(shares, part.len(), "samples")?, seed)),
             SplitBy::Class(member) => {
                 let sizes = sizes(shares, part.len(), "samples")?;
@@ -38,17 +41,18 @@ impl Dataset {
                 let mut used = vec![false; part.shards.list.len()];
                 shards().for_each(|shard| used[shard] = true);
                 let mut dealt = deal(&shard_counts(shares, used.iter().filter(|&&used| used).count())?, seed);
-                let places: Vec<_> =
+                let targets: Vec<_> =
                     used.iter().map(|&used| if used { dealt.next() } else { None }).collect();
-                Box::new(shards().filter_map(move |shard| places[shard]))
+                Box::new(shards().filter_map(move |shard| targets[shard]))
             }
         };
         let mut selections = vec![Selection::default(); shares.len()];
-        part.selection.iter().zip(places).for_each(|(stored, place)| selections[place].push(stored));
-        Ok(selections.into_iter().map(|selection| Self::of(part, selection)).collect())
+        part.selection.iter().zip(targets).for_each(|(stored, target)| selections[target].push(stored));
+        Ok(selections.into_iter().map(|selection| Self::subset(part, selection)).collect())
     }
 }
 
+/// Turns `shares` into counts of the `total` samples or shards.
 fn sizes(shares: &[f64], total: u64, things: &str) -> Result<Vec<u64>> {
     let sum: f64 = shares.iter().sum();
     let counts = sum == total as f64 && total > 0 && shares.iter().all(|share| share.fract() == 0.0);
@@ -67,12 +71,18 @@ fn sizes(shares: &[f64], total: u64, things: &str) -> Result<Vec<u64>> {
     ))
 }
 
+/// The number of shards for each part. A part with a share gets at least one.
 fn shard_counts(shares: &[f64], shards: usize) -> Result<Vec<u64>> {
     let mut counts = sizes(shares, shards as u64, "shards")?;
     let parts = shares.iter().filter(|&&share| share > 0.0).count();
     if shards < parts {
-        return Err(ErrorKind::Argument
-            .at("split", format!("{shards} shards cannot make {parts} parts. Split by=\"sample\" instead")));
+        return Err(ErrorKind::Argument.at(
+            "split",
+            format!(
+                "{shards} shards cannot make {parts} parts. Split {} instead",
+                spelt("by `SplitBy::Sample`", "by=\"sample\"")
+            ),
+        ));
     }
     while let Some(empty) = (0..counts.len()).find(|&at| shares[at] > 0.0 && counts[at] == 0) {
         let largest = (0..counts.len()).max_by_key(|&at| counts[at]).unwrap_or(empty);
@@ -85,13 +95,15 @@ fn shard_counts(shares: &[f64], shards: usize) -> Result<Vec<u64>> {
 /// Each sample's class, numbered as they first come.
 fn classes(part: &Part, member: Option<&str>, cancel: &Cancel) -> Result<Vec<u32>> {
     let (mut numbers, mut classes) = (HashMap::new(), Vec::new());
-    let read = part.labels(member.unwrap_or(part.label_member()), cancel, |label| {
+    let read = part.labels(member.unwrap_or(part.fields.label_member()), cancel, |label| {
         let next = numbers.len() as u32;
         classes.push(*numbers.entry(label).or_insert(next));
         true
     });
     read.map(|()| classes).map_err(|error| match error.kind() {
-        ErrorKind::MissingField => error.reworded(format!("{error}, or as stratify=\"name\"")),
+        ErrorKind::MissingField => {
+            error.reworded(format!("{error}, or {}", spelt("in `SplitBy::Class`", "as stratify=\"name\"")))
+        }
         _ => error,
     })
 }

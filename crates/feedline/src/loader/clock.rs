@@ -1,4 +1,4 @@
-//! Shares the time of the consumer's thread between what it does.
+//! Measures how the consumer thread divides its time.
 
 use std::time::Instant;
 
@@ -7,7 +7,9 @@ use feedline_core::metrics::{Counters, Track};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Activity {
     Waiting,
+    /// The user's `map` and `decode` functions, and sequences.
     Functions,
+    /// Turning a batch into the framework's objects.
     Handover,
     /// The user's own loop.
     Consuming,
@@ -25,7 +27,7 @@ impl Clock {
         Self { since: Instant::now(), doing: Activity::Waiting, step }
     }
 
-    /// Books the time so far, and goes on with `next`.
+    /// Adds the time of the current activity to the stats, and begins `next`.
     pub fn switch(&mut self, next: Activity, counters: &Counters) {
         let now = Instant::now();
         let (began, done) =

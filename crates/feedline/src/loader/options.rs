@@ -1,11 +1,14 @@
 //! A loader's arguments.
 
+use std::sync::Arc;
+
 use feedline_core::{ErrorKind, Result};
 use feedline_order::LastBatch;
 use serde::Deserialize;
 
-use crate::images::ImageCacheOptions;
-use crate::ranks::{self, Claim};
+use crate::engine::collate::BatchTransform;
+use crate::fields::image::ImageCacheOptions;
+use crate::ranks::{self, RankReport};
 
 /// Batches larger than this are surely a slip, and would exhaust memory before failing.
 const LARGEST_BATCH: u64 = 1 << 24;
@@ -15,7 +18,7 @@ const MOST_THREADS: u64 = 1024;
 #[serde(rename_all = "snake_case")]
 pub enum BatchSize {
     PerRank(u64),
-    /// Over all ranks. With this a job resumes on any number of them that divides it.
+    /// The rows of all ranks together. With this, a job resumes on any number of ranks that divides it.
     Global(u64),
 }
 
@@ -25,7 +28,7 @@ pub enum BatchSize {
 pub enum OnError {
     #[default]
     Raise,
-    /// Put a stand-in in a bad sample's place. A fault of the store is never skipped.
+    /// Put a substitute in a bad sample's place. A fault of the store is never skipped.
     Skip,
 }
 
@@ -47,22 +50,27 @@ pub struct LoaderOptions {
     pub max_skipped: Option<u64>,
     /// Neighbouring samples that are shuffled as one block; 1 is a full shuffle.
     pub block_size: Option<u64>,
-    /// Memory for bytes that are fetched ahead, those on their way included; more go to disk. The default is 2 GiB.
+    /// Memory for prefetched bytes, those in flight included; more go to disk. The default is 2 GiB.
+    /// A format that decompresses many rows at once may keep up to half as much again.
     pub memory_limit: Option<u64>,
-    /// Batches to decode ahead. By default 2, or more if that many would not occupy the threads, or with one or
-    /// two threads only one of 32 MiB or more, and no more than `memory_limit` holds of their stored bytes.
+    /// The number of batches to decode ahead. The default is 2, or as many as keep the threads busy, but no more than
+    /// `memory_limit` holds of their stored bytes. With one or two threads, it is 1 for batches of 32 MiB or more.
     pub prefetch: Option<u64>,
     /// Keep decoded, shrunk pictures for later epochs. It changes the pixels.
     pub image_cache: Option<ImageCacheOptions>,
     /// Record a timeline, for [`crate::Loader::trace`].
     pub trace: bool,
-    /// What frameworks say of the rank.
+    /// Applied in turn to each batch, on the decode threads.
+    #[serde(skip)]
+    pub batch_transforms: Vec<Arc<dyn BatchTransform>>,
+    /// The ranks that frameworks report.
     #[doc(hidden)]
     #[serde(skip)]
-    pub claims: Vec<Claim>,
+    pub rank_reports: Vec<RankReport>,
 }
 
 impl LoaderOptions {
+    /// The defaults: no shuffle, a short last batch, and an error for a bad sample.
     pub fn new(batch_size: BatchSize) -> Self {
         Self {
             batch_size,
@@ -79,7 +87,8 @@ impl LoaderOptions {
             prefetch: None,
             image_cache: None,
             trace: false,
-            claims: Vec::new(),
+            batch_transforms: Vec::new(),
+            rank_reports: Vec::new(),
         }
     }
 

@@ -1,40 +1,27 @@
-//! One run through an epoch, and the threads that it owns.
+//! The iterator over an epoch's batches, which owns the engine's threads.
 
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use feedline_core::{Cancel, Error, ErrorKind, Result, lock};
-use feedline_order::PassId;
+use feedline_core::{Cancel, Error, ErrorKind, Result, lock, option, spelt};
 
 use super::clock::Activity;
-use super::job::Job;
-use super::options::OnError;
-use super::queue::Step;
-use super::{Loader, planner, worker};
-use crate::assembly::Assembly;
+use super::run::Run;
+use super::shared::Shared;
 use crate::batch::Batch;
-use crate::supply::Request;
+use crate::engine::job::{Job, Stride};
+use crate::engine::{decode, plan};
 
-/// How long a close waits for threads. One that a dead disk holds for longer is left to end by itself.
+/// How long a close waits for threads. A thread that is stuck on a dead disk for longer is left to end by itself.
 const CLOSE_WAIT: Duration = Duration::from_secs(2);
 
+/// The outcome of waiting for a batch.
 pub enum Poll {
     Ready(Batch),
     Pending,
     Done,
-}
-
-/// Of the steps that are left, every `of`th from the `first` on.
-#[derive(Clone, Copy)]
-pub struct Turns {
-    pub first: u64,
-    pub of: u64,
-}
-
-impl Turns {
-    pub const ALL: Self = Self { first: 0, of: 1 };
 }
 
 /// An iterator over batches. It ends after its first error.
@@ -46,29 +33,23 @@ pub struct Pass {
 }
 
 struct Inner {
-    loader: Loader,
-    turns: Turns,
+    loader: Arc<Shared>,
+    stride: Stride,
     phase: Mutex<Phase>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 enum Phase {
     Unstarted,
-    Running(Run),
+    Running(Arc<Run>),
     Done,
     /// Closed or failed. Asking again gives the same error, so that it cannot pass for the end of the epoch.
     Stopped(Error),
 }
 
-struct Run {
-    job: Arc<Job>,
-    id: PassId,
-    skipped: u64,
-}
-
 impl Pass {
-    pub(super) fn new(loader: Loader, turns: Turns) -> Self {
-        let inner = Inner { loader, turns, phase: Mutex::new(Phase::Unstarted), threads: Mutex::default() };
+    pub(super) fn new(loader: Arc<Shared>, stride: Stride) -> Self {
+        let inner = Inner { loader, stride, phase: Mutex::new(Phase::Unstarted), threads: Mutex::default() };
         Self { inner: ManuallyDrop::new(inner), pid: std::process::id(), failed: false }
     }
 
@@ -77,159 +58,110 @@ impl Pass {
         self.pid != std::process::id()
     }
 
-    /// The running job, started if need be. `None` is the end of the epoch.
-    fn job(&self) -> Result<Option<Arc<Job>>> {
+    /// The running pass, which is started now if need be. `None` is the end of the epoch.
+    fn run(&self) -> Result<Option<Arc<Run>>> {
         if self.is_orphan() {
-            return Err(ErrorKind::Closed.error(
-                "this iterator belongs to the process that forked this one. Call iter(loader) again here",
-            ));
+            let problem = format!(
+                "this iterator belongs to the process that forked this one. Call {} again here",
+                new_pass()
+            );
+            return Err(ErrorKind::Closed.error(problem));
         }
         let mut phase = lock(&self.inner.phase);
         if let Phase::Unstarted = *phase {
             *phase = self.begin()?;
         }
         match &*phase {
-            Phase::Running(run) => Ok(Some(run.job.clone())),
+            Phase::Running(run) => Ok(Some(run.clone())),
             Phase::Stopped(error) => Err(error.clone()),
             Phase::Unstarted | Phase::Done => Ok(None),
         }
     }
 
     fn begin(&self) -> Result<Phase> {
-        let loader = &self.inner.loader;
-        let place = loader.place()?;
-        let (id, start) = lock(&loader.0.progress).cursor.begin();
-        let job = Arc::new(
-            Job::new(loader, place, start, self.inner.turns)
-                .inspect_err(|_| lock(&loader.0.progress).cursor.end(id))?,
-        );
-        if start.step + job.turns.first >= job.order.steps() {
+        let Inner { loader, stride, .. } = &*self.inner;
+        let assignment = loader.assignment()?;
+        let (id, start) = lock(&loader.progress).cursor.begin();
+        let run = Run::new(loader, &assignment, id, start, *stride)
+            .inspect_err(|_| lock(&loader.progress).cursor.end(id))?;
+        if start.step + stride.offset >= run.job.order.steps() {
             return Ok(Phase::Done);
         }
-        for decoder in std::iter::once(None).chain((0..job.threads).map(Some)) {
-            let (theirs, name) =
-                (job.clone(), if decoder.is_some() { "feedline-decode" } else { "feedline-plan" });
-            let run = move || {
-                let work =
-                    || decoder.map_or_else(|| planner::run(&theirs), |number| worker::run(&theirs, number));
-                Error::catching(work).unwrap_or_else(|error| theirs.queue.stop(error));
-            };
-            match thread::Builder::new().name(name.into()).spawn(run) {
-                Ok(thread) => lock(&self.inner.threads).push(thread),
-                Err(error) => job.queue.stop(
-                    ErrorKind::Argument.error(format!("a thread did not start ({error}). Lower threads=")),
-                ),
+        self.spawn("feedline-plan", &run.job, plan::run);
+        for number in 0..run.job.threads {
+            self.spawn("feedline-decode", &run.job, move |job| decode::run(job, number));
+        }
+        Ok(Phase::Running(Arc::new(run)))
+    }
+
+    /// Starts a thread. Its error or panic, or a failure to start it, reaches the consumer through the queue.
+    fn spawn(&self, name: &str, job: &Arc<Job>, work: impl FnOnce(&Job) -> Result<()> + Send + 'static) {
+        let theirs = job.clone();
+        let run = move || Error::catching(|| work(&theirs)).unwrap_or_else(|error| theirs.queue.stop(error));
+        match thread::Builder::new().name(name.into()).spawn(run) {
+            Ok(thread) => lock(&self.inner.threads).push(thread),
+            Err(error) => {
+                let problem = format!("a thread did not start ({error}). Lower {}", option("threads"));
+                job.queue.stop(ErrorKind::Argument.error(problem));
             }
         }
-        Ok(Phase::Running(Run { job, id, skipped: 0 }))
     }
 
     /// Takes the loader's position and starts the threads, unless that has been done.
     #[doc(hidden)]
     pub fn start(&self) -> Result<()> {
-        self.job().map(drop)
+        self.run().map(drop)
     }
 
     /// Waits up to `timeout` for the next batch, which does not count as handed out until [`Self::commit`].
     #[doc(hidden)]
     pub fn poll(&self, timeout: Duration) -> Result<Poll> {
-        let Some(job) = self.job()? else { return Ok(Poll::Done) };
-        // All that is asked for is served first, so that it is decoded while the consumer works on this batch.
-        let requests = job.queue.take_requests();
-        if !requests.is_empty() {
-            job.turn_to(Activity::Functions);
-        }
-        let served = requests.into_iter().try_for_each(Request::serve);
-        job.turn_to(Activity::Waiting);
-        let step = served.and_then(|()| job.queue.pop(timeout));
-        job.turn_to(Activity::Handover);
-        let finish = |step: Step| {
-            let mut batch = step.assembly.finish(job.data.fields(), job.start.epoch, step.number)?;
-            if let Some(error) = batch.mismatch().filter(|_| job.on_error == OnError::Raise) {
-                return Err(error.clone());
-            }
-            job.add_warnings(&mut batch);
-            Ok(batch)
-        };
-        let batch = step.and_then(|step| step.map(finish).transpose());
-        Ok(batch.inspect_err(|error| self.stop(error.clone()))?.map_or(Poll::Pending, Poll::Ready))
+        let Some(run) = self.run()? else { return Ok(Poll::Done) };
+        let batch = run.take_batch(timeout).inspect_err(|error| self.stop(error.clone()))?;
+        Ok(batch.map_or(Poll::Pending, Poll::Ready))
     }
 
-    /// Says that the user's functions begin, or have ended, on the batch that [`Self::poll`] gave.
+    /// Notes for the stats that the user's functions begin, or have ended, on the batch that [`Self::poll`] gave.
     #[doc(hidden)]
     pub fn note_functions(&self, running: bool) {
-        if let Ok(Some(job)) = self.job() {
-            job.turn_to(if running { Activity::Functions } else { Activity::Handover });
+        if let Ok(Some(run)) = self.run() {
+            run.switch_to(if running { Activity::Functions } else { Activity::Handover });
         }
     }
 
-    /// Treats a row of `batch` as bad, because a later stage failed on it, and gives its stand-in as a batch of one.
+    /// Treats a row of `batch` as bad, because a user's function failed on it, and gives its substitute as a batch of one.
     #[doc(hidden)]
-    pub fn stand_in(&self, batch: &mut Batch, row: usize, problem: &str, cancel: &Cancel) -> Result<Batch> {
-        let job = self.job()?.ok_or_else(closed)?;
-        let error = ErrorKind::Data.at(job.data.describe(batch, row), problem);
-        let assembly = Assembly::new(job.data.fields().len(), 1, job.warm.pool.clone());
-        let mut decoder = job.decoder(cancel);
-        assembly
-            .fill(0, |slot| worker::replace(&job, &mut decoder, batch.step, batch.origins[row], error, slot));
-        job.files.settle()?;
-        let mut single = assembly.finish(job.data.fields(), batch.epoch, batch.step)?;
-        batch.origins[row] = single.origins[0];
-        batch.skipped.append(&mut single.skipped);
-        Ok(single)
+    pub fn substitute(&self, batch: &mut Batch, row: usize, problem: &str, cancel: &Cancel) -> Result<Batch> {
+        self.run()?.ok_or_else(closed)?.substitute(batch, row, problem, cancel)
     }
 
     /// Counts `batch` as handed out, unless it takes the skipped samples past their budget.
     #[doc(hidden)]
     pub fn commit(&self, batch: &Batch) -> Result<()> {
         let mut phase = lock(&self.inner.phase);
-        let Phase::Running(run) = &mut *phase else {
+        let Phase::Running(run) = &*phase else {
             return Err(if let Phase::Stopped(error) = &*phase { error.clone() } else { closed() });
         };
-        let mut progress = lock(&self.inner.loader.0.progress);
-        for (draw, skipped) in &batch.skipped {
-            if progress.listed.insert((draw.source, draw.sample)) {
-                progress.skipped.push(skipped.clone());
-            }
-        }
-        run.skipped += batch.skipped.len() as u64;
-        if let Some((_, last)) = batch.skipped.last().filter(|_| run.skipped > run.job.max_skipped) {
-            let error = ErrorKind::Data.error(format!(
-                "{}. That makes {} bad samples in this epoch, over the budget of {}. \
-                 See loader.skipped, and mend the data or raise max_skipped",
-                last.error, run.skipped, run.job.max_skipped
-            ));
-            drop((progress, phase));
-            self.stop(error.clone());
-            return Err(error);
-        }
-        run.job.warm.counters.add(|stats| {
-            stats.batches += 1;
-            stats.samples += batch.rows() as u64;
-            stats.skipped += batch.skipped.len() as u64;
-        });
-        run.job.turn_to(Activity::Consuming);
-        if run.job.turns.of == 1 {
-            progress.cursor.advance(run.id, run.job.order.steps());
-        }
-        if batch.step + run.job.turns.of >= run.job.order.steps() {
+        let committed = run.commit(batch, &mut lock(&self.inner.loader.progress));
+        if committed.is_ok() && batch.step + run.job.stride.step >= run.job.order.steps() {
             run.job.queue.stop(closed());
             *phase = Phase::Done;
         }
-        Ok(())
+        drop(phase);
+        committed.inspect_err(|error| self.stop(error.clone()))
     }
 
-    /// The one cancel path, for a failure, a close, a drop and the process's exit. It does not wait.
+    /// Cancels the pass without waiting. A failure, a close, a drop and the process's exit all come here.
     #[doc(hidden)]
     pub fn stop(&self, reason: Error) {
         if self.is_orphan() {
             return;
         }
         let mut phase = lock(&self.inner.phase);
-        if let Phase::Running(Run { job, id, .. }) = &*phase {
-            job.queue.stop(reason.clone());
-            job.cancel.cancel();
-            lock(&self.inner.loader.0.progress).cursor.end(*id);
+        if let Phase::Running(run) = &*phase {
+            run.job.queue.stop(reason.clone());
+            run.job.cancel.cancel();
+            lock(&self.inner.loader.progress).cursor.end(run.id);
         }
         if let Phase::Unstarted | Phase::Running(_) = *phase {
             *phase = Phase::Stopped(reason);
@@ -255,9 +187,13 @@ impl Pass {
     }
 }
 
+fn new_pass() -> &'static str {
+    spelt("`Loader::pass`", "iter(loader)")
+}
+
 fn closed() -> Error {
     ErrorKind::Closed
-        .error("this iterator was closed before its epoch ended. Call iter(loader) for a new one")
+        .error(format!("this iterator was closed before its epoch ended. Call {} for a new one", new_pass()))
 }
 
 impl Iterator for Pass {

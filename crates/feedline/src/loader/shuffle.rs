@@ -2,15 +2,18 @@
 //!
 //! The choice uses only the index, and never where the data lies, so every rank and every copy makes the same one.
 
+use feedline_core::spelt;
 use feedline_order::{Blocks, Sorted};
 
 use super::options::LoaderOptions;
 use super::sortedness::{Survey, Watch};
-use crate::dataset::Part;
+use crate::batch::Batch;
+use crate::dataset::{Dataset, Part};
 
 /// A request for less than this costs its latency rather than its bytes.
 const SMALL_REQUEST: u64 = 64 << 10;
 
+/// How a dataset's samples are arranged in storage.
 #[derive(Clone, Copy)]
 pub(super) enum Layout {
     /// Each sample is a file of its own or lies in memory, so reading neighbours together gains nothing.
@@ -27,7 +30,7 @@ impl Layout {
     pub fn of(part: &Part, options: &LoaderOptions) -> Self {
         if !options.shuffle || options.block_size.is_some() || part.extent().is_small() {
             Self::Mixed
-        } else if part.shards.list.iter().all(|shard| shard.data().is_none()) {
+        } else if part.shards.list.iter().all(|shard| shard.container.object().is_none()) {
             Self::Separate
         } else {
             let Survey { sorted, has_labels } = Survey::of(part);
@@ -39,7 +42,7 @@ impl Layout {
     pub fn blocks(self, part: &Part, total: u64, global_batch: u64, options: &LoaderOptions) -> Blocks {
         let extent = part.extent();
         match self {
-            // In order, a block is only what is fetched at a time.
+            // Without a shuffle, the block length only sets how much is fetched at a time.
             _ if !options.shuffle => {
                 Blocks { len: options.block_size.unwrap_or(2 * extent.samples_per_request()), window: 1 }
             }
@@ -51,14 +54,14 @@ impl Layout {
         }
     }
 
-    /// What it costs, if anything, to read `part` in the `used` blocks. Only a loaded state makes them differ from ours.
-    pub fn warning(self, part: &Part, ours: Blocks, used: Blocks) -> Option<String> {
+    /// A warning if the `used` blocks mix `part` poorly or slowly. Only a loaded state makes them differ from the `chosen` ones.
+    fn warning(self, part: &Part, chosen: Blocks, used: Blocks) -> Option<String> {
         let (place, extent) = (&part.shards.list[0].location, part.extent());
         let is_sorted = || match self {
             Self::Separate => Survey::of(part).sorted.is_some(),
             _ => matches!(self, Self::Sorted(_)),
         };
-        if used != ours && used.len > 1 && is_sorted() {
+        if used != chosen && used.len > 1 && is_sorted() {
             return Some(format!(
                 "{place}: the samples are sorted by class, and the loaded state keeps its blocks of {}, which mix such \
                  data poorly and can cost accuracy. At the end of an epoch, go on with a new loader and set_epoch \
@@ -67,8 +70,9 @@ impl Layout {
             ));
         }
         let request = used.len.saturating_mul(extent.sample_bytes());
-        let is_remote =
-            || part.shards.list.iter().any(|shard| shard.data().is_some_and(|data| !data.is_local()));
+        let is_remote = || {
+            part.shards.list.iter().any(|shard| shard.container.object().is_some_and(|data| !data.is_local()))
+        };
         (matches!(self, Self::Sorted(_)) && request < SMALL_REQUEST && is_remote()).then(|| {
             format!(
                 "{place}: the samples are sorted by class, so mixing them takes a request for every {} KiB, which is \
@@ -79,13 +83,44 @@ impl Layout {
     }
 }
 
-/// What to say if the batches that `watch` saw show `part` to be sorted, though its index did not.
-pub(super) fn late_warning(watch: &Watch, part: &Part, blocks: Blocks) -> Option<String> {
-    watch.sorted_classes(blocks.len).filter(|&classes| classes > Sorted::FEW_CLASSES).map(|_| {
-        format!(
-            "{}: the samples are sorted by a label that the index does not hold, and blocks of {} mix such data \
-             poorly, which can cost accuracy. Pass block_size=1, or shuffle the data once with `feedline pack`",
-            part.shards.list[0].location, blocks.len
-        )
-    })
+/// The warnings about the shuffle that one pass adds to its batches.
+pub(super) struct ShuffleWarnings {
+    /// Warnings that are known from the index, and go with the first batch.
+    first: Vec<String>,
+    /// One for each dataset that may yet turn out to be sorted.
+    watches: Vec<Watch>,
+}
+
+impl ShuffleWarnings {
+    pub fn new(
+        data: &Dataset,
+        options: &LoaderOptions,
+        layouts: &[Layout],
+        global_batch: u64,
+        used: &[Blocks],
+    ) -> Self {
+        let first = data.parts.iter().zip(layouts).zip(used).filter_map(|((part, layout), &used)| {
+            layout.warning(part, layout.blocks(part, data.len(), global_batch, options), used)
+        });
+        let watched =
+            (0..layouts.len()).filter(|&at| matches!(layouts[at], Layout::Unlabelled) && used[at].len > 1);
+        Self { first: first.collect(), watches: watched.map(Watch::new).collect() }
+    }
+
+    /// Looks at `batch`, and gives it the warnings that are due. `is_last` says that the epoch ends with it.
+    pub fn add_to(&mut self, batch: &mut Batch, is_last: bool, data: &Dataset, used: &[Blocks]) {
+        batch.warnings.append(&mut self.first);
+        self.watches.retain_mut(|watch| {
+            let (has_ended, block) = (watch.add(batch) || is_last, used[watch.source].len);
+            if has_ended && watch.sorted_classes(block).is_some_and(|classes| classes > Sorted::FEW_CLASSES) {
+                batch.warnings.push(format!(
+                    "{}: the samples are sorted by a label that the index does not hold, and blocks of {block} mix such \
+                     data poorly, which can cost accuracy. {}, or shuffle the data once with `feedline pack`",
+                    data.parts[watch.source].shards.list[0].location,
+                    spelt("Set `block_size` to 1", "Pass block_size=1")
+                ));
+            }
+            !has_ended
+        });
+    }
 }

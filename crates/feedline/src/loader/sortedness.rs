@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use feedline_core::{Column, Json};
+use feedline_formats::content::parse_json;
+use feedline_formats::{LABEL, Record};
 use feedline_order::{Rng, Sorted};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::batch::Batch;
-use crate::content::parse_json;
 use crate::dataset::Part;
-use crate::record::{LABEL, Place, Record};
 
 /// Pairs of neighbouring samples that are looked up in the index.
 const PAIRS: usize = 2048;
@@ -21,9 +21,9 @@ const LONGEST_LABEL: usize = 1024;
 /// Something that may tell a sample's class.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Clue<'a> {
-    /// That of a member so short that the index holds it, or a zip's checksum of any member.
+    /// The content of the named member, if the index holds it or its checksum.
     Content(&'a str),
-    /// That of any other member. Names of classes differ in length.
+    /// The size of any other member, which helps because the names of classes differ in length.
     Size(&'a str),
     Folder,
 }
@@ -36,7 +36,8 @@ fn far_changes(pairs: &[Pair]) -> f64 {
     pairs.windows(2).filter(|two| two[0].0 != two[1].0).count() as f64
 }
 
-/// `None` unless the clue differs between neighbours a quarter less often than that, and by four standard deviations.
+/// The samples count as sorted if the clue differs between neighbours a quarter less often than between samples far
+/// apart, and that gap is at least four standard deviations.
 fn judge(pairs: &[Pair]) -> Option<Sorted> {
     let near = pairs.iter().filter(|(value, neighbour)| Some(*value) != *neighbour).count() as f64;
     let far = far_changes(pairs);
@@ -46,7 +47,7 @@ fn judge(pairs: &[Pair]) -> Option<Sorted> {
     })
 }
 
-/// What a dataset's index tells.
+/// What a random sample of a dataset's index shows.
 pub(super) struct Survey {
     pub sorted: Option<Sorted>,
     pub has_labels: bool,
@@ -77,12 +78,13 @@ impl Survey {
     }
 }
 
+/// The clues of `sample`, each with its value or a hash of that.
 fn clues<'a>(part: &'a Part, sample: u64, record: &mut Record) -> Vec<(Clue<'a>, u64)> {
-    let names = &part.shards.list[part.locate(sample, record)].names;
-    let members = record.members.iter().map(|member| match (record.known(member), member.place) {
-        (Some(content), _) => (Clue::Content(&names[member.name].text), xxh3_64(content)),
-        (_, Place::Zip(zipped)) => (Clue::Content(&names[member.name].text), zipped.crc.into()),
-        _ => (Clue::Size(&names[member.name].text), member.size),
+    let shard = &part.shards.list[part.locate(sample, record)];
+    let members = record.members.iter().map(|member| {
+        let name = &shard.names[member.name].text[..];
+        let content = shard.known(record, member).map(xxh3_64).or_else(|| shard.container.checksum(member));
+        content.map_or((Clue::Size(name), member.size), |hash| (Clue::Content(name), hash))
     });
     let folder = record.key.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
     members.chain([(Clue::Folder, xxh3_64(&record.key[..folder]))]).collect()
@@ -101,13 +103,13 @@ impl Watch {
         Self { source, rows: 0, seen: BTreeMap::new() }
     }
 
-    /// Takes in a batch, and gives whether it has now seen enough.
+    /// Takes in a batch, and returns whether enough rows have been seen.
     pub fn add(&mut self, batch: &Batch) -> bool {
         let rows = batch.origins.iter().enumerate().filter(|(_, origin)| origin.draw.source == self.source);
         for (row, origin) in rows {
             self.rows += 1;
             for (at, column) in batch.columns.iter().enumerate() {
-                labels_in(column, row, &mut |path, value| {
+                labels_in(column, row, batch.rows(), &mut |path, value| {
                     self.seen.entry((at, path.into())).or_default().push((origin.draw.sample, value));
                 });
             }
@@ -115,7 +117,7 @@ impl Watch {
         self.rows >= WATCHED_ROWS
     }
 
-    /// The most classes of any value by which the samples are sorted. Those under `block` apart are neighbours.
+    /// The most classes of any value by which the samples are sorted. Samples less than `block` apart count as neighbours.
     pub fn sorted_classes(&self, block: u64) -> Option<u64> {
         let sorted = self.seen.values().filter_map(|seen| {
             let stored: BTreeMap<_, _> = seen.iter().copied().collect();
@@ -128,16 +130,18 @@ impl Watch {
     }
 }
 
-/// Shows `note` a hash of each value in a row that could be a label, with its path.
-fn labels_in(column: &Column, row: usize, note: &mut dyn FnMut(&str, u64)) {
+/// Calls `note` with the JSON path and a hash of each value in a row that could be a label.
+fn labels_in(column: &Column, row: usize, batch_rows: usize, note: &mut dyn FnMut(&str, u64)) {
     let bytes = match column {
-        Column::Json(values) => return labels_in_json(&values[row], "", note),
+        Column::Json(values) => {
+            return values.get(row).into_iter().for_each(|json| labels_in_json(json, "", note));
+        }
         Column::Array(array) => {
-            let len = array.bytes().len() / array.shape()[0];
+            let len = array.bytes().len() / batch_rows;
             &array.bytes()[row * len..][..len]
         }
-        Column::Bytes(values) => &values[row],
-        Column::Text(values) => values[row].as_bytes(),
+        Column::Bytes(values) => values.get(row).map_or(&[][..], Vec::as_slice),
+        Column::Text(values) => values.get(row).map_or(&[][..], String::as_bytes),
         _ => return,
     };
     if bytes.len() <= LONGEST_LABEL {

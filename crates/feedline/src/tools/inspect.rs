@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 
 use feedline_core::{ErrorKind, Result, progress};
+use feedline_formats::content::{Content, npy};
+use feedline_formats::{LABEL, OpenOptions, Record, ShardInfo};
 use serde::Serialize;
 
 use super::sweep::sweep;
 use super::verify::Meaning;
-use crate::content::{Content, npy};
 use crate::dataset::Dataset;
-use crate::field::Field;
-use crate::reader::{MemberReader, Sample};
-use crate::record::{LABEL, Record};
-use crate::sample::Work;
-use crate::shard::ShardInfo;
-use crate::shards::OpenOptions;
+use crate::fields::catalogue::Field;
+use crate::fields::image::{PictureDecoder, catch_panic};
+use crate::read::{Located, MemberReader};
 
 /// Samples whose images and arrays are looked at.
 const LOOKED_AT: u64 = 64;
@@ -66,7 +64,7 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
                     Meaning::Number => "Int",
                     Meaning::Json => "Json",
                     Meaning::Array => "Array",
-                    Meaning::Unknown if member.span().is_some() => "Bytes",
+                    Meaning::Unknown if member.range().is_some() => "Bytes",
                     Meaning::Text | Meaning::Unknown => "Text",
                 };
                 MemberFacts { name: name.text.clone(), field, min_bytes: u64::MAX, ..MemberFacts::default() }
@@ -78,7 +76,7 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
     }
 
     let count = part.len().min(LOOKED_AT);
-    let few = data.with_fields(|_| vec![Field::Key]);
+    let few = data.with_field(|_| Field::Key)?;
     sweep(&few.parts[0], (0..count).map(|at| at * part.len() / count), 16, &options.cancel, look, |seen| {
         for (name, shape, field) in seen {
             let Some(facts) = members.get_mut(&name[..]) else { continue };
@@ -122,7 +120,7 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
 /// A member's name, its shape, and the field that suits it better than its name's.
 type Seen = (String, Option<Vec<usize>>, Option<&'static str>);
 
-fn look(reader: &mut MemberReader, _: &mut Work, sample: &Sample) -> Result<Vec<Seen>> {
+fn look(reader: &mut MemberReader, _: &mut PictureDecoder, sample: &Located) -> Result<Vec<Seen>> {
     let mut seen = Vec::new();
     for member in sample.members() {
         let name = &sample.shard.names[member.name];
@@ -130,26 +128,26 @@ fn look(reader: &mut MemberReader, _: &mut Work, sample: &Sample) -> Result<Vec<
         if !matches!(meaning, Meaning::Image | Meaning::Array | Meaning::Number) {
             continue;
         }
-        let content = match reader.read_plain(sample, member) {
+        let content = match reader.read_gunzipped(sample, member) {
             Err(error) if error.kind() == ErrorKind::Data => continue,
             content => content?,
         };
         let (shape, field) = match (meaning, content) {
             (Meaning::Number, _) => match content.number() {
-                Ok(crate::content::Number::Int(_)) => (None, None),
+                Ok(feedline_formats::content::Number::Int(_)) => (None, None),
                 Ok(_) => (None, Some("Float")),
                 Err(_) => (None, Some("Text")),
             },
-            (Meaning::Image, Content::Cell(cell)) => {
+            (Meaning::Image, Content::Array(cell)) => {
                 (cell.geometry().map(|(width, height, ..)| vec![width, height]), None)
             }
             (Meaning::Image, Content::Bytes(bytes)) => (
-                crate::sample::guarded(|| feedline_image::size_of(bytes))
+                catch_panic(|| feedline_image::size_of(bytes))
                     .ok()
                     .map(|(width, height)| vec![width, height]),
                 None,
             ),
-            (_, Content::Cell(cell)) => (Some(cell.shape.to_vec()), None),
+            (_, Content::Array(cell)) => (Some(cell.shape.to_vec()), None),
             (_, Content::Bytes(bytes)) => {
                 (npy::parse(bytes, &mut Vec::new()).ok().map(|cell| cell.shape.to_vec()), None)
             }

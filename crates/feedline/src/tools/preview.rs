@@ -6,16 +6,17 @@ use embedded_graphics::pixelcolor::{Rgb888, RgbColor};
 use embedded_graphics::prelude::{DrawTarget, Drawable, OriginDimensions, Pixel, Point, Size};
 use embedded_graphics::text::{Baseline, Text};
 use feedline_core::{Array, Cancel, Column, Error, ErrorKind, Result};
+use feedline_formats::LABEL;
+use feedline_formats::content::{ArrayView, Shape};
 use feedline_image::{Input, Interpolation, Layout, Pipeline, ResizeTo, Scratch, Transform, encode_png};
 use feedline_order::{Permutation, hash};
-use feedline_store::OpenFiles;
 use serde::Serialize;
 
-use crate::content::{Cell, Shape};
 use crate::dataset::{Dataset, Part};
-use crate::field::Field;
-use crate::record::LABEL;
-use crate::sample::Decoder;
+use crate::engine::decode::Decoder;
+use crate::fields::catalogue::Field;
+use crate::fields::image::ImageCodec;
+use crate::read::ReadContext;
 
 const GAP: usize = 4;
 const LINE: usize = 15;
@@ -92,9 +93,8 @@ impl DrawTarget for Sheet {
     }
 }
 
-fn image_field(part: &Part) -> Field {
-    let own = part.fields.iter().find(|field| matches!(field, Field::Image { .. }));
-    own.cloned().unwrap_or(Field::Image { member: None, pipeline: Pipeline::default() })
+fn first_image(part: &Part) -> Option<&ImageCodec> {
+    part.fields.codecs.iter().find_map(ImageCodec::of)
 }
 
 impl Preview {
@@ -122,21 +122,23 @@ impl Preview {
         let (mut sheet, mut tiles) =
             (Sheet { levels: vec![BACKGROUND; width * height * 3], width }, Vec::new());
 
-        let pictures = data.with_fields(|part| vec![image_field(part)]);
-        let labels = data.with_fields(|part| {
-            vec![Field::Bytes {
-                member: if part.shards.list[0].has(LABEL) { LABEL } else { part.label_member() }.into(),
-            }]
-        });
-        let (mut first_error, files) = (None, OpenFiles::default());
-        let mut decoder = Decoder::new(&files, cancel)?;
+        let pictures = data.with_field(|part| {
+            let own = first_image(part).map(|image| (image.member.clone(), image.pipeline.clone()));
+            let (member, pipeline) = own.unwrap_or_default();
+            Field::Image { member, pipeline }
+        })?;
+        let labels = data.with_field(|part| {
+            let member = if part.shards.list[0].has(LABEL) { LABEL } else { part.fields.label_member() };
+            Field::Bytes { member: member.into() }
+        })?;
+        let (mut first_error, mut decoder) = (None, Decoder::new(&ReadContext::new()?, cancel));
         for (at, index) in chosen.into_iter().enumerate() {
             let (draw, x, y) = (
                 data.draw(index, options.seed),
                 GAP + at % columns * (side + GAP),
                 GAP + at / columns * pitch,
             );
-            let mut decoded = |data: &Dataset| match data.decode(draw, &mut decoder) {
+            let mut decoded = |data: &Dataset| match decoder.decode_alone(data, draw) {
                 Err(error) if !matches!(error.kind(), ErrorKind::Data | ErrorKind::MissingField) => {
                     Err(error)
                 }
@@ -148,13 +150,13 @@ impl Preview {
                 }
                 _ => None,
             };
-            let error = match (decoded(&pictures)?, &pictures.parts[draw.source].fields[0]) {
-                (Ok(Column::Array(array)), Field::Image { pipeline, .. }) => {
+            let error = match (decoded(&pictures)?, first_image(&pictures.parts[draw.source])) {
+                (Ok(Column::Array(array)), Some(ImageCodec { pipeline, .. })) => {
                     paste(&array, pipeline, side, &mut sheet, x, y).err()
                 }
                 (outcome, _) => outcome.err(),
             };
-            let key = String::from_utf8_lossy(&data.name_of(draw).1).into_owned();
+            let key = String::from_utf8_lossy(&data.url_and_key(draw).1).into_owned();
             let mut write = |line: usize, text: &str, colour| {
                 sheet.write(text, colour, x, y + side + 1 + line * LINE, side)
             };
@@ -185,7 +187,7 @@ impl Preview {
 
 /// With its class's name after it. The number is there for names that the font lacks.
 fn named(label: &str, part: &Part) -> String {
-    let name = label.parse().ok().and_then(|number: usize| part.shards.classes.names.get(number));
+    let name = label.parse().ok().and_then(|number: usize| part.shards.class_names().get(number));
     name.filter(|name| *name != label).map_or(label.into(), |name| format!("{label} {name}"))
 }
 
@@ -199,7 +201,7 @@ fn paste(
     y: usize,
 ) -> Result<()> {
     let (cell, planar) = (
-        Cell { bytes: array.bytes(), dtype: array.dtype(), shape: Shape::default() },
+        ArrayView { bytes: array.bytes(), dtype: array.dtype(), shape: Shape::default() },
         pipeline.layout == Layout::Chw,
     );
     let (channels, [height, width]) =

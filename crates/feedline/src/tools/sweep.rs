@@ -3,14 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use feedline_core::{Cancel, Result, in_parallel};
-use feedline_store::OpenFiles;
+use feedline_formats::Record;
 
 use crate::dataset::Part;
-use crate::fetch::{Fetched, Fetcher};
-use crate::reader::{MemberReader, Sample};
-use crate::record::Record;
-use crate::sample::Work;
-use crate::spill::Holder;
+use crate::engine::fetch::Fetcher;
+use crate::fields::image::PictureDecoder;
+use crate::read::{Fetched, Located, MemberReader, MemoryBudget, ReadContext};
 
 /// What one round of samples may hold.
 const ROUND_BYTES: u64 = 32 << 20;
@@ -22,11 +20,11 @@ pub(super) fn sweep<T: Send + Sync>(
     samples: impl Iterator<Item = u64>,
     threads: usize,
     cancel: &Cancel,
-    work: impl Fn(&mut MemberReader, &mut Work, &Sample) -> Result<T> + Sync,
+    work: impl Fn(&mut MemberReader, &mut PictureDecoder, &Located) -> Result<T> + Sync,
     mut sink: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let (files, cancel, mut samples) = (OpenFiles::default(), cancel.child(), samples.fuse());
-    let fetcher = Fetcher::new(Holder::new(u64::MAX), Arc::default(), cancel.clone());
+    let (read, cancel, mut samples) = (ReadContext::new()?, cancel.child(), samples.fuse());
+    let fetcher = Fetcher::new(MemoryBudget::new(u64::MAX), Arc::default(), cancel.clone());
     let mut next_round = || -> Result<(Vec<u64>, Fetched)> {
         let (mut round, mut record, mut bytes) = (Vec::new(), Record::default(), 0);
         while (bytes < ROUND_BYTES || round.len() < threads)
@@ -37,7 +35,7 @@ pub(super) fn sweep<T: Send + Sync>(
             bytes += record.members.iter().map(|member| member.size).sum::<u64>();
             round.push(sample);
         }
-        let fetched = fetcher.start(part, round.iter().copied(), &files, false)?;
+        let fetched = fetcher.start(part, round.iter().copied(), &read.files, false)?;
         Ok((round, fetched))
     };
 
@@ -46,17 +44,11 @@ pub(super) fn sweep<T: Send + Sync>(
         while !ahead.0.is_empty() {
             let (round, fetched) = std::mem::replace(&mut ahead, next_round()?);
             let round: Vec<_> = round.into_iter().map(|sample| (sample, OnceLock::new())).collect();
-            let state = || Ok((MemberReader::new(&files, &cancel)?, Work::new()?, Record::default()));
+            let state =
+                || Ok((MemberReader::new(&read, &cancel), PictureDecoder::default(), Record::default()));
             in_parallel(&round, threads, &cancel, state, |(reader, scratch, record), (sample, result)| {
-                let number = part.locate(*sample, record);
-                let sample = Sample {
-                    shards: &part.shards,
-                    number,
-                    shard: &part.shards.list[number],
-                    record,
-                    fetched: Some(&fetched),
-                };
-                reader.next_sample();
+                let sample = Located::new(&part.shards, part.stored(*sample), record, Some(&fetched), None)?;
+                reader.end_sample();
                 let _ = result.set(work(reader, scratch, &sample)?);
                 Ok(())
             })?;

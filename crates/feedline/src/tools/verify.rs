@@ -1,21 +1,20 @@
 //! Decoding everything, to find each bad sample.
 
 use feedline_core::{Error, ErrorKind, Result, progress};
+use feedline_formats::content::{Content, npy, parse_json, parse_text};
+use feedline_formats::encoding::UNNAMED;
+use feedline_formats::{LABEL, Member, OpenOptions, Recognised, Record, ShardSet};
 use feedline_image::{Mode, Pipeline};
 use feedline_store::Store;
 use serde::Serialize;
 
 use super::sweep::sweep;
-use crate::content::{Content, npy, parse_json, parse_text};
 use crate::dataset::Dataset;
-use crate::field::Field;
+use crate::fields::catalogue::Field;
+use crate::fields::image::PictureDecoder;
+use crate::fields::set::FieldSet;
 use crate::ranks;
-use crate::reader::{MemberReader, Sample};
-use crate::record::{LABEL, Member, Record};
-use crate::sample::{Work, picture};
-use crate::shards::{OpenOptions, Shards};
-use crate::source::encoding::UNNAMED;
-use crate::source::{self, Recognised};
+use crate::read::{Located, MemberReader};
 
 /// A bad sample or, with no key, a source that cannot be opened.
 #[derive(Clone, Debug, Serialize)]
@@ -44,7 +43,7 @@ pub(super) enum Meaning {
 }
 
 impl Meaning {
-    pub fn of(name: &crate::shard::Name) -> Self {
+    pub fn of(name: &feedline_formats::Name) -> Self {
         match name.text.strip_suffix(".gz").unwrap_or(&name.text).rsplit('.').next().unwrap_or_default() {
             "npy" => Self::Array,
             _ if name.is_image => Self::Image,
@@ -59,28 +58,30 @@ impl Meaning {
 /// Reads every member, and decodes those whose ending says how. Only a fault of the store stops it.
 pub fn verify(sources: &[impl AsRef<str>], options: &OpenOptions, threads: Option<usize>) -> Result<Verdict> {
     let (store, mut verdict, mut list) = (Store::new(&options.storage), Verdict::default(), Vec::new());
-    let fields = vec![Field::Raw];
+    let fields = FieldSet::new(vec![Field::Raw])?;
     let Recognised { sources, wholes, warnings } =
-        source::recognise(&store, sources, &fields, &options.cancel)?;
+        feedline_formats::recognise(&store, sources, &fields.selectors, &options.cancel)?;
     verdict.warnings = warnings;
-    for shard in source::open_all(&store, &sources, options, &fields, true)?.shards {
+    for shard in feedline_formats::open_all(&store, &sources, options, &fields.selectors, true)?.shards {
         match shard {
             Ok(shard) => list.push(shard),
             Err(error) => verdict.bad.push(Fault { url: None, key: None, error: error.to_string() }),
         }
     }
     if verdict.bad.is_empty() {
-        verdict.warnings.extend(wholes.into_iter().filter_map(|whole| source::unfinished_pack(&list[whole])));
+        verdict
+            .warnings
+            .extend(wholes.into_iter().filter_map(|whole| feedline_formats::unfinished_pack(&list[whole])));
     } else if list.iter().all(|shard| shard.samples == 0) {
         return Ok(verdict);
     }
-    let data = Dataset::of_shards(Shards::new(store, list, options, &fields)?, fields)?;
+    let data = Dataset::of_shards(ShardSet::new(store, list, options, &fields.selectors)?, fields)?;
     verdict.warnings.extend(data.warnings());
     verdict.samples = data.len();
 
     // What at least half the samples have, all should.
     let (part, mut record, mut counts) = (&data.parts[0], Record::default(), [0; 2]);
-    let has = |record: &Record, names: &[crate::shard::Name]| {
+    let has = |record: &Record, names: &[feedline_formats::Name]| {
         let mut names = record.members.iter().map(|member| &names[member.name]);
         [names.clone().any(|name| name.is_image), names.any(|name| name.text == LABEL)]
     };
@@ -91,7 +92,7 @@ pub fn verify(sources: &[impl AsRef<str>], options: &OpenOptions, threads: Optio
             .zip(has(&record, &part.shards.list[number].names))
             .for_each(|(count, has)| *count += u64::from(has));
     }
-    let check = |reader: &mut MemberReader, work: &mut Work, sample: &Sample| {
+    let check = |reader: &mut MemberReader, work: &mut PictureDecoder, sample: &Located| {
         let mut lacks =
             ["an image", "a label"].into_iter().zip(counts).zip(has(sample.record, &sample.shard.names));
         let checked =
@@ -121,20 +122,24 @@ pub fn verify(sources: &[impl AsRef<str>], options: &OpenOptions, threads: Optio
     Ok(verdict)
 }
 
-fn decode(reader: &mut MemberReader, work: &mut Work, sample: &Sample, member: &Member) -> Result<()> {
-    let content = reader.read_plain(sample, member)?;
+fn decode(
+    reader: &mut MemberReader,
+    work: &mut PictureDecoder,
+    sample: &Located,
+    member: &Member,
+) -> Result<()> {
+    let max_pixels = reader.context.max_pixels;
+    let content = reader.read_gunzipped(sample, member)?;
     let Content::Bytes(bytes) = content else { return Ok(()) };
     let mut as_picture = |mode: Mode| {
         let mut pipeline = Pipeline::default();
         pipeline.mode = mode;
-        picture(content, &pipeline, 0, work).map(drop)
+        work.decode(content, &pipeline, None, 0, max_pixels).map(drop)
     };
     let decoded = match Meaning::of(&sample.shard.names[member.name]) {
         Meaning::Image => as_picture(Mode::Rgb).or_else(|problem| as_picture(Mode::F).map_err(|_| problem)),
         // A label list's own labels were checked when it was read, and may be several numbers.
-        Meaning::Number if sample.shard.kind == "tar" || member.span().is_some() => {
-            content.number().map(drop)
-        }
+        Meaning::Number if member.range().is_some() => content.number().map(drop),
         Meaning::Text => parse_text(bytes, UNNAMED).map(drop),
         Meaning::Json => parse_json(bytes).map(drop),
         Meaning::Array => npy::parse(bytes, &mut Vec::new()).map(drop),

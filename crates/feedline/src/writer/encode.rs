@@ -1,11 +1,9 @@
 //! Samples as tar members.
 
 use feedline_core::{memory, printable};
+use feedline_formats::names::split_name;
+use feedline_formats::tar::{Note, TAR_BLOCK};
 use serde::Deserialize;
-
-use crate::index::Note;
-use crate::names::split_name;
-use crate::record::TAR_BLOCK;
 
 /// What every member's header says. The defaults name nobody and no time, so that packing is repeatable.
 #[derive(Clone, Debug, Deserialize)]

@@ -9,11 +9,9 @@ use std::os::unix::fs::FileExt;
 
 use feedline_core::path::has_ending;
 use feedline_core::{Cancel, Error, ErrorKind, Result, memory};
+use feedline_formats::tar::{Index, Note, SIDECAR_SUFFIX, TAR_BLOCK, scan_file, write_sidecar};
 use feedline_store::{Draft, Location, StorageOptions, Store};
 use serde::Deserialize;
-
-use crate::index::{Index, Note, SIDECAR_SUFFIX, scan_file, write_sidecar};
-use crate::record::TAR_BLOCK;
 
 pub use self::encode::Owner;
 pub(crate) use self::encode::{encode, encode_note};

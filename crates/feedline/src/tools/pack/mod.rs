@@ -11,6 +11,9 @@ use std::sync::Mutex;
 
 use feedline_core::path::has_ending;
 use feedline_core::{Cancel, ErrorKind, Result, each_in_parallel, lock, printable, progress};
+use feedline_formats::names::split_name;
+use feedline_formats::tar::{Note, SIDECAR_SUFFIX, TAR_BLOCK, tar_bytes};
+use feedline_formats::{OpenOptions, Record};
 use feedline_image::Shrink;
 use feedline_order::{Permutation, hash};
 use feedline_store::{Draft, Location, Store, without_secrets};
@@ -20,14 +23,10 @@ use serde::Serialize;
 use super::Share;
 use super::sweep::sweep;
 use crate::dataset::{Dataset, Part};
-use crate::field::Field;
-use crate::index::{Note, SIDECAR_SUFFIX};
-use crate::names::split_name;
+use crate::fields::catalogue::Field;
+use crate::fields::image::{PictureDecoder, catch_panic};
 use crate::ranks;
-use crate::reader::{MemberReader, Sample};
-use crate::record::{Record, TAR_BLOCK, tar_bytes};
-use crate::sample::{Work, guarded, stored};
-use crate::shards::OpenOptions;
+use crate::read::{Located, MemberReader};
 use crate::writer::{Pattern, ShardWriter, WriterOptions};
 
 /// One is read and resized while the other is synced or uploaded.
@@ -111,7 +110,7 @@ pub fn pack(
         "{:?}",
         (
             data.identity(),
-            &part.shards.classes.names,
+            &part.shards.class_names(),
             options.max_count,
             options.max_size,
             options.seed,
@@ -124,7 +123,7 @@ pub fn pack(
         pack,
         shard: 0,
         shards: 0,
-        classes: part.shards.classes.names.clone(),
+        classes: part.shards.class_names().to_vec(),
     };
     if note.to_record().len() > LONGEST_NOTE {
         note.classes.clear();
@@ -225,7 +224,7 @@ impl Job<'_> {
         mut sink: impl FnMut(&str, &[(&str, &[u8])]) -> Result<()>,
     ) -> Result<Vec<String>> {
         let (mut keys, mut skipped) = (HashSet::new(), Vec::new());
-        let read = |reader: &mut MemberReader, work: &mut Work, sample: &Sample| match self
+        let read = |reader: &mut MemberReader, work: &mut PictureDecoder, sample: &Located| match self
             .members(reader, work, sample)
         {
             Err(error) if error.kind() == ErrorKind::Data && self.options.skip_bad => {
@@ -262,14 +261,15 @@ impl Job<'_> {
     fn members(
         &self,
         reader: &mut MemberReader,
-        work: &mut Work,
-        sample: &Sample,
+        work: &mut PictureDecoder,
+        sample: &Located,
     ) -> Result<Vec<(String, Vec<u8>)>> {
         let mut members = Vec::new();
         for member in sample.members() {
-            let (name, mut bytes) = (&sample.shard.names[member.name], stored(reader, sample, member)?);
+            let (name, mut bytes) = (&sample.shard.names[member.name], reader.read_as_file(sample, member)?);
             if let Some(shrink) = self.options.shrink.filter(|_| name.is_image) {
-                let smaller = guarded(|| shrink.run(&bytes, work.max_pixels, &mut work.scratch));
+                let smaller =
+                    catch_panic(|| shrink.run(&bytes, reader.context.max_pixels, &mut work.scratch));
                 bytes = smaller.map_err(|problem| sample.bad(member, problem))?.unwrap_or(bytes);
             }
             members.push((name.text.replace(['/', '\0'], "_"), bytes));

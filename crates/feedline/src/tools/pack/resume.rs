@@ -10,18 +10,15 @@ use std::os::unix::fs::MetadataExt;
 
 use feedline_core::leb128::{put, put_bytes};
 use feedline_core::{Cancel, Error, ErrorKind, Result};
+use feedline_formats::content::Content;
+use feedline_formats::names::is_junk;
+use feedline_formats::tar::{Note, SIDECAR_SUFFIX, Tar, write_sidecar};
+use feedline_formats::{Record, Shard, Source, Window};
 use feedline_store::{Location, Object, Store};
 use indicatif::ProgressBar;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::Job;
-use crate::content::Content;
-use crate::index::{Note, SIDECAR_SUFFIX, write_sidecar};
-use crate::names::is_junk;
-use crate::record::{Place, Record};
-use crate::shard::{Body, Shard};
-use crate::source::{self, Source};
-use crate::window::Window;
 use crate::writer::{Owner, encode, encode_note};
 
 const REMEDY: &str = "Name another destination, or delete the old shards";
@@ -61,8 +58,7 @@ impl Job<'_> {
             let in_place = |note: &&Note| {
                 targets.get(note.shard as usize).is_some_and(|target| target.name() == shard.location.name())
             };
-            let Some(number) = shard
-                .note()
+            let Some(number) = Tar::note_of(&shard)
                 .filter(|note| note.pack == self.note.pack)
                 .filter(in_place)
                 .map(|note| note.shard)
@@ -74,7 +70,11 @@ impl Job<'_> {
             let has_sidecar = names.contains(shard.location.with_suffix(SIDECAR_SUFFIX).name());
             Ok((number, Earlier { shard, has_sidecar }))
         };
-        source::open_all(store, &shards, self.open, &[], false)?.shards.into_iter().map(ours).collect()
+        feedline_formats::open_all(store, &shards, self.open, &[], false)?
+            .shards
+            .into_iter()
+            .map(ours)
+            .collect()
     }
 
     /// A hash of all that is known of the samples at `positions` without reading them: their labels and other
@@ -86,21 +86,22 @@ impl Job<'_> {
             let number = self.part.locate(self.sample(position), &mut record);
             let shard = &self.part.shards.list[number];
             facts.clear();
-            if let Some(data) = shard.data() {
+            if let Some(data) = shard.container.object() {
                 put(&mut facts, *containers.entry(number).or_insert_with(|| version_of(data)));
             }
             for member in &record.members {
-                match (member.place, &shard.body) {
-                    (Place::Text(text), _) => put_bytes(&mut facts, record.text(text)),
-                    (Place::Row(row), Body::Columns(columns)) => {
-                        if let Ok(Content::Cell(cell)) = columns[member.name].read(row, &mut scratch) {
-                            put_bytes(&mut facts, cell.bytes);
-                        }
-                    }
-                    _ => {
-                        let offset = member.span().map_or(0, |span| span.start);
-                        put(&mut facts, shard.file(&record, member).as_ref().map_or(offset, version_of));
-                    }
+                if let Some(text) = record.inline_content(member) {
+                    put_bytes(&mut facts, text);
+                } else if !shard.container.is_in_memory() {
+                    let offset = member.range().map_or(0, |range| range.start);
+                    put(
+                        &mut facts,
+                        shard.container.file(&record, member).as_ref().map_or(offset, version_of),
+                    );
+                } else if let Ok(Content::Array(array)) =
+                    shard.container.content(member, &[], &mut scratch, u64::MAX)
+                {
+                    put_bytes(&mut facts, array.bytes);
                 }
             }
             hasher.update(&facts);
@@ -116,7 +117,7 @@ impl Job<'_> {
         Earlier { shard, has_sidecar }: &Earlier,
         cancel: &Cancel,
     ) -> Result<Vec<String>> {
-        let Body::Tar { data, index, .. } = &shard.body else { unreachable!("only a tar has a note") };
+        let Tar { data, index, .. } = Tar::of(shard).expect("only a tar has a note");
         let (count, mut skipped) = (positions.end - positions.start, Vec::new());
         if shard.samples == count && index.summary.packed_from == Some(self.stamp(positions.clone())) {
             self.bar.inc(count);

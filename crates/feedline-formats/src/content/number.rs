@@ -1,0 +1,108 @@
+//! Numbers of any type, and casts that refuse to change them.
+
+use std::fmt;
+
+use feedline_core::DType;
+use half::f16;
+
+use super::text::start_of;
+
+const _: () = assert!(cfg!(target_endian = "little"), "numbers are narrowed by keeping their first bytes");
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    Int(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse().map(Self::Int).or_else(|_| text.parse().map(Self::Float)).ok()
+    }
+
+    pub fn read(bytes: &[u8], dtype: DType) -> Self {
+        let negative = dtype.kind() == 'i' && bytes[bytes.len() - 1] >= 0x80;
+        let mut wide = [if negative { 0xff } else { 0 }; 16];
+        wide[..bytes.len()].copy_from_slice(bytes);
+        let bits = i128::from_le_bytes(wide);
+        match dtype {
+            DType::Float16 => Self::Float(f16::from_bits(bits as u16).into()),
+            DType::Float32 => Self::Float(f32::from_bits(bits as u32).into()),
+            DType::Float64 => Self::Float(f64::from_bits(bits as u64)),
+            _ => Self::Int(bits),
+        }
+    }
+
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Self::Int(number) => number as f64,
+            Self::Float(number) => number,
+        }
+    }
+
+    /// A float may be rounded. Anything else that would change is refused.
+    pub fn write(self, out: &mut [u8], dtype: DType) -> Result<(), String> {
+        let too_large =
+            || Err(format!("{self} does not fit in {}. Give the field a wider dtype", dtype.name()));
+        let bits = match (self, dtype) {
+            (_, DType::Float64) => self.to_f64().to_bits().into(),
+            (_, DType::Float32 | DType::Float16) => {
+                let value = self.to_f64();
+                let (bits, finite) = match dtype {
+                    DType::Float32 => ((value as f32).to_bits().into(), (value as f32).is_finite()),
+                    _ => (f16::from_f64(value).to_bits().into(), f16::from_f64(value).is_finite()),
+                };
+                if value.is_finite() && !finite {
+                    return too_large();
+                }
+                bits
+            }
+            (Self::Float(value), _) if value.fract() != 0.0 => {
+                return Err(format!("{self} is not a whole number. Use Float, or a floating-point dtype"));
+            }
+            (Self::Float(value), _) => value as i128,
+            (Self::Int(value), _) => value,
+        };
+        if dtype.kind() != 'f' && !dtype.int_range().unwrap_or(0..=1).contains(&bits) {
+            return too_large();
+        }
+        out.copy_from_slice(&bits.to_le_bytes()[..out.len()]);
+        Ok(())
+    }
+
+    /// Writes this number into every item of `out`. An empty `out` never fails.
+    pub fn fill(self, out: &mut [u8], dtype: DType) -> Result<(), String> {
+        let Some((first, rest)) = out.split_at_mut_checked(dtype.size()) else { return Ok(()) };
+        self.write(first, dtype)?;
+        rest.chunks_exact_mut(dtype.size()).for_each(|item| item.copy_from_slice(first));
+        Ok(())
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Int(number) => write!(out, "{number}"),
+            Self::Float(number) => write!(out, "{number:?}"),
+        }
+    }
+}
+
+/// The numbers in `text`, between white space, commas, semicolons and brackets.
+pub fn parse_numbers(text: &str) -> impl Iterator<Item = Result<Number, String>> {
+    // A gap between two commas would move every later number to the wrong place.
+    let cells =
+        text.trim().trim_end_matches([',', ';']).split([',', ';']).filter(|_| !text.trim().is_empty());
+    let words = cells.flat_map(|cell| {
+        let words = cell.split(|letter: char| letter.is_whitespace() || "[]()".contains(letter));
+        words.filter(|word| !word.is_empty()).chain(cell.trim().is_empty().then_some(""))
+    });
+    words.map(|word| {
+        Number::parse(word).ok_or_else(|| {
+            format!(
+                "{:?} is not a number. Array reads npy files, and numbers with spaces or commas between them",
+                start_of(word)
+            )
+        })
+    })
+}

@@ -1,0 +1,45 @@
+//! The container for a caller's sequence, whose samples have no members until they are asked for.
+
+use std::sync::Arc;
+
+use feedline_core::{Error, Result};
+use feedline_store::Location;
+
+use super::columns::of_item;
+use crate::container::Container;
+use crate::digest::Digest;
+use crate::record::Record;
+use crate::sequence::Sequence;
+use crate::shard::Shard;
+
+struct Callback(Arc<dyn Sequence>);
+
+impl Container for Callback {
+    fn samples(&self) -> u64 {
+        self.0.samples()
+    }
+
+    fn locate(&self, index: u64, record: &mut Record) {
+        record.start_numbered(b"", index);
+    }
+
+    fn is_in_memory(&self) -> bool {
+        true
+    }
+
+    fn callback(&self) -> Option<&dyn Sequence> {
+        Some(&*self.0)
+    }
+}
+
+pub fn of_sequence(sequence: Arc<dyn Sequence>) -> Shard {
+    let shard = Shard::unmeasured(&Location::Local("<sequence>".into()), "sequence", Callback(sequence));
+    Shard { digest: Digest::of(&shard.samples.to_le_bytes()), ..shard }
+}
+
+/// Calls the callback of `shard` for item `index`, and gives the item as a shard of one sample.
+pub fn load_item(shard: &Shard, index: u64) -> Result<Shard> {
+    let sequence = shard.container.callback().expect("only a shard with a callback has items");
+    let placed = |error: Error| error.reworded(format!("{}: {index}: {error}", shard.location));
+    of_item(&shard.location, shard.kind, Vec::new(), sequence.item(index).map_err(placed)?)
+}

@@ -1,0 +1,170 @@
+//! Finds the members that a field reads.
+
+use std::slice;
+
+use feedline_core::{ErrorKind, Result, printable};
+
+use crate::names::{BARE, LABEL, is_image_member};
+use crate::record::{Member, Record};
+use crate::shard::Shard;
+
+/// Endings that mean the same.
+const SPELLINGS: [&[&str]; 2] = [&["jpg", "jpeg", "jpe", "jfif"], &["tif", "tiff"]];
+
+/// Which members of each sample a field reads. The engine fetches only those.
+///
+/// Formats see the selectors too, to tell whether labels are wanted and which files would be missed if left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selector {
+    choice: Choice,
+    read_as: ReadAs,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Choice {
+    Nothing,
+    Everything,
+    OnlyImage,
+    /// Lower-case names with `;` between them, of which the first that a sample has is read.
+    Named(String),
+}
+
+/// How a field interprets its member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReadAs {
+    /// A value that has to be parsed, such as a number. An empty cell of a list is then a missing value.
+    Value,
+    Text,
+    Bytes,
+    Image,
+}
+
+impl Selector {
+    /// For a field that needs only the sample's key or position.
+    pub const NOTHING: Self = Self { choice: Choice::Nothing, read_as: ReadAs::Bytes };
+    pub const EVERYTHING: Self = Self { choice: Choice::Everything, read_as: ReadAs::Bytes };
+    /// The sample's one image, whatever its name.
+    pub const ONLY_IMAGE: Self = Self { choice: Choice::OnlyImage, read_as: ReadAs::Image };
+
+    /// Selects a member by a name such as `cls`, or the first of alternatives such as `jpg;png`. Case is ignored.
+    pub fn named(member: &str, read_as: ReadAs) -> Result<Self> {
+        let names: Vec<_> =
+            member.split(';').map(|name| name.trim().trim_start_matches('.').to_lowercase()).collect();
+        if names.contains(&String::new()) {
+            let problem = format!("{member:?} is not a member's name. Write it like \"cls\" or \"jpg;png\"");
+            return Err(ErrorKind::Argument.error(problem));
+        }
+        Ok(Self { choice: Choice::Named(names.join(";")), read_as })
+    }
+
+    /// The name as it was given, in lower case, or `None` if the member is not chosen by name.
+    pub fn member(&self) -> Option<&str> {
+        if let Choice::Named(names) = &self.choice { Some(names) } else { None }
+    }
+
+    /// The names in the order that they are tried.
+    pub fn alternatives(&self) -> impl Iterator<Item = &str> {
+        self.member().into_iter().flat_map(|names| names.split(';'))
+    }
+
+    pub fn read_as(&self) -> ReadAs {
+        self.read_as
+    }
+
+    pub(crate) fn wants_label(&self) -> bool {
+        self.alternatives().any(|name| name == LABEL)
+    }
+
+    /// The selected members of `record`. The error says why the sample has none, and what to do about it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn select<'a>(&self, record: &'a Record, shard: &Shard) -> Result<&'a [Member], String> {
+        match &self.choice {
+            Choice::Nothing => Ok(&[]),
+            Choice::Everything => Ok(&record.members),
+            Choice::OnlyImage => self.only_image(record, shard).map(slice::from_ref),
+            Choice::Named(names) => self.by_name(names, record, shard).map(slice::from_ref),
+        }
+    }
+
+    fn only_image<'a>(&self, record: &'a Record, shard: &Shard) -> Result<&'a Member, String> {
+        let mut images = images(record, shard);
+        match (images.next(), images.next()) {
+            (Some(only), None) => Ok(only),
+            (Some(first), Some(second)) => {
+                let [first, second] = [first, second].map(|member| printable(&shard.names[member.name].text));
+                Err(format!(
+                    "it has several images, {first:?} and {second:?} among them. Name one in the field"
+                ))
+            }
+            (None, _) => self.find(BARE, record, shard).ok_or_else(|| self.missing("image", record, shard)),
+        }
+    }
+
+    fn by_name<'a>(&self, names: &str, record: &'a Record, shard: &Shard) -> Result<&'a Member, String> {
+        let find = |name: &str| self.find(name, record, shard);
+        let other_spelling = || {
+            let spellings =
+                SPELLINGS.iter().filter(|same| self.alternatives().any(|name| same.contains(&name)));
+            spellings.flat_map(|same| same.iter()).find_map(|name| find(name))
+        };
+        // In a folder, an ending is only a part of the file's name, so any image's ending means the sample's image.
+        let sole_image = || {
+            let is_ending = |name: &str| !shard.exact_endings && is_image_member(name) && !name.contains('.');
+            let takes_any = !shard.container.has_exact_names()
+                && self.alternatives().any(|name| name == "image" || is_ending(name));
+            let mut images = images(record, shard);
+            images.next().filter(|_| takes_any && images.next().is_none())
+        };
+        let found = find(names).or_else(|| self.alternatives().find_map(find));
+        found.or_else(other_spelling).or_else(sole_image).ok_or_else(|| {
+            match self.alternatives().find_map(|name| called(name, record, shard)) {
+                Some(_) => {
+                    format!("its cell for {names:?} is empty. Fill it in, with [] for an array of no items")
+                }
+                None => self.missing(&format!("member {names:?}"), record, shard),
+            }
+        })
+    }
+
+    /// The member called `name`, unless it is an empty cell and the field needs a value.
+    #[inline]
+    fn find<'a>(&self, name: &str, record: &'a Record, shard: &Shard) -> Option<&'a Member> {
+        let takes_empty = matches!(self.read_as, ReadAs::Text | ReadAs::Bytes);
+        called(name, record, shard)
+            .filter(|member| member.size > 0 || takes_empty || record.inline_content(member).is_none())
+    }
+
+    fn missing(&self, wanted: &str, record: &Record, shard: &Shard) -> String {
+        let present = record.members.iter().take(20).map(|member| printable(&shard.names[member.name].text));
+        let present: Vec<_> = present.collect();
+        let hint = if present.iter().any(|name| name.contains('.')) {
+            ". A member's name is all that follows the first dot of the file's name"
+        } else if self.wants_label() && !shard.container.has_exact_names() {
+            ". Labels come from class folders or a label list"
+        } else {
+            ""
+        };
+        format!("it has no {wanted}, only {present:?}{hint}. Name one of those in the field")
+    }
+}
+
+#[inline]
+fn called<'a>(name: &str, record: &'a Record, shard: &Shard) -> Option<&'a Member> {
+    record.members.iter().find(|member| shard.names[member.name].text == name)
+}
+
+fn images<'a>(record: &'a Record, shard: &Shard) -> impl Iterator<Item = &'a Member> {
+    record.members.iter().filter(|member| shard.names[member.name].is_image)
+}
+
+/// Whether two of `selectors` name images that cannot be the same file, such as `jpg` for a photo and `png` for its mask.
+pub(crate) fn name_different_images(selectors: &[Selector]) -> bool {
+    fn image_names(selector: &Selector) -> Vec<&str> {
+        let usual = |name| SPELLINGS.iter().find(|same| same.contains(&name)).map_or(name, |same| same[0]);
+        selector.alternatives().filter(|name| is_image_member(name)).map(usual).collect()
+    }
+    let named: Vec<_> = selectors.iter().map(image_names).filter(|names| !names.is_empty()).collect();
+    named.iter().any(|one| named.iter().any(|other| !one.iter().any(|name| other.contains(name))))
+}

@@ -1,0 +1,15 @@
+//! Samples that the caller's own code supplies.
+
+use feedline_core::Result;
+
+use crate::values::Values;
+
+/// Samples that the caller's own code gives, one at a time.
+///
+/// It is called only on a thread that has asked for a batch or a sample, and never on the engine's own.
+pub trait Sequence: Send + Sync {
+    fn samples(&self) -> u64;
+
+    /// The members of one sample, each of one row. An error of kind `Data` marks a bad sample.
+    fn item(&self, index: u64) -> Result<Vec<(String, Values)>>;
+}

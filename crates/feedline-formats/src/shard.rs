@@ -1,0 +1,132 @@
+//! An opened source: its container, and the facts about it that every format gives.
+
+use std::any::Any;
+
+use feedline_store::Location;
+use serde::Serialize;
+
+use crate::container::Container;
+use crate::digest::{Digest, tar_bytes};
+use crate::names::{Ignored, is_image_member};
+use crate::record::{Member, Record};
+
+/// What a [`Format`](crate::Format) makes of one source.
+pub struct Shard {
+    pub location: Location,
+    /// The format's name, for [`ShardInfo::kind`].
+    pub kind: &'static str,
+    pub container: Box<dyn Container>,
+    #[doc(hidden)]
+    pub samples: u64,
+    /// The names that [`Member::name`] indexes.
+    #[doc(hidden)]
+    pub names: Vec<Name>,
+    /// The names of the classes, if the labels are stored as numbers and the source says what they stand for.
+    pub classes: Vec<String>,
+    /// What the user should hear about this source. The location is put before each.
+    pub warnings: Vec<String>,
+    /// What the samples would take in a tar. Every format is measured so, which gives the same data the same order.
+    pub(crate) bytes: u64,
+    pub(crate) digest: Digest,
+    /// Whether the fields tell images apart by their endings, so that one image must not answer for another.
+    pub(crate) exact_endings: bool,
+    /// The class names that the members refer to, if the labels are stored as names.
+    pub(crate) labels: Vec<String>,
+    pub(crate) ignored: Ignored,
+}
+
+/// A member's name.
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: String,
+    pub is_image: bool,
+    /// A field may ask for a hidden member, but a raw sample leaves it out.
+    pub hidden: bool,
+}
+
+impl Name {
+    pub(crate) fn new(text: String) -> Self {
+        Self { is_image: is_image_member(&text), text, hidden: false }
+    }
+}
+
+/// A summary of one source.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ShardInfo {
+    pub url: String,
+    /// `tar`, `zip`, `folder`, `list`, `files`, `idx`, `cifar`, `arrays`, `sequence`, or an added format's name.
+    pub kind: &'static str,
+    pub samples: u64,
+    /// The number of files that belong to no sample, and the first few of their names.
+    pub ignored: u64,
+    pub ignored_names: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Shard {
+    /// Wraps `container`, whose members index `names`.
+    ///
+    /// It locates every sample once, to hash the keys and member sizes into the identity that saved states check.
+    pub fn new(location: &Location, kind: &'static str, names: &[&str], container: impl Container) -> Self {
+        let mut shard = Self::unmeasured(location, kind, container);
+        shard.names = names.iter().map(|name| Name::new(name.to_lowercase())).collect();
+        let (mut record, mut scratch) = (Record::default(), Vec::new());
+        for sample in 0..shard.samples {
+            shard.container.locate(sample, &mut record);
+            let members =
+                record.members.iter().map(|member| (&shard.names[member.name].text[..], member.size));
+            shard.bytes =
+                members.clone().fold(shard.bytes, |sum, (_, size)| sum.saturating_add(tar_bytes(size)));
+            shard.digest = shard.digest.then(Digest::of_sample(&record.key, members, &mut scratch));
+        }
+        shard
+    }
+
+    /// A shard whose names, size and digest the caller fills in, because it knows them already.
+    pub(crate) fn unmeasured(location: &Location, kind: &'static str, container: impl Container) -> Self {
+        Self {
+            location: location.clone(),
+            kind,
+            samples: container.samples(),
+            container: Box::new(container),
+            names: Vec::new(),
+            classes: Vec::new(),
+            warnings: Vec::new(),
+            bytes: 0,
+            digest: Digest::EMPTY,
+            exact_endings: false,
+            labels: Vec::new(),
+            ignored: Ignored::default(),
+        }
+    }
+
+    /// The container as its own type, for a format to recognise the shards that it opened.
+    pub(crate) fn container_as<T: Container>(&self) -> Option<&T> {
+        (&*self.container as &dyn Any).downcast_ref()
+    }
+
+    /// The content of `member`, if it is known without a read.
+    #[doc(hidden)]
+    pub fn known<'a>(&self, record: &'a Record, member: &'a Member) -> Option<&'a [u8]> {
+        record.inline_content(member).or_else(|| self.container.peek(member))
+    }
+
+    /// Whether any sample has a member called `name`.
+    #[doc(hidden)]
+    pub fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|known| known.text == name)
+    }
+
+    #[doc(hidden)]
+    pub fn info(&self) -> ShardInfo {
+        ShardInfo {
+            url: self.location.url(),
+            kind: self.kind,
+            samples: self.samples,
+            ignored: self.ignored.count,
+            ignored_names: self.ignored.names.clone(),
+            warnings: self.warnings.iter().map(|warning| format!("{}: {warning}", self.location)).collect(),
+        }
+    }
+}

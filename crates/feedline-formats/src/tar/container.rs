@@ -1,0 +1,93 @@
+//! Reads the members of a tar through its index.
+
+use std::path::PathBuf;
+
+use feedline_core::{DecodeError, ErrorKind};
+use feedline_store::{Location, Object};
+
+use super::format::{INLINE, Index, SIDECAR_SUFFIX, header_check};
+use super::note::Note;
+use crate::container::Container;
+use crate::content::Content;
+use crate::digest::TAR_BLOCK;
+use crate::names::Ignored;
+use crate::record::{Member, Record};
+use crate::shard::{Name, Shard};
+
+/// A member's range is its header block and its content. Its detail is the header's check value, and then a copy of
+/// the content if that is short.
+pub struct Tar {
+    location: Location,
+    /// The tar itself or, if that is compressed, the file that it was unpacked to.
+    pub data: Object,
+    pub index: Index,
+    /// Where the cache keeps the index.
+    index_path: PathBuf,
+}
+
+impl Tar {
+    pub(super) fn shard(location: &Location, data: Object, index: Index, index_path: PathBuf) -> Shard {
+        let summary = &index.summary;
+        Shard {
+            bytes: summary.bytes,
+            digest: summary.digest,
+            names: summary.names.iter().cloned().map(Name::new).collect(),
+            classes: summary.note.as_ref().map(|note| note.classes.clone()).unwrap_or_default(),
+            ignored: Ignored { count: summary.ignored, names: summary.ignored_names.clone() },
+            warnings: summary.warnings.clone(),
+            ..Shard::unmeasured(location, "tar", Self { location: location.clone(), data, index, index_path })
+        }
+    }
+
+    /// The container of `shard`, if that is a tar.
+    pub fn of(shard: &Shard) -> Option<&Self> {
+        shard.container_as()
+    }
+
+    /// The note that `pack` wrote into `shard`, if any.
+    pub fn note_of(shard: &Shard) -> Option<&Note> {
+        Self::of(shard)?.index.summary.note.as_ref()
+    }
+}
+
+impl Container for Tar {
+    fn samples(&self) -> u64 {
+        self.index.summary.samples
+    }
+
+    fn locate(&self, sample: u64, record: &mut Record) {
+        self.index.read(sample, record);
+    }
+
+    fn object(&self) -> Option<&Object> {
+        Some(&self.data)
+    }
+
+    fn content<'a>(
+        &'a self,
+        member: &Member,
+        stored: &'a [u8],
+        _scratch: &'a mut Vec<u8>,
+        _limit: u64,
+    ) -> Result<Content<'a>, DecodeError> {
+        let (header, content) = stored.split_at(TAR_BLOCK as usize);
+        if u64::from(header_check(header)) == member.detail[0] {
+            return Ok(Content::Bytes(content));
+        }
+        let problem = format!(
+            "the member at offset {} is not the one that the index lists, so the shard has changed. \
+             Delete {} and any {SIDECAR_SUFFIX} file beside the shard, or run `feedline index` on it",
+            member.range().unwrap_or_default().start,
+            self.index_path.display()
+        );
+        Err(ErrorKind::Storage.at(&self.location, problem).into())
+    }
+
+    fn peek<'a>(&self, member: &'a Member) -> Option<&'a [u8]> {
+        (member.size <= INLINE as u64).then(|| &bytemuck::bytes_of(&member.detail[1])[..member.size as usize])
+    }
+
+    fn has_exact_names(&self) -> bool {
+        true
+    }
+}

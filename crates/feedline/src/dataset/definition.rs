@@ -1,0 +1,177 @@
+//! The dataset type: an immutable description of samples, and of what to take from each.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use feedline_core::{Error, ErrorKind, Result, printable};
+use feedline_formats::{Name, Record, ShardInfo};
+use feedline_image::Toning;
+use feedline_order::{Blocks, Draw, LastBatch, Order, Source, hash};
+
+use super::part::Part;
+use super::selection::Selection;
+use crate::batch::Batch;
+use crate::fields::catalogue::Field;
+use crate::fields::image::defer_normalisation;
+use crate::fields::set::FieldSet;
+
+/// Samples, and the fields to take from each. Cloning is cheap, and clones share their indexes.
+#[derive(Clone)]
+pub struct Dataset {
+    /// A mix has one for each of its datasets. Any other dataset has one.
+    pub(crate) parts: Arc<[Part]>,
+}
+
+impl Dataset {
+    /// The number of samples in an epoch.
+    pub fn len(&self) -> u64 {
+        self.parts.iter().map(|part| part.quota).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// A hash of the keys and member sizes, the selection and the quotas. Where the data lies is no part of it.
+    pub fn identity(&self) -> String {
+        let words: Vec<_> = self
+            .parts
+            .iter()
+            .flat_map(|part| [part.shards.digest, part.selection.digest(), part.quota])
+            .collect();
+        format!("{:016x}", hash(&words))
+    }
+
+    /// Every shard that was opened, whether or not a selection draws on it.
+    pub fn shards(&self) -> Vec<ShardInfo> {
+        self.parts.iter().flat_map(|part| &part.shards.list).map(|shard| shard.info()).collect()
+    }
+
+    /// Warnings from opening the sources, such as about files that were left out.
+    pub fn warnings(&self) -> Vec<String> {
+        let general = self.parts.iter().flat_map(|part| part.shards.warnings.clone());
+        general.chain(self.shards().into_iter().flat_map(|shard| shard.warnings)).collect()
+    }
+
+    /// Problems since opening that did not stop the work, such as a cache that cannot be written. Each is returned once.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.parts.iter().filter_map(|part| part.shards.store.take_warning()).collect()
+    }
+
+    /// The names of the members in the shards, sorted.
+    pub fn member_names(&self) -> Vec<&str> {
+        let names = self.names().filter(|name| !name.hidden).map(|name| name.text.as_str());
+        names.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The samples at `indices`, in storage order. An index that is given twice counts twice.
+    pub fn select(&self, mut indices: Vec<u64>) -> Result<Self> {
+        let part = self.single_part("select")?;
+        indices.sort_unstable();
+        if let Some(index) = indices.last().filter(|&&index| index >= part.len()) {
+            return Err(ErrorKind::OutOfRange
+                .at("select", format!("index {index} is outside a dataset of {} samples", part.len())));
+        }
+        Ok(Self::subset(part, indices.into_iter().map(|index| part.selection.get(index)).collect()))
+    }
+
+    /// Whether a field makes random choices.
+    #[doc(hidden)]
+    pub fn is_augmented(&self) -> bool {
+        self.parts.iter().flat_map(|part| &part.fields.codecs).any(|codec| codec.is_random())
+    }
+
+    /// The same dataset with uint8 images where that is possible, and the normalisation that each field still needs.
+    #[doc(hidden)]
+    pub fn untoned(&self) -> (Self, Vec<Option<Toning>>) {
+        let mut parts = self.parts.to_vec();
+        let left = defer_normalisation(
+            &mut parts.iter_mut().map(|part| &mut part.fields.codecs).collect::<Vec<_>>(),
+        );
+        (Self { parts: parts.into() }, left)
+    }
+
+    /// This dataset if it has pictures, and else its samples undecoded.
+    #[doc(hidden)]
+    pub fn raw_unless_images(self) -> Result<Self> {
+        if self.names().any(|name| name.is_image) { Ok(self) } else { self.with_field(|_| Field::Raw) }
+    }
+
+    /// `url: key` of a row of `batch`, for messages.
+    #[doc(hidden)]
+    pub fn describe(&self, batch: &Batch, row: usize) -> String {
+        let (url, key) = self.url_and_key(batch.origins[row].draw);
+        format!("{}: {}", printable(url), printable(key))
+    }
+
+    /// The error for two rows of `field` that cannot be stacked. `one` and `other` each name a sample and its shape.
+    #[doc(hidden)]
+    pub fn shape_mismatch(&self, field: usize, one: &str, other: &str) -> Error {
+        ErrorKind::Argument.error(self.fields().codecs[field].mismatch(one, other))
+    }
+
+    pub(crate) fn url_and_key(&self, draw: Draw) -> (String, Vec<u8>) {
+        let (part, mut record) = (&self.parts[draw.source], Record::default());
+        let shard = part.locate(draw.sample, &mut record);
+        (part.shards.list[shard].location.url(), record.key)
+    }
+
+    /// Sample `index` as an unshuffled loader draws it in epoch 0.
+    pub(crate) fn draw(&self, index: u64, seed: u64) -> Draw {
+        let blocks = vec![Blocks::FULL_SHUFFLE; self.parts.len()];
+        Order::new(self.sources(&blocks), 1, LastBatch::Short, false, seed, 0).nth(index)
+    }
+
+    /// The fields of the first part. Those of the others give the same types of column.
+    pub(crate) fn fields(&self) -> &FieldSet {
+        &self.parts[0].fields
+    }
+
+    /// The mean stored size of an epoch's samples, and at least 1.
+    pub(crate) fn sample_bytes(&self) -> u64 {
+        let bytes = |part: &Part| part.extent().bytes as f64 * part.quota as f64 / part.len().max(1) as f64;
+        (self.parts.iter().map(bytes).sum::<f64>() / self.len() as f64).max(1.0) as u64
+    }
+
+    /// The parts as the order sees them.
+    pub(crate) fn sources(&self, blocks: &[Blocks]) -> Vec<Source> {
+        self.parts
+            .iter()
+            .zip(blocks)
+            .map(|(part, &blocks)| Source { len: part.len(), quota: part.quota, blocks })
+            .collect()
+    }
+
+    /// The same samples with only one field, which `field` chooses for each part.
+    pub(crate) fn with_field(&self, field: impl Fn(&Part) -> Field) -> Result<Self> {
+        let change =
+            |part: &Part| Ok(Part { fields: FieldSet::unchecked(vec![field(part)])?, ..part.clone() });
+        Ok(Self { parts: self.parts.iter().map(change).collect::<Result<_>>()? })
+    }
+
+    fn names(&self) -> impl Iterator<Item = &Name> {
+        self.parts.iter().flat_map(|part| &part.shards.list).flat_map(|shard| &shard.names)
+    }
+
+    pub(super) fn subset(part: &Part, selection: Selection) -> Self {
+        Self {
+            parts: Arc::new([Part {
+                quota: selection.len(),
+                selection: Arc::new(selection),
+                ..part.clone()
+            }]),
+        }
+    }
+
+    /// The one part of a dataset that is not a mix. `action` names the caller in the error for a mix.
+    pub(super) fn single_part(&self, action: &str) -> Result<&Part> {
+        match &self.parts[..] {
+            [part] if part.quota == part.len() => Ok(part),
+            _ => Err(ErrorKind::Argument.at(
+                action,
+                "a mix has other samples in each epoch, so it cannot be split, selected from or mixed again. \
+                 Do that to its datasets, and mix last",
+            )),
+        }
+    }
+}

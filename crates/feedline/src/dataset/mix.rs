@@ -1,0 +1,54 @@
+//! Mixes datasets by weight.
+
+use feedline_core::{ErrorKind, Result};
+use feedline_order::apportion;
+
+use super::definition::Dataset;
+use super::part::Part;
+
+impl Dataset {
+    /// Gives each dataset an exact share of every epoch, in proportion to its weight.
+    ///
+    /// `epoch_size` defaults to the sum of their lengths.
+    pub fn mix(datasets: &[Dataset], weights: &[f64], epoch_size: Option<u64>) -> Result<Self> {
+        let wrong = |problem: String| Err(ErrorKind::Argument.at("mix", problem));
+        if datasets.len() != weights.len() || datasets.is_empty() {
+            return wrong(format!(
+                "there are {} datasets and {} weights. Give one weight for each",
+                datasets.len(),
+                weights.len()
+            ));
+        }
+        if !weights.iter().all(|weight| weight.is_finite() && *weight >= 0.0)
+            || weights.iter().all(|&weight| weight == 0.0)
+        {
+            return wrong(format!(
+                "weights must be finite, not negative and not all zero, unlike {weights:?}"
+            ));
+        }
+        let total = epoch_size.unwrap_or_else(|| datasets.iter().map(Self::len).sum());
+        if !(1..1 << 62).contains(&total) {
+            return wrong(format!("epoch_size must be at least 1 and below 2**62, not {total}"));
+        }
+        let mut parts: Vec<Part> = Vec::new();
+        for (at, (dataset, quota)) in datasets.iter().zip(apportion(total, weights)).enumerate() {
+            let part = dataset.single_part("mix")?;
+            let first = &parts.first().unwrap_or(part).fields;
+            if !part.fields.fits(first) {
+                return wrong(format!(
+                    "the fields of dataset {at} give other types than those of dataset 0. Give all the same kinds of field"
+                ));
+            }
+            if weights[at] > 0.0 && part.len() == 0 {
+                return wrong(format!("dataset {at} is empty. Leave it out"));
+            }
+            if weights[at] > 0.0 && quota == 0 {
+                return wrong(format!(
+                    "dataset {at} would get no sample of an epoch of {total}. Raise its weight or epoch_size"
+                ));
+            }
+            parts.push(Part { quota, ..part.clone() });
+        }
+        Ok(Self { parts: parts.into() })
+    }
+}

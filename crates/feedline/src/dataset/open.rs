@@ -1,0 +1,77 @@
+//! The ways to make a dataset.
+
+use std::sync::Arc;
+
+use feedline_core::{ErrorKind, Result};
+use feedline_formats::{OpenOptions, Sequence, ShardSet, Source, Values, in_memory};
+use feedline_store::{Location, Store};
+
+use super::definition::Dataset;
+use super::part::Part;
+use crate::fields::catalogue::Field;
+use crate::fields::set::FieldSet;
+
+/// Samples that the caller supplies, for [`Dataset::from_held`]. `Held` is another name for this type.
+#[derive(Clone)]
+pub enum InMemory {
+    /// Members by name, each with a row for every sample.
+    Columns(Vec<(String, Values)>),
+    /// Code that gives one sample at a time.
+    Sequence(Arc<dyn Sequence>),
+}
+
+impl InMemory {
+    pub(super) fn shards(self, options: &OpenOptions) -> Result<ShardSet> {
+        let shard = match self {
+            Self::Columns(columns) => in_memory::of_arrays(columns)?,
+            Self::Sequence(sequence) => in_memory::of_sequence(sequence),
+        };
+        ShardSet::new(Store::new(&options.storage), vec![shard], options, &[])
+    }
+}
+
+impl Dataset {
+    /// Opens tar shards, zips, folders, label lists, or IDX or CIFAR files. Tars with no index get one.
+    ///
+    /// A source is a path or a URL, a brace pattern or a glob.
+    pub fn open(sources: &[impl AsRef<str>], fields: Vec<Field>, options: &OpenOptions) -> Result<Self> {
+        let fields = FieldSet::new(fields)?;
+        Self::of_shards(ShardSet::open(sources, options, &fields.selectors)?, fields)
+    }
+
+    /// A dataset with one sample for each of `paths`, in that order. A label is a number or a class's name.
+    pub fn from_files(
+        paths: &[impl AsRef<str>],
+        labels: Option<Vec<String>>,
+        fields: Vec<Field>,
+        options: &OpenOptions,
+    ) -> Result<Self> {
+        let count = labels.as_ref().map_or(paths.len(), Vec::len);
+        if paths.is_empty() || count != paths.len() {
+            let problem = format!(
+                "there are {} paths and {count} labels. Give at least one path, and a label for each",
+                paths.len()
+            );
+            return Err(ErrorKind::Argument.at("from_files", problem));
+        }
+        let paths = paths
+            .iter()
+            .map(|path| Ok(Location::parse(path.as_ref())?.url_with_secrets()))
+            .collect::<Result<_>>()?;
+        let (fields, sources) = (FieldSet::new(fields)?, vec![Source::Paths { paths, labels }]);
+        Self::of_shards(
+            ShardSet::of_sources(Store::new(&options.storage), sources, options, &fields.selectors)?,
+            fields,
+        )
+    }
+
+    /// A dataset of samples that lie in memory, or that the caller's own code gives.
+    pub fn from_held(samples: InMemory, fields: Vec<Field>, options: &OpenOptions) -> Result<Self> {
+        Self::of_shards(samples.shards(options)?, FieldSet::new(fields)?)
+    }
+
+    pub(crate) fn of_shards(shards: ShardSet, fields: FieldSet) -> Result<Self> {
+        let part = Part::whole(Arc::new(shards), fields);
+        if part.len() == 0 { Err(part.shards.empty_error()) } else { Ok(Self { parts: Arc::new([part]) }) }
+    }
+}

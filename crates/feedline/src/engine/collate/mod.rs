@@ -1,0 +1,10 @@
+//! Joins rows into columns, and then transforms the batch as a whole.
+
+mod assembly;
+mod columns;
+mod pad;
+mod transform;
+
+pub(crate) use assembly::{Assembly, DecodedRow};
+pub use pad::PadToLongest;
+pub use transform::BatchTransform;

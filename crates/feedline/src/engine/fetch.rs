@@ -1,0 +1,181 @@
+//! Fetches the members of neighbouring samples in few requests.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use feedline_core::metrics::{Counters, Track};
+use feedline_core::{Buffer, Cancel, Pool, Result};
+use feedline_formats::{Record, ShardSet};
+use feedline_store::{LocalFile, Object, OpenFiles, Traffic};
+use tokio::sync::Semaphore;
+
+use crate::dataset::Part;
+use crate::read::{Chunk, ChunkBytes, Fetched, MemoryBudget, ReadTally};
+
+/// A gap of up to this many bytes between two wanted members is fetched with them, to save a request.
+const LARGEST_GAP: u64 = 256 << 10;
+const LARGEST_CHUNK: u64 = 8 << 20;
+/// A larger member is not prefetched, but read when it is decoded.
+const LARGEST_MEMBER: u64 = 1 << 30;
+/// The memory for bytes in flight is divided into this many permits. A request takes one more than its bytes fill.
+const PERMITS: u64 = 192;
+
+/// A range to fetch.
+struct Wanted {
+    shard: usize,
+    range: Range<u64>,
+    /// Set if the range stands for a whole file, rather than for a part of its shard's.
+    file: Option<Box<Object>>,
+}
+
+/// The ranges that `part`'s fields read of `samples`, sorted, and joined where they lie close together.
+fn wanted_ranges(part: &Part, samples: impl Iterator<Item = u64>) -> Vec<Wanted> {
+    let (mut record, mut wanted) = (Record::default(), Vec::new());
+    for sample in samples {
+        let shard = part.locate(sample, &mut record);
+        let container = &part.shards.list[shard].container;
+        let members = part.selected(&record, shard).filter(|member| member.size <= LARGEST_MEMBER);
+        wanted.extend(members.filter_map(|member| {
+            Some(Wanted {
+                shard,
+                range: member.range()?,
+                file: container.file(&record, member).map(Box::new),
+            })
+        }));
+    }
+    wanted.sort_by_key(|one| (one.shard, one.range.start));
+    wanted.dedup_by(|next, last| {
+        let is_near = next.range.start <= last.range.end + LARGEST_GAP
+            && next.range.end <= last.range.start + LARGEST_CHUNK;
+        let joins = next.shard == last.shard
+            && ((is_near && next.file.is_none()) || next.range.end <= last.range.end);
+        if joins {
+            last.range.end = last.range.end.max(next.range.end);
+        }
+        joins
+    });
+    wanted
+}
+
+#[derive(Clone)]
+pub(crate) struct Fetcher {
+    budget: Arc<MemoryBudget>,
+    /// The semaphore is fair, so that what was requested first arrives first.
+    permits: Arc<Semaphore>,
+    counters: Arc<Counters>,
+    cancel: Cancel,
+    /// Buffers for local chunks.
+    pool: Arc<Pool>,
+}
+
+impl Fetcher {
+    pub fn new(budget: Arc<MemoryBudget>, counters: Arc<Counters>, cancel: Cancel) -> Self {
+        Self {
+            budget,
+            permits: Arc::new(Semaphore::new(PERMITS as usize)),
+            counters,
+            cancel,
+            pool: Pool::new(32),
+        }
+    }
+
+    /// Starts fetching the members that `part`'s fields read of `samples`.
+    ///
+    /// For local files it only asks the kernel to read ahead, unless `buffers_local` gives them chunks too.
+    pub fn start(
+        &self,
+        part: &Part,
+        samples: impl Iterator<Item = u64>,
+        files: &OpenFiles,
+        buffers_local: bool,
+    ) -> Result<Fetched> {
+        let (mut fetched, mut local_files) = (Fetched::default(), Vec::new());
+        for Wanted { shard, range, file } in wanted_ranges(part, samples) {
+            let len = range.end - range.start;
+            match (file, part.shards.list[shard].container.object()) {
+                (Some(file), _) if file.is_local() => local_files.push(file),
+                (Some(file), _) => fetched.chunks.push(self.spawn(&part.shards, shard, range, *file, 0)?),
+                (None, Some(object)) if !object.is_local() => {
+                    let offset = range.start;
+                    fetched.chunks.push(self.spawn(&part.shards, shard, range, object.clone(), offset)?);
+                }
+                (None, object) => {
+                    // A file that cannot be opened is reported when it is read.
+                    object
+                        .and_then(|object| files.get(object).ok())
+                        .inspect(|file| file.read_ahead(range.clone()));
+                    // Without room for a chunk, the samples are read one by one.
+                    let room =
+                        (buffers_local && len <= LARGEST_CHUNK).then(|| self.budget.reserve(len)).flatten();
+                    fetched
+                        .chunks
+                        .extend(room.map(|room| Chunk::local(shard, range, self.pool.clone(), room)));
+                }
+            }
+        }
+        if !local_files.is_empty() {
+            // Opening may be slow, above all on a network file system, and must not hold the planner up.
+            let in_use = Arc::downgrade(&fetched.in_use);
+            feedline_store::spawn_blocking(move || {
+                for file in local_files.iter().take_while(|_| in_use.strong_count() > 0) {
+                    let _ = LocalFile::open(file).inspect(|open| open.read_ahead(0..file.size));
+                }
+            })?;
+        }
+        Ok(fetched)
+    }
+
+    /// Starts fetching a shard's `range`, which lies at `offset` in `object`, on the I/O threads.
+    fn spawn(
+        &self,
+        shards: &Arc<ShardSet>,
+        shard: usize,
+        range: Range<u64>,
+        object: Object,
+        offset: u64,
+    ) -> Result<Chunk> {
+        let (fetcher, shards, len) = (self.clone(), shards.clone(), range.end - range.start);
+        let (chunk, promise) = Chunk::remote(shard, range);
+        feedline_store::spawn(async move {
+            promise.fulfil(fetcher.cancel.guard(fetcher.fetch(&shards, &object, offset, len)).await);
+        })?;
+        Ok(chunk)
+    }
+
+    /// Settles where the bytes will be kept before it asks for any, and then fetches them a part at a time.
+    async fn fetch(&self, shards: &ShardSet, object: &Object, offset: u64, len: u64) -> Result<ChunkBytes> {
+        let part_len = len.min(self.budget.in_flight / 4);
+        let _permits =
+            self.permits.acquire_many(1 + (part_len * PERMITS / self.budget.in_flight) as u32).await;
+        let (began, starts) = (Instant::now(), (0..len).step_by(part_len.max(1) as usize));
+        let mut traffic = Traffic::default();
+        let bytes = match self.budget.reserve(len) {
+            Some(reservation) => {
+                let mut bytes = Buffer::new(len as usize)?;
+                for start in starts {
+                    let out = &mut bytes[start as usize..(start + part_len).min(len) as usize];
+                    traffic += shards.store.fetch(object, offset + start, out).await?;
+                }
+                ChunkBytes::Memory { bytes, _reservation: Some(reservation) }
+            }
+            None => {
+                let extent = self.budget.spill(len);
+                for start in starts {
+                    let mut bytes = Buffer::new(part_len.min(len - start) as usize)?;
+                    traffic += shards.store.fetch(object, offset + start, &mut bytes).await?;
+                    extent.write(start, bytes).await?;
+                }
+                ChunkBytes::File(extent)
+            }
+        };
+        let mut tally = ReadTally::default();
+        tally.count(len, traffic);
+        self.counters.trace.record(Track::Fetches, "fetch", [began, Instant::now()], ("bytes", len));
+        self.counters.add(|stats| {
+            tally.add_to(stats);
+            stats.bytes_spilled += if matches!(bytes, ChunkBytes::File(_)) { len } else { 0 };
+        });
+        Ok(bytes)
+    }
+}

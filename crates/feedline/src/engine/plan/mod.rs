@@ -1,0 +1,7 @@
+//! Works out each batch's samples ahead of the decode threads, and prefetches their bytes.
+
+mod planner;
+mod prefetch;
+mod residency;
+
+pub(crate) use planner::run;

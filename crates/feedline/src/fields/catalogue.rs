@@ -1,0 +1,102 @@
+//! The list of built-in fields, and the codec of each.
+
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+
+use feedline_core::{DType, Result};
+use feedline_image::{Pipeline, Transform};
+use serde::{Deserialize, Serialize};
+
+use super::array::{ArrayCodec, ArrayOptions};
+use super::bytes::BytesCodec;
+use super::codec::FieldCodec;
+use super::image::ImageCodec;
+use super::json::JsonCodec;
+use super::key::KeyCodec;
+use super::number::NumberCodec;
+use super::raw::RawCodec;
+use super::text::TextCodec;
+use super::valid::ValidCodec;
+
+/// Describes one column of a batch. A `member` is a name such as `jpg`, with `;` between alternatives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Field {
+    /// A decoded picture. With no member, it reads the sample's one image.
+    Image { member: Option<String>, pipeline: Pipeline },
+    /// A whole number, such as a class label.
+    Int { member: String, dtype: DType },
+    /// A floating-point number, such as a score.
+    Float { member: String, dtype: DType },
+    /// A string, in UTF-8 unless another encoding is named.
+    Text { member: String, encoding: Option<String> },
+    /// A parsed JSON value.
+    Json { member: String },
+    /// An npy file, or numbers that are written as text.
+    Array { member: String, options: ArrayOptions },
+    /// One member, undecoded.
+    Bytes { member: String },
+    /// The sample's key.
+    Key,
+    /// False for rows that are padding, or substitutes for bad samples.
+    Valid,
+    /// Every member, undecoded.
+    Raw,
+    /// See [`Self::custom`].
+    #[doc(hidden)]
+    #[serde(skip)]
+    Custom(CustomCodec),
+}
+
+impl Field {
+    /// An RGB picture with its channels first.
+    pub fn image(member: &str, transforms: impl IntoIterator<Item = Transform>) -> Self {
+        Self::Image { member: Some(member.into()), pipeline: Pipeline::new(transforms) }
+    }
+
+    /// An int64.
+    pub fn int(member: &str) -> Self {
+        Self::Int { member: member.into(), dtype: DType::Int64 }
+    }
+
+    /// A field that your own codec decodes. It cannot be serialised, and equals only its own clones.
+    pub fn custom(codec: impl FieldCodec) -> Self {
+        Self::Custom(CustomCodec(Arc::new(codec)))
+    }
+
+    pub(super) fn codec(&self) -> Result<Arc<dyn FieldCodec>> {
+        Ok(match self.clone() {
+            Self::Image { member, pipeline } => Arc::new(ImageCodec::new(member, pipeline)),
+            Self::Int { member, dtype } => Arc::new(NumberCodec { member, dtype, is_integer: true }),
+            Self::Float { member, dtype } => Arc::new(NumberCodec { member, dtype, is_integer: false }),
+            Self::Text { member, encoding } => Arc::new(TextCodec::new(member, encoding.as_deref())?),
+            Self::Json { member } => Arc::new(JsonCodec { member }),
+            Self::Array { member, options } => Arc::new(ArrayCodec { member, options }),
+            Self::Bytes { member } => Arc::new(BytesCodec { member }),
+            Self::Key => Arc::new(KeyCodec),
+            Self::Valid => Arc::new(ValidCodec),
+            Self::Raw => Arc::new(RawCodec),
+            Self::Custom(CustomCodec(codec)) => codec,
+        })
+    }
+
+    /// Fails if the arguments make no sense, and gives a warning if they may not do what was meant.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<Option<String>> {
+        let codec = self.codec()?;
+        codec.check(&[]).and_then(|()| codec.selector()).map(|_| codec.warning())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct CustomCodec(Arc<dyn FieldCodec>);
+
+impl PartialEq for CustomCodec {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+// Programs may rely on `Field` having these traits, which a trait object would take away.
+impl UnwindSafe for CustomCodec {}
+impl RefUnwindSafe for CustomCodec {}

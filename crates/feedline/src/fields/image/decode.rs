@@ -1,0 +1,37 @@
+//! Runs an image pipeline on a member's content.
+
+use feedline_core::Error;
+use feedline_formats::content::Content;
+use feedline_image::{ImageError, Input, Leader, Picture, Pipeline, Scratch};
+
+/// One thread's memory for decoding pictures.
+#[derive(Default)]
+pub(crate) struct PictureDecoder {
+    pub scratch: Scratch,
+    /// For pixels that are stored as an npy array, and have to be reordered or widened first.
+    reordered: Vec<u8>,
+    widened: Vec<f64>,
+}
+
+impl PictureDecoder {
+    /// Decodes an image file or an array of pixels. With a `leader`, the picture gets that one's geometry.
+    pub fn decode<'a>(
+        &'a mut self,
+        content: Content,
+        pipeline: &'a Pipeline,
+        leader: Option<Leader>,
+        seed: u64,
+        max_pixels: u64,
+    ) -> Result<Picture<'a>, String> {
+        let input = match content.unwrapped(&mut self.reordered)? {
+            Content::Bytes(bytes) => Input::File(bytes),
+            Content::Array(array) => array.picture(pipeline.mode, &mut self.widened)?,
+        };
+        catch_panic(|| pipeline.run_after(leader, input, seed, max_pixels, &mut self.scratch))
+    }
+}
+
+/// Runs an image decoder, and reports a panic as a bad sample: such a decoder has almost surely met a damaged file.
+pub(crate) fn catch_panic<T>(decode: impl FnOnce() -> Result<T, ImageError>) -> Result<T, String> {
+    Error::catching(|| Ok(decode())).map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+}

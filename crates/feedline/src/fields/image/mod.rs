@@ -1,0 +1,13 @@
+//! The field for a picture.
+
+mod cache;
+mod codec;
+mod decode;
+mod variants;
+mod views;
+
+pub(crate) use cache::ImageCache;
+pub use cache::ImageCacheOptions;
+pub(crate) use codec::ImageCodec;
+pub(crate) use decode::{PictureDecoder, catch_panic};
+pub(crate) use variants::{check_cacheable, defer_normalisation, with_cache};

@@ -1,0 +1,59 @@
+//! Swaps a dataset's image codecs for ones that use a cache, or that leave normalisation to the device.
+
+use std::sync::Arc;
+
+use feedline_core::{ErrorKind, Result};
+use feedline_image::Toning;
+
+use super::cache::{FieldCache, ImageCache, ImageCacheOptions};
+use super::codec::ImageCodec;
+use crate::fields::codec::FieldCodec;
+
+type Codecs = Vec<Arc<dyn FieldCodec>>;
+
+/// Fails unless there are image fields among `codecs`, all can be cached, and the cache's folder can be written.
+pub(crate) fn check_cacheable<'a>(
+    codecs: impl Iterator<Item = &'a Arc<dyn FieldCodec>>,
+    options: &ImageCacheOptions,
+) -> Result<()> {
+    let mut images = codecs.filter_map(ImageCodec::of).peekable();
+    if options.side == 0
+        || images.peek().is_none()
+        || images.any(|image| image.pipeline.shrinking(options.side).is_none())
+    {
+        return Err(ErrorKind::Argument.error(
+            "image_cache needs a side from 1 up, and Image fields with 8 bits a channel. Leave it out",
+        ));
+    }
+    options.open_file().map(drop)
+}
+
+/// Makes the image fields among `codecs`, of a dataset of `samples`, keep their pictures in `cache`.
+pub(crate) fn with_cache(codecs: &mut Codecs, samples: u64, cache: &Arc<ImageCache>) {
+    for codec in codecs {
+        if let Some(image) = ImageCodec::of(codec) {
+            let cache = FieldCache::new(cache, &image.pipeline, samples).map(Arc::new);
+            *codec = Arc::new(ImageCodec { cache, ..image.clone() });
+        }
+    }
+}
+
+/// Makes image fields give uint8 where that is possible, and returns the normalisation that each field still needs.
+///
+/// `mix` has the codecs of each dataset of a mix. A column is normalised as a whole, so they must agree on it.
+pub(crate) fn defer_normalisation(mix: &mut [&mut Codecs]) -> Vec<Option<Toning>> {
+    let split = |codec: &Arc<dyn FieldCodec>| {
+        let image = ImageCodec::of(codec)?;
+        let (pipeline, toning) = image.pipeline.untoned()?;
+        Some((ImageCodec { pipeline, ..image.clone() }, toning))
+    };
+    let fields = mix[0].len();
+    let defer = |field: usize| {
+        let pairs: Vec<_> = mix.iter().map(|codecs| split(&codecs[field])).collect::<Option<_>>()?;
+        let (images, mut tonings): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        let shared = tonings.pop().filter(|last| tonings.iter().all(|other| other == last))?;
+        mix.iter_mut().zip(images).for_each(|(codecs, image)| codecs[field] = Arc::new(image));
+        Some(shared)
+    };
+    (0..fields).map(defer).collect()
+}

@@ -1,0 +1,60 @@
+//! A codec's view of the sample that it decodes.
+
+use feedline_core::{RawSample, Result};
+use feedline_formats::content::Content;
+use feedline_formats::{Member, Selector};
+
+use crate::batch::Origin;
+use crate::read::{Located, MemberReader};
+
+/// One sample, as one field sees it.
+pub struct Input<'a> {
+    pub(crate) reader: &'a mut MemberReader,
+    pub(crate) sample: &'a Located<'a>,
+    pub(crate) origin: &'a Origin,
+    /// The members that this field's selector picked.
+    pub(crate) members: &'a [Member],
+    /// This field's index, and the selectors of all the fields.
+    pub(crate) field: usize,
+    pub(crate) selectors: &'a [Selector],
+    /// The sample's first warning, from any field.
+    pub(crate) warning: &'a mut Option<String>,
+}
+
+impl<'a> Input<'a> {
+    /// The content of the selected member, decompressed if its name ends in `.gz`.
+    ///
+    /// # Panics
+    /// If the field's selector is [`Selector::NOTHING`].
+    pub fn content(&mut self) -> Result<Content<'_>> {
+        self.reader.read_gunzipped(self.sample, &self.members[0])
+    }
+
+    /// The name of the selected member, if there is one.
+    pub fn member_name(&self) -> Option<&'a str> {
+        self.members.first().map(|member| self.sample.name_of(member))
+    }
+
+    /// All the sample's members, undecoded. Select [`Selector::EVERYTHING`] to have them prefetched.
+    pub fn raw(&mut self) -> Result<RawSample> {
+        let sample = self.sample;
+        let read =
+            |member| Ok((sample.name_of(member).to_owned(), self.reader.read_as_file(sample, member)?));
+        let members = sample.members().map(read).collect::<Result<_>>()?;
+        Ok(RawSample::new(sample.record.key.clone(), sample.shard.location.url(), members))
+    }
+
+    pub fn key(&self) -> &'a [u8] {
+        &self.sample.record.key
+    }
+
+    /// The seed for this sample's random choices in this epoch. All its fields get the same.
+    pub fn seed(&self) -> u64 {
+        self.origin.draw.seed
+    }
+
+    /// Adds a warning to the batch.
+    pub fn warn(&mut self, warning: String) {
+        self.warning.get_or_insert(warning);
+    }
+}

@@ -1,0 +1,24 @@
+//! Fields turn a sample's members into a row of a batch. Implement [`FieldCodec`] to add one.
+
+pub(crate) mod array;
+mod bytes;
+pub(crate) mod catalogue;
+mod codec;
+pub(crate) mod image;
+mod input;
+mod json;
+mod key;
+mod number;
+pub(crate) mod output;
+mod raw;
+pub(crate) mod set;
+pub(crate) mod stack;
+mod text;
+mod valid;
+mod workspace;
+
+pub use codec::FieldCodec;
+pub use feedline_formats::{ReadAs, Selector};
+pub use input::Input;
+pub use output::{Output, Value};
+pub use workspace::Workspace;

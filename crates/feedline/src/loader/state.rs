@@ -1,0 +1,78 @@
+//! Saves and restores a loader's position.
+
+use feedline_core::{ErrorKind, Result, lock, spelt};
+use feedline_order::{Blocks, Position, STATE_VERSION, State};
+
+use super::assignment::Assignment;
+use super::shared::Shared;
+
+impl Shared {
+    /// The current position as JSON or, with a `step`, that step of the current epoch.
+    pub fn save_state(&self, step: Option<u64>) -> Result<String> {
+        let assignment = self.assignment()?;
+        let (cursor, steps) = (&lock(&self.progress).cursor, assignment.steps);
+        let position = match step {
+            None => cursor.position(),
+            Some(step) if step <= steps => cursor.position_at(step, steps),
+            Some(step) => {
+                let problem = format!(
+                    "step is {step}, but an epoch has {steps} steps. Count from the start of the epoch"
+                );
+                return Err(ErrorKind::Argument.error(problem));
+            }
+        };
+        Ok(serde_json::to_string(&self.state_at(&assignment, position)).expect("a state is plain data"))
+    }
+
+    pub fn load_state(&self, json: &str) -> Result<()> {
+        let (saved, mut assignment) = (parse(json)?, self.assignment()?);
+        self.adopt_blocks(&saved, &mut assignment)?;
+        let mut progress = lock(&self.progress);
+        progress.cursor.seek(Position { epoch: saved.epoch, step: saved.step }.wrapped(assignment.steps));
+        (progress.assignment, progress.loaded) = (Ok(assignment), Some(saved));
+        Ok(())
+    }
+
+    /// Gives `assignment` the blocks of `saved`, which keeps its order. Fails if that is the state of another loader.
+    pub fn adopt_blocks(&self, saved: &State, assignment: &mut Assignment) -> Result<()> {
+        if let Some(objection) = saved.objection(&self.state_at(assignment, Position::default())) {
+            return Err(ErrorKind::State.error(format!("the state does not fit this loader: {objection}")));
+        }
+        assignment.blocks = saved
+            .block_size
+            .iter()
+            .zip(&saved.window)
+            .map(|(&len, &window)| Blocks { len, window })
+            .collect();
+        Ok(())
+    }
+
+    fn state_at(&self, assignment: &Assignment, Position { epoch, step }: Position) -> State {
+        State {
+            version: STATE_VERSION,
+            dataset: self.identity.clone(),
+            samples: self.data.len(),
+            seed: self.options.seed,
+            shuffle: self.options.shuffle,
+            global_batch_size: assignment.global_batch,
+            block_size: assignment.blocks.iter().map(|blocks| blocks.len).collect(),
+            window: assignment.blocks.iter().map(|blocks| blocks.window).collect(),
+            epoch,
+            step,
+        }
+    }
+}
+
+fn parse(json: &str) -> Result<State> {
+    let unreadable = |error| {
+        let method = spelt("`Loader::state`", "state_dict()");
+        ErrorKind::State.error(format!("this is not a loader's state ({error}). Pass what {method} returned"))
+    };
+    let value: serde_json::Value = serde_json::from_str(json).map_err(unreadable)?;
+    if let Some(version) = value["version"].as_u64().filter(|&version| version != STATE_VERSION) {
+        return Err(ErrorKind::State.error(format!(
+            "the state has version {version}, but this feedline reads version {STATE_VERSION}. Upgrade feedline"
+        )));
+    }
+    serde_json::from_value(value).map_err(unreadable)
+}

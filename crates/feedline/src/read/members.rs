@@ -1,0 +1,131 @@
+//! Reads a member: gets its stored bytes, and has its container turn them into content.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use feedline_core::{Cancel, DecodeError, Limit, Result};
+use feedline_formats::content::{Content, inflate};
+use feedline_formats::tar::Compression;
+use feedline_formats::{Member, Unit};
+use feedline_store::OpenFiles;
+
+use super::located::Located;
+use super::ranges::RangeReader;
+use super::tally::ReadTally;
+use super::units::UnitCache;
+
+/// A buffer that grew past this is freed after its sample, or each thread would keep room for the largest member.
+const LARGEST_KEPT_BUFFER: usize = 16 << 20;
+/// The budget for decompressed units outside a loader.
+const DEFAULT_UNIT_BYTES: u64 = 256 << 20;
+
+/// What the readers of one task share.
+///
+/// The limits are read from the environment here, because on a decode thread that could race with Python changing it.
+#[derive(Clone)]
+pub(crate) struct ReadContext {
+    pub files: Arc<OpenFiles>,
+    pub units: Arc<UnitCache>,
+    pub max_inflated: u64,
+    pub max_member: u64,
+    pub max_pixels: u64,
+}
+
+impl ReadContext {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            files: Arc::default(),
+            units: UnitCache::new(DEFAULT_UNIT_BYTES),
+            max_inflated: Limit::INFLATED_BYTES.get()?,
+            max_member: Limit::MEMBER_BYTES.get()?,
+            max_pixels: Limit::PIXELS.get()?,
+        })
+    }
+}
+
+/// One thread's reader of members.
+pub(crate) struct MemberReader {
+    pub context: ReadContext,
+    ranges: RangeReader,
+    /// The unit that the last content was borrowed from.
+    unit: Option<Arc<dyn Unit>>,
+    /// Scratch space for the container.
+    unpacked: Vec<u8>,
+    gunzipped: Vec<u8>,
+}
+
+impl MemberReader {
+    pub fn new(context: &ReadContext, cancel: &Cancel) -> Self {
+        Self {
+            context: context.clone(),
+            ranges: RangeReader::new(context.files.clone(), cancel.clone(), context.max_member),
+            unit: None,
+            unpacked: Vec::new(),
+            gunzipped: Vec::new(),
+        }
+    }
+
+    /// Must be called between one sample's members and the next one's.
+    pub fn end_sample(&mut self) {
+        self.ranges.end_sample();
+        self.unit = None;
+        for buffer in [&mut self.ranges.buffer, &mut self.unpacked, &mut self.gunzipped] {
+            if buffer.capacity() > LARGEST_KEPT_BUFFER {
+                *buffer = Vec::new();
+            }
+        }
+    }
+
+    /// The time spent waiting for storage, and the reads made, since this was last called.
+    pub fn take_measurements(&mut self) -> (Duration, ReadTally) {
+        (std::mem::take(&mut self.ranges.waited), std::mem::take(&mut self.ranges.tally))
+    }
+
+    /// The member's content, still compressed if the member itself is a `.gz` file.
+    pub fn read<'r>(&'r mut self, sample: &Located<'r>, member: &Member) -> Result<Content<'r>> {
+        self.content(sample, member, false).map_err(|error| sample.placed(Some(member), error))
+    }
+
+    /// The member's content, decompressed if its name ends in `.gz`.
+    pub fn read_gunzipped<'r>(&'r mut self, sample: &Located<'r>, member: &Member) -> Result<Content<'r>> {
+        let is_gzip = sample.name_of(member).ends_with(".gz");
+        self.content(sample, member, is_gzip).map_err(|error| sample.placed(Some(member), error))
+    }
+
+    /// The member as a file of its own would hold it. An array in memory becomes an npy or a PNG file.
+    pub fn read_as_file(&mut self, sample: &Located, member: &Member) -> Result<Vec<u8>> {
+        self.read(sample, member)?
+            .to_file(sample.name_of(member))
+            .map_err(|problem| sample.bad(member, problem))
+    }
+
+    #[inline]
+    fn content<'r>(
+        &'r mut self,
+        sample: &Located<'r>,
+        member: &Member,
+        is_gzip: bool,
+    ) -> Result<Content<'r>, DecodeError> {
+        let (container, limit) = (&sample.shard.container, self.context.max_inflated);
+        let Some(range) = member.range() else {
+            return match sample.record.inline_content(member) {
+                Some(bytes) => Ok(Content::Bytes(bytes)),
+                None => container.content(member, &[], &mut self.unpacked, limit),
+            };
+        };
+        let content = if member.is_in_unit() {
+            let unpack = || container.unpack(member, self.ranges.read(sample, member, range.clone())?, limit);
+            let unit = self.context.units.get(sample.shard, range.start, unpack)?;
+            self.unit.insert(unit).content(member, &mut self.unpacked)?
+        } else {
+            container.content(member, self.ranges.read(sample, member, range)?, &mut self.unpacked, limit)?
+        };
+        if !is_gzip {
+            return Ok(content);
+        }
+        let stream = Compression::Gzip.decoder(content.bytes()?);
+        let inflated = stream.and_then(|stream| inflate(stream, limit, &mut self.gunzipped));
+        inflated.map_err(|error| format!("its gzip cannot be read: {error}"))?;
+        Ok(Content::Bytes(&self.gunzipped))
+    }
+}

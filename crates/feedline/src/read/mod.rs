@@ -1,0 +1,18 @@
+//! Gets the content of a sample's members, from prefetched chunks or else straight from the store.
+
+mod callback;
+mod chunks;
+mod located;
+mod members;
+mod ranges;
+mod spill;
+mod tally;
+mod units;
+
+pub(crate) use callback::{Enqueue, Request};
+pub(crate) use chunks::{Chunk, Fetched};
+pub(crate) use located::Located;
+pub(crate) use members::{MemberReader, ReadContext};
+pub(crate) use spill::{ChunkBytes, MemoryBudget};
+pub(crate) use tally::ReadTally;
+pub(crate) use units::UnitCache;
