@@ -21,6 +21,16 @@ pub trait Container: Any + Send + Sync {
     /// Overwrites `record` with the key and the members of `sample`. It runs for every sample, so it should be quick.
     fn locate(&self, sample: u64, record: &mut Record);
 
+    /// Calls `visit` with each sample's record in order. A container may have a quicker way than [`Self::locate`].
+    #[doc(hidden)]
+    fn locate_all(&self, visit: &mut dyn FnMut(&Record)) {
+        let mut record = Record::default();
+        for sample in 0..self.samples() {
+            self.locate(sample, &mut record);
+            visit(&record);
+        }
+    }
+
     /// The file that the members' ranges refer to, if there is a single one.
     fn object(&self) -> Option<&Object> {
         None
@@ -32,6 +42,7 @@ pub trait Container: Any + Send + Sync {
     }
 
     /// The path of that file as the user knows it, which messages show in place of the key and the member's name.
+    #[doc(hidden)]
     fn path<'a>(&self, _record: &'a Record, _member: &Member) -> Option<&'a [u8]> {
         None
     }
@@ -57,11 +68,13 @@ pub trait Container: Any + Send + Sync {
     }
 
     /// The content of a short member, if the container has a copy. With it, labels are counted without any reads.
+    #[doc(hidden)]
     fn peek<'a>(&self, _member: &'a Member) -> Option<&'a [u8]> {
         None
     }
 
     /// A stored checksum of the member's content. It shows whether the samples are sorted by a label.
+    #[doc(hidden)]
     fn checksum(&self, _member: &Member) -> Option<u64> {
         None
     }

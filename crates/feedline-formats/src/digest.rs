@@ -4,16 +4,18 @@ use feedline_core::leb128::{put, put_bytes};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+/// The size of a tar's headers, and the multiple that its members are padded to.
 pub const TAR_BLOCK: u64 = 512;
 
-/// What a member of `size` takes in a plain tar. All sources are measured so, which gives them one order.
+/// The bytes that a member of `size` takes in a plain tar. Measuring every format so gives the same data the same order.
 pub fn tar_bytes(size: u64) -> u64 {
     TAR_BLOCK + size.next_multiple_of(TAR_BLOCK)
 }
 
-/// A hash of a run of samples. Two runs' digests join into that of both, so shard boundaries leave no trace.
+/// A polynomial hash of a run of samples. The digests of two runs combine into that of both, so it does not depend
+/// on where shards begin and end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest {
+pub(crate) struct Digest {
     pub sum: u64,
     power: u64,
 }
@@ -22,12 +24,12 @@ impl Digest {
     const PRIME: u64 = (1 << 61) - 1;
     pub const EMPTY: Self = Self { sum: 0, power: 1 };
 
-    pub fn of(bytes: &[u8]) -> Self {
+    pub fn hash(bytes: &[u8]) -> Self {
         Self { sum: xxh3_64(bytes) >> 4, power: 0x0d6e_8feb_8666_5fd9 }
     }
 
-    /// That of one sample, from its key and its members' names and sizes.
-    pub fn of_sample<'a>(
+    /// The digest of one sample, from its key and its members' names and sizes.
+    pub fn hash_sample<'a>(
         key: &[u8],
         members: impl Iterator<Item = (&'a str, u64)>,
         scratch: &mut Vec<u8>,
@@ -38,9 +40,10 @@ impl Digest {
             put_bytes(scratch, name.as_bytes());
             put(scratch, size);
         }
-        Self::of(scratch)
+        Self::hash(scratch)
     }
 
+    /// The digest of this run followed by `next`.
     pub fn then(self, next: Self) -> Self {
         // 2^61 is 1 modulo the prime, so the high bits fold onto the low ones with no division.
         let fold = |wide: u128| (wide & u128::from(Self::PRIME)) + (wide >> 61);

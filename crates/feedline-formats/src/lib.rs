@@ -1,14 +1,28 @@
 //! Recognises sources and opens them as shards, which say where each sample's members lie.
+//!
+//! A [`Format`] opens a file as a [`Shard`], and the engine reads that through its [`Container`]. Each built-in
+//! format has a folder here and a line in `catalogue.rs`.
 
+mod catalogue;
+mod cifar;
 mod classes;
 mod container;
 pub mod content;
+mod context;
 mod digest;
 pub mod encoding;
+mod files;
+mod folder;
+mod format;
+mod idx;
+mod image;
 pub mod in_memory;
+mod list;
 pub mod names;
+mod options;
 #[cfg(feature = "probes")]
 pub mod probes;
+pub mod read;
 mod record;
 mod selector;
 mod sequence;
@@ -17,16 +31,17 @@ mod shard_set;
 mod source;
 pub mod tar;
 mod values;
-mod window;
+mod zip;
 
 pub use container::{Container, Unit};
-pub use names::LABEL;
+pub use context::Context;
+pub use format::Format;
+pub use names::{LABEL, SIDECAR_SUFFIX};
+pub use options::OpenOptions;
 pub use record::{Member, Record};
 pub use selector::{ReadAs, Selector};
 pub use sequence::Sequence;
 pub use shard::{Name, Shard, ShardInfo};
-pub use shard_set::{OpenOptions, ShardSet};
-pub use source::{Recognised, Source, open_all, recognise, unfinished_pack};
-pub use tar::SIDECAR_SUFFIX;
+pub use shard_set::ShardSet;
+pub use source::{Opened, Recognised, Source, open_all, recognise, unfinished_packs};
 pub use values::{Memory, Values};
-pub use window::Window;

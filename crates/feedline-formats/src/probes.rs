@@ -1,4 +1,5 @@
-//! The private parsers, for the fuzzer. Each probe says whether it took its input, and panics on a wrong result.
+//! Entry points to the private parsers, for the fuzzer. Each returns whether its input was accepted, and panics on a
+//! wrong result.
 
 use std::io::Write;
 
@@ -7,11 +8,12 @@ use feedline_store::{Location, StorageOptions, Store};
 
 use crate::content::{Content, npy};
 use crate::encoding;
+use crate::list::grid::{Grid, RowUnit};
+use crate::list::{labels, rows, samples};
 use crate::record::Record;
-use crate::source::{idx, list};
 use crate::tar::{Index, scan_file};
 
-fn scanned(bytes: &[u8]) -> Option<Index> {
+fn scan(bytes: &[u8]) -> Option<Index> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
     let (store, cancel) = (Store::new(&StorageOptions::default()), Cancel::default());
@@ -20,21 +22,21 @@ fn scanned(bytes: &[u8]) -> Option<Index> {
     index.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Data, "{error}")).ok()
 }
 
-/// The index of a sound tar.
-pub fn index_of(tar: &[u8]) -> Vec<u8> {
-    scanned(tar).unwrap().to_bytes()
+/// The index of a valid tar, as a seed for [`index`].
+pub fn index_bytes(tar: &[u8]) -> Vec<u8> {
+    scan(tar).unwrap().to_bytes()
 }
 
 pub fn tar(bytes: &[u8]) -> bool {
-    scanned(bytes).inspect(|found| assert!(index(&found.to_bytes()))).is_some()
+    scan(bytes).inspect(|found| assert!(index(&found.to_bytes()))).is_some()
 }
 
-/// The checksum is put right first, as anyone can do.
+/// Corrects the checksum first, or no damage would get past it.
 pub fn index(bytes: &[u8]) -> bool {
     let mut bytes = bytes.to_vec();
     bytes.resize(bytes.len().max(20), 0);
     Index::seal(&mut bytes);
-    let Some(index) = Index::parse(bytes).filter(|index| index.is_sound(u64::MAX)) else { return false };
+    let Some(index) = Index::parse(bytes).filter(|index| index.is_valid(u64::MAX)) else { return false };
     let (size, mut record) = (index.summary.shard_size, Record::default());
     for sample in 0..index.summary.samples {
         index.read(sample, &mut record);
@@ -49,22 +51,22 @@ pub fn list(bytes: &[u8]) -> bool {
         let text = encoding::by_name(name).unwrap().decode(bytes);
         assert!(text.is_none_or(|text| text.chars().count() <= bytes.len()));
     }
-    let Ok((text, _)) = list::decode(bytes, None) else { return false };
-    let Ok(grid) = list::parse(&text, &|path| path.starts_with("images/"), list::Grid::new().unwrap()) else {
+    let Ok((text, _)) = samples::decode(bytes, None) else { return false };
+    let Ok(grid) = rows::parse(&text, &|path| path.starts_with("images/"), Grid::new(RowUnit::Line).unwrap())
+    else {
         return false;
     };
     assert!(grid.rows().is_sorted_by(|a, b| a.line < b.line));
     assert!(
         grid.rows().flat_map(|row| row.cells()).map(|(_, cell)| cell.len()).sum::<usize>() <= 8 * text.len()
     );
-    if list::labels::column(&grid, None).is_err() {
-        return false;
-    }
-    true
+    labels::find_column(&grid, None).is_ok()
 }
 
 pub fn idx(bytes: &[u8]) -> bool {
-    let Ok(values) = idx::parse(bytes, 1 << 24, &Location::Local("idx".into())) else { return false };
+    let Ok(values) = crate::idx::parse::parse(bytes, 1 << 24, &Location::Local("idx".into())) else {
+        return false;
+    };
     let mut scratch = Vec::new();
     let Ok(Content::Array(last)) = values.read(values.rows() - 1, &mut scratch) else {
         panic!("an IDX file holds numbers")
@@ -75,7 +77,7 @@ pub fn idx(bytes: &[u8]) -> bool {
 
 pub fn npy(bytes: &[u8]) -> bool {
     let mut scratch = Vec::new();
-    let Ok(cell) = npy::parse(bytes, &mut scratch) else { return false };
-    assert_eq!(npy::parse(&npy::write(&cell), &mut Vec::new()).unwrap().bytes, cell.bytes);
+    let Ok(array) = npy::parse(bytes, &mut scratch) else { return false };
+    assert_eq!(npy::parse(&npy::write(&array), &mut Vec::new()).unwrap().bytes, array.bytes);
     true
 }

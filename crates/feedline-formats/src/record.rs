@@ -5,8 +5,9 @@ use std::ops::Range;
 /// A sample's key and members. The engine reuses one record for many samples, to save allocations.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
+    /// The name that identifies the sample in batches and messages.
     pub key: Vec<u8>,
-    /// Sorted by name.
+    /// The sample's members, sorted by name.
     pub members: Vec<Member>,
     /// Holds inline members' content, and whatever else a container keeps for its members.
     text: Vec<u8>,
@@ -15,7 +16,7 @@ pub struct Record {
 /// One named part of a sample, such as a file in a tar or a cell in a table.
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
-    /// An index into the shard's member names.
+    /// An index into the member names that [`Shard::new`](crate::Shard::new) was given.
     pub name: usize,
     /// The size of the content, after any decompression.
     pub size: u64,
@@ -55,7 +56,7 @@ impl Member {
         Self::new(name, size, Address::Memory)
     }
 
-    pub(crate) fn of_class(name: usize, size: u64, class: usize) -> Self {
+    pub(crate) fn for_class(name: usize, size: u64, class: usize) -> Self {
         Self::new(name, size, Address::Class(class))
     }
 
@@ -80,6 +81,7 @@ impl Member {
         }
     }
 
+    #[doc(hidden)]
     #[inline]
     pub fn is_in_unit(&self) -> bool {
         matches!(self.address, Address::Unit(..))
@@ -117,6 +119,7 @@ impl Record {
     }
 
     /// The content of a member that [`Self::inline`] made.
+    #[doc(hidden)]
     #[inline]
     pub fn inline_content(&self, member: &Member) -> Option<&[u8]> {
         if let Address::Inline(start, end) = member.address { Some(self.text([start, end])) } else { None }
@@ -135,7 +138,7 @@ impl Record {
     }
 }
 
-pub(crate) fn push_digits(out: &mut Vec<u8>, number: u64) {
+fn push_digits(out: &mut Vec<u8>, number: u64) {
     if number >= 10 {
         push_digits(out, number / 10);
     }

@@ -2,9 +2,10 @@
 
 use std::slice;
 
+use feedline_core::path::{has_ending, split_ending};
 use feedline_core::{ErrorKind, Result, printable};
 
-use crate::names::{BARE, LABEL, is_image_member};
+use crate::names::{LABEL, NO_ENDING, is_image_member, member_name};
 use crate::record::{Member, Record};
 use crate::shard::Shard;
 
@@ -72,8 +73,15 @@ impl Selector {
         self.read_as
     }
 
-    pub(crate) fn wants_label(&self) -> bool {
-        self.alternatives().any(|name| name == LABEL)
+    /// Whether `member` is among the names.
+    pub(crate) fn names(&self, member: &str) -> bool {
+        self.alternatives().any(|name| name == member)
+    }
+
+    /// Whether the ending of `path` is among the names. It may be a long one, such as `nii.gz`.
+    pub(crate) fn names_ending_of(&self, path: &[u8]) -> bool {
+        self.names(&member_name(split_ending(path).1))
+            || self.alternatives().any(|name| has_ending(path, &[name]))
     }
 
     /// The selected members of `record`. The error says why the sample has none, and what to do about it.
@@ -98,7 +106,9 @@ impl Selector {
                     "it has several images, {first:?} and {second:?} among them. Name one in the field"
                 ))
             }
-            (None, _) => self.find(BARE, record, shard).ok_or_else(|| self.missing("image", record, shard)),
+            (None, _) => {
+                self.find(NO_ENDING, record, shard).ok_or_else(|| self.missing("image", record, shard))
+            }
         }
     }
 
@@ -141,7 +151,7 @@ impl Selector {
         let present: Vec<_> = present.collect();
         let hint = if present.iter().any(|name| name.contains('.')) {
             ". A member's name is all that follows the first dot of the file's name"
-        } else if self.wants_label() && !shard.container.has_exact_names() {
+        } else if self.names(LABEL) && !shard.container.has_exact_names() {
             ". Labels come from class folders or a label list"
         } else {
             ""

@@ -12,9 +12,12 @@ use crate::record::{Member, Record};
 
 /// What a [`Format`](crate::Format) makes of one source.
 pub struct Shard {
+    #[doc(hidden)]
     pub location: Location,
     /// The format's name, for [`ShardInfo::kind`].
+    #[doc(hidden)]
     pub kind: &'static str,
+    #[doc(hidden)]
     pub container: Box<dyn Container>,
     #[doc(hidden)]
     pub samples: u64,
@@ -25,6 +28,9 @@ pub struct Shard {
     pub classes: Vec<String>,
     /// What the user should hear about this source. The location is put before each.
     pub warnings: Vec<String>,
+    /// Whether the shard is all the files below its location, so that a file written there would join it.
+    #[doc(hidden)]
+    pub is_whole_folder: bool,
     /// What the samples would take in a tar. Every format is measured so, which gives the same data the same order.
     pub(crate) bytes: u64,
     pub(crate) digest: Digest,
@@ -32,7 +38,21 @@ pub struct Shard {
     pub(crate) exact_endings: bool,
     /// The class names that the members refer to, if the labels are stored as names.
     pub(crate) labels: Vec<String>,
+    /// Whether people typed those names, so that two similar ones are likely a slip.
+    pub(crate) labels_are_handwritten: bool,
+    /// Whether the keys are the files' whole paths, whose folders may name classes.
+    pub(crate) keys_are_paths: bool,
     pub(crate) ignored: Ignored,
+    /// The format's own advice for a source with no samples.
+    pub(crate) empty_advice: Option<&'static str>,
+    pub(crate) pack: Option<Pack>,
+}
+
+/// The run of `feedline pack` that wrote a shard.
+pub(crate) struct Pack {
+    pub id: String,
+    /// The number of shards that the run set out to write.
+    pub shards: u64,
 }
 
 /// A member's name.
@@ -54,6 +74,7 @@ impl Name {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ShardInfo {
+    /// The source's path or URL, with no secrets.
     pub url: String,
     /// `tar`, `zip`, `folder`, `list`, `files`, `idx`, `cifar`, `arrays`, `sequence`, or an added format's name.
     pub kind: &'static str,
@@ -65,21 +86,19 @@ pub struct ShardInfo {
 }
 
 impl Shard {
-    /// Wraps `container`, whose members index `names`.
+    /// Wraps `container`, which was opened from `location` by the format called `kind`. Its members index `names`.
     ///
     /// It locates every sample once, to hash the keys and member sizes into the identity that saved states check.
     pub fn new(location: &Location, kind: &'static str, names: &[&str], container: impl Container) -> Self {
         let mut shard = Self::unmeasured(location, kind, container);
         shard.names = names.iter().map(|name| Name::new(name.to_lowercase())).collect();
-        let (mut record, mut scratch) = (Record::default(), Vec::new());
-        for sample in 0..shard.samples {
-            shard.container.locate(sample, &mut record);
-            let members =
-                record.members.iter().map(|member| (&shard.names[member.name].text[..], member.size));
+        let mut scratch = Vec::new();
+        shard.container.locate_all(&mut |Record { key, members, .. }| {
+            let sizes = members.iter().map(|member| (&shard.names[member.name].text[..], member.size));
             shard.bytes =
-                members.clone().fold(shard.bytes, |sum, (_, size)| sum.saturating_add(tar_bytes(size)));
-            shard.digest = shard.digest.then(Digest::of_sample(&record.key, members, &mut scratch));
-        }
+                members.iter().fold(shard.bytes, |sum, member| sum.saturating_add(tar_bytes(member.size)));
+            shard.digest = shard.digest.then(Digest::hash_sample(key, sizes, &mut scratch));
+        });
         shard
     }
 
@@ -93,11 +112,16 @@ impl Shard {
             names: Vec::new(),
             classes: Vec::new(),
             warnings: Vec::new(),
+            is_whole_folder: false,
             bytes: 0,
             digest: Digest::EMPTY,
             exact_endings: false,
             labels: Vec::new(),
+            labels_are_handwritten: false,
+            keys_are_paths: false,
             ignored: Ignored::default(),
+            empty_advice: None,
+            pack: None,
         }
     }
 

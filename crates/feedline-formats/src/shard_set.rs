@@ -1,93 +1,74 @@
-//! A list of sources, seen as one run of samples.
+//! The shards of a dataset, seen as one run of samples.
 
 use feedline_core::{Cancel, Error, ErrorKind, Result};
-use feedline_store::{CacheOptions, StorageOptions, Store};
-use serde::{Deserialize, Serialize};
+use feedline_store::Store;
 
 use crate::classes::Classes;
 use crate::digest::Digest;
+use crate::options::OpenOptions;
 use crate::record::Record;
 use crate::selector::{Selector, name_different_images};
 use crate::shard::Shard;
-use crate::source::{self, Opened, Recognised, Source};
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct OpenOptions {
-    pub storage: StorageOptions,
-    /// Keep what is fetched from a bucket or a web server on the local disk.
-    pub cache: Option<CacheOptions>,
-    /// The names of the classes, in the order of their numbers. By default those that are found, sorted.
-    pub classes: Option<Vec<String>>,
-    /// The column of a label list that holds the label. By default it is found by its heading.
-    pub label: Option<String>,
-    /// Of a label list, and of a zip's names that are not marked as UTF-8. Without it, what is not UTF-8 is guessed.
-    pub encoding: Option<String>,
-    /// Show a bar during long work, if standard error is a terminal.
-    #[serde(skip)]
-    pub progress: bool,
-    #[serde(skip)]
-    pub cancel: Cancel,
-}
+use crate::source::{Opened, Recognised, Source, open_all, recognise, unfinished_packs};
 
 pub struct ShardSet {
     pub store: Store,
-    /// As they were given, without what the environment added.
+    /// The options as they were given, without what the environment added.
     pub options: OpenOptions,
-    /// What to open again in another process. Data in memory has none.
+    /// The sources from which another process can open the same shards. Data in memory has none.
     pub sources: Vec<Source>,
     pub list: Vec<Shard>,
     /// Each shard's first sample, and then the total.
     starts: Vec<u64>,
+    /// The size that the samples would have in a tar.
     pub bytes: u64,
+    /// A hash of the samples' keys, member names and sizes.
     pub digest: u64,
     classes: Classes,
-    /// Those that concern no single shard.
+    /// The warnings that concern no single shard.
     pub warnings: Vec<String>,
 }
 
 impl ShardSet {
-    /// `fields` tell whether labels are wanted, and which files would be missed if they were left out.
-    pub fn open(sources: &[impl AsRef<str>], options: &OpenOptions, fields: &[Selector]) -> Result<Self> {
+    /// Opens the paths, URLs and patterns in `names`, for fields that read what `selectors` choose.
+    pub fn open(names: &[impl AsRef<str>], options: &OpenOptions, selectors: &[Selector]) -> Result<Self> {
         let store = Store::new(&options.storage);
-        let Recognised { sources, wholes, warnings } =
-            source::recognise(&store, sources, fields, &options.cancel)?;
-        let mut shards = Self::of_sources(store, sources, options, fields)?;
-        shards
-            .warnings
-            .extend(wholes.into_iter().filter_map(|whole| source::unfinished_pack(&shards.list[whole])));
+        let Recognised { sources, folders, warnings } = recognise(&store, names, options, selectors)?;
+        let mut shards = Self::from_sources(store, sources, options, selectors)?;
+        shards.warnings.extend(unfinished_packs(&folders, &shards.list));
         shards.warnings.extend(warnings);
         Ok(shards)
     }
 
-    pub fn of_sources(
+    /// Opens sources that have been recognised already.
+    pub fn from_sources(
         store: Store,
         mut sources: Vec<Source>,
         options: &OpenOptions,
-        fields: &[Selector],
+        selectors: &[Selector],
     ) -> Result<Self> {
-        let Opened { shards, warning } = source::open_all(&store, &sources, options, fields, false)?;
+        let Opened { shards, warning } = open_all(&store, &sources, options, selectors, false)?;
         sources.iter_mut().for_each(Source::forget_listing);
-        let mut all = Self::new(store, shards.into_iter().collect::<Result<_>>()?, options, fields)?;
+        let mut all = Self::new(store, shards.into_iter().collect::<Result<_>>()?, options, selectors)?;
         all.sources = sources;
         all.warnings.extend(warning);
         Ok(all)
     }
 
+    /// Joins shards that are open, and numbers their classes.
     pub fn new(
         mut store: Store,
         mut list: Vec<Shard>,
         options: &OpenOptions,
-        fields: &[Selector],
+        selectors: &[Selector],
     ) -> Result<Self> {
         let mut starts = vec![0];
         list.iter().for_each(|shard| starts.push(starts[starts.len() - 1] + shard.samples));
         let bytes = list.iter().fold(0, |sum: u64, shard| sum.saturating_add(shard.bytes));
         let digest = list.iter().fold(Digest::EMPTY, |digest, shard| digest.then(shard.digest)).sum;
-        let (mut warnings, exact_endings) = (Vec::new(), name_different_images(fields));
+        let (mut warnings, exact_endings) = (Vec::new(), name_different_images(selectors));
         list.iter_mut().for_each(|shard| shard.exact_endings = exact_endings);
-        let classes = Classes::find(&mut list, options, fields, &mut warnings)?;
+        let classes = Classes::new(&mut list, options.classes.as_deref(), selectors, &mut warnings)?;
         options.cache.iter().for_each(|cache| store.cache_in(cache));
         let options = OpenOptions { cancel: Cancel::default(), ..options.clone() };
         Ok(Self { store, options, sources: Vec::new(), list, starts, bytes, digest, classes, warnings })
@@ -95,6 +76,10 @@ impl ShardSet {
 
     pub fn len(&self) -> u64 {
         self.starts[self.list.len()]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     /// The classes' names in the order of their numbers. It is empty if the data has only numbers.
@@ -110,8 +95,16 @@ impl ShardSet {
     /// The error for a set that holds no sample.
     pub fn empty_error(&self) -> Error {
         let others = if self.list.len() > 1 { ", nor does any other source" } else { "" };
-        ErrorKind::Data
-            .at(&self.list[0].location, format!("it holds no sample{others}. {}", rule(&self.list[0])))
+        let Shard { location, empty_advice, ignored, .. } = &self.list[0];
+        let advice = match (*empty_advice, ignored.names.first()) {
+            (Some(advice), _) => advice.into(),
+            (None, Some(first)) => format!(
+                "Its {} files, such as {first}, are hidden, have no ending or are of another kind. Check the name",
+                ignored.count
+            ),
+            (None, None) => "Give it at least one".into(),
+        };
+        ErrorKind::Data.at(location, format!("it holds no sample{others}. {advice}"))
     }
 
     /// Whether the members come from the caller's own code. Such a shard is always the only one.
@@ -130,19 +123,5 @@ impl ShardSet {
         self.list[number].container.locate(sample - self.starts[number], record);
         self.classes.label(number, &self.list[number], record);
         number
-    }
-}
-
-fn rule(shard: &Shard) -> String {
-    match (shard.kind, shard.ignored.names.first()) {
-        ("tar", _) => {
-            "A sample is the files that share a name up to its first dot, such as 0001.jpg and 0001.cls"
-                .into()
-        }
-        (_, Some(first)) => format!(
-            "Its {} files, such as {first}, are hidden, have no ending or are of another kind. Check the name",
-            shard.ignored.count
-        ),
-        _ => "Give it at least one".into(),
     }
 }

@@ -7,18 +7,19 @@ use feedline_core::{DType, ErrorKind, Result, memory};
 
 use crate::content::{ArrayView, Content, Shape, npy};
 
+/// Shared, read-only bytes, such as an `Arc<Vec<u8>>` or a mapped file.
 pub type Memory = Arc<dyn Deref<Target = [u8]> + Send + Sync>;
 
-/// One member of every sample.
+/// A column in memory, which holds one member of every sample.
 #[derive(Clone)]
 pub struct Values {
-    kind: Kind,
+    rows: Rows,
     /// The rows that have no value, in order.
     missing: Option<Arc<[u64]>>,
 }
 
 #[derive(Clone)]
-enum Kind {
+enum Rows {
     Numbers(Numbers),
     Files(Arc<[Vec<u8>]>),
 }
@@ -26,15 +27,14 @@ enum Kind {
 #[derive(Clone)]
 struct Numbers {
     memory: Memory,
-    /// Where the first row starts, and the step to the next.
+    /// The offset of the first row, and the step from one row to the next.
     start: usize,
     stride: isize,
-    /// The bytes of a row.
-    len: usize,
+    row_bytes: usize,
     rows: u64,
     dtype: DType,
     shape: Shape,
-    /// Set if a row cannot be used where it lies.
+    /// The layout of a row that is not contiguous and little-endian, and so must be copied to be read.
     scattered: Option<Scattered>,
 }
 
@@ -49,10 +49,10 @@ impl Numbers {
     fn row<'a>(&'a self, row: u64, scratch: &'a mut Vec<u8>) -> Result<&'a [u8], String> {
         let start = self.start.wrapping_add_signed(row as isize * self.stride);
         let Some(Scattered { strides, big_endian }) = &self.scattered else {
-            return Ok(if self.len == 0 { &[] } else { &self.memory[start..][..self.len] });
+            return Ok(if self.row_bytes == 0 { &[] } else { &self.memory[start..][..self.row_bytes] });
         };
         scratch.clear();
-        memory::reserve(scratch, self.len)?;
+        memory::reserve(scratch, self.row_bytes)?;
         gather(&self.memory, start, &self.shape, strides, self.dtype.size(), scratch);
         if *big_endian {
             scratch.chunks_exact_mut(self.dtype.size()).for_each(<[u8]>::reverse);
@@ -74,7 +74,7 @@ fn gather(memory: &[u8], start: usize, axes: &[usize], strides: &[isize], size: 
 }
 
 impl Values {
-    /// A little-endian array in C order, whose first axis is the samples.
+    /// Wraps a little-endian array in C order, whose first axis is the samples.
     pub fn numbers(memory: Memory, dtype: DType, axes: &[usize]) -> Result<Self> {
         let wrong = |problem: String| ErrorKind::Argument.at("an array", problem);
         let (&rows, axes) =
@@ -85,7 +85,9 @@ impl Values {
         Ok(Self::strided(memory, 0, stride, rows as u64, dtype, shape))
     }
 
-    /// The same for any view of `memory` that NumPy can make. `start` is its first number, and `strides` are in bytes.
+    /// Wraps any view of `memory` that NumPy can make.
+    ///
+    /// `start` is the offset of its first number, and `strides` are in bytes.
     #[doc(hidden)]
     pub fn view(
         memory: Memory,
@@ -103,15 +105,24 @@ impl Values {
             (low + span.min(0), high + span.max(0))
         });
         let fits = !axes.contains(&0) && low >= 0 && high + dtype.size() as i128 <= memory.len() as i128;
-        let len = shape.bytes(dtype).filter(|_| fits && inner.len() == steps.len()).ok_or_else(wrong)?;
+        let row_bytes =
+            shape.bytes(dtype).filter(|_| fits && inner.len() == steps.len()).ok_or_else(wrong)?;
         let packed = |size: usize, (&axis, &step): (&usize, &isize)| {
             (axis == 1 || step == size as isize).then_some(size * axis)
         };
         let in_place = !big_endian && inner.iter().zip(steps).rev().try_fold(dtype.size(), packed).is_some();
         let scattered = (!in_place).then(|| Scattered { strides: steps.into(), big_endian });
-        let numbers =
-            Numbers { memory, start, stride: *stride, len, rows: *rows as u64, dtype, shape, scattered };
-        Ok(Self { kind: Kind::Numbers(numbers), missing: None })
+        let numbers = Numbers {
+            memory,
+            start,
+            stride: *stride,
+            row_bytes,
+            rows: *rows as u64,
+            dtype,
+            shape,
+            scattered,
+        };
+        Ok(Self { rows: Rows::Numbers(numbers), missing: None })
     }
 
     /// Marks `rows`, which are in order, as having no value. Reading one is an error of its sample.
@@ -120,12 +131,12 @@ impl Values {
         Self { missing: (!rows.is_empty()).then(|| rows.into()), ..self }
     }
 
-    /// Each row as a file would hold it: an encoded image, text, an npy array and so on.
+    /// Wraps rows that are each the bytes of a file: an encoded image, text, an npy array and so on.
     pub fn files(rows: Vec<Vec<u8>>) -> Self {
-        Self { kind: Kind::Files(rows.into()), missing: None }
+        Self { rows: Rows::Files(rows.into()), missing: None }
     }
 
-    /// The caller has made sure that `memory` holds them all.
+    /// Wraps contiguous rows that lie `stride` bytes apart. The caller must have checked that `memory` holds them all.
     pub(crate) fn strided(
         memory: Memory,
         start: usize,
@@ -134,36 +145,37 @@ impl Values {
         dtype: DType,
         shape: Shape,
     ) -> Self {
-        let (stride, len) = (stride as isize, shape.bytes(dtype).unwrap_or(0));
-        let numbers = Numbers { memory, start, stride, len, rows, dtype, shape, scattered: None };
-        Self { kind: Kind::Numbers(numbers), missing: None }
+        let (stride, row_bytes) = (stride as isize, shape.bytes(dtype).unwrap_or(0));
+        let numbers = Numbers { memory, start, stride, row_bytes, rows, dtype, shape, scattered: None };
+        Self { rows: Rows::Numbers(numbers), missing: None }
     }
 
     pub(crate) fn rows(&self) -> u64 {
-        match &self.kind {
-            Kind::Numbers(numbers) => numbers.rows,
-            Kind::Files(rows) => rows.len() as u64,
+        match &self.rows {
+            Rows::Numbers(numbers) => numbers.rows,
+            Rows::Files(rows) => rows.len() as u64,
         }
     }
 
     pub(crate) fn size(&self, row: u64) -> u64 {
-        match &self.kind {
-            Kind::Numbers(numbers) => numbers.len as u64,
-            Kind::Files(rows) => rows[row as usize].len() as u64,
+        match &self.rows {
+            Rows::Numbers(numbers) => numbers.row_bytes as u64,
+            Rows::Files(rows) => rows[row as usize].len() as u64,
         }
     }
 
     pub(crate) fn total_size(&self) -> u64 {
-        match &self.kind {
-            Kind::Numbers(numbers) => numbers.len as u64 * numbers.rows,
-            Kind::Files(rows) => rows.iter().map(|row| row.len() as u64).sum(),
+        match &self.rows {
+            Rows::Numbers(numbers) => numbers.row_bytes as u64 * numbers.rows,
+            Rows::Files(rows) => rows.iter().map(|row| row.len() as u64).sum(),
         }
     }
 
-    /// A row whose numbers are not end to end is put together in `scratch`.
+    /// The content of `row`, or an error if it has no value. A row that is not contiguous is copied into `scratch`.
     pub(crate) fn read<'a>(&'a self, row: u64, scratch: &'a mut Vec<u8>) -> Result<Content<'a>, String> {
         if self.lacks(row) {
-            return Err("it has no value, only None or another mark of a missing one. Fill it in, or leave the sample out".into());
+            let problem = "it has no value, only None or another mark of a missing one";
+            return Err(format!("{problem}. Fill it in, or leave the sample out"));
         }
         self.stored(row, scratch)
     }
@@ -172,22 +184,24 @@ impl Values {
         self.missing.as_ref().is_some_and(|missing| missing.binary_search(&row).is_ok())
     }
 
+    /// The content of `row`, even if that is only a placeholder for a missing value.
     pub(crate) fn stored<'a>(&'a self, row: u64, scratch: &'a mut Vec<u8>) -> Result<Content<'a>, String> {
-        Ok(match &self.kind {
-            Kind::Numbers(numbers @ Numbers { dtype, shape, .. }) => {
+        Ok(match &self.rows {
+            Rows::Numbers(numbers @ Numbers { dtype, shape, .. }) => {
                 Content::Array(ArrayView { bytes: numbers.row(row, scratch)?, dtype: *dtype, shape: *shape })
             }
-            Kind::Files(rows) => Content::Bytes(&rows[row as usize]),
+            Rows::Files(rows) => Content::Bytes(&rows[row as usize]),
         })
     }
 
-    pub(crate) fn are_pictures(&self) -> bool {
+    /// Whether the first row that has a value is an image.
+    pub(crate) fn are_images(&self) -> bool {
         let Some(row) = (0..self.rows()).find(|&row| !self.lacks(row)) else { return false };
         match self.stored(row, &mut Vec::new()) {
-            Ok(Content::Array(cell)) => cell.is_picture(),
+            Ok(Content::Array(array)) => array.is_image(),
             Ok(Content::Bytes(bytes)) => {
                 feedline_image::is_image(bytes)
-                    || npy::parse(bytes, &mut Vec::new()).is_ok_and(|cell| cell.is_picture())
+                    || npy::parse(bytes, &mut Vec::new()).is_ok_and(|array| array.is_image())
             }
             Err(_) => false,
         }

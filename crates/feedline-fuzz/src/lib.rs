@@ -1,4 +1,4 @@
-//! What there is to fuzz. `scripts/dev.py fuzz` runs libFuzzer on it; the test here damages the seeds at random.
+//! The fuzz targets. `scripts/dev.py fuzz` runs libFuzzer on them, and the test here damages their seeds at random.
 
 mod seeds;
 
@@ -8,9 +8,9 @@ use feedline_image::{Input, Pipeline, Scratch};
 
 pub struct Target {
     pub name: &'static str,
-    /// Whether the input was taken. It must never panic.
+    /// Parses an input and returns whether it was accepted. A panic is a failure.
     pub run: fn(&[u8]) -> bool,
-    /// Sound inputs to start from.
+    /// Makes the valid inputs that fuzzing starts from.
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
@@ -26,7 +26,7 @@ pub const TARGETS: [Target; 9] = [
     Target { name: "secrets", run: secrets, seeds: seeds::messages },
 ];
 
-/// Also with the headers' checksums put right, without which little damage would get past them.
+/// Scans the input as it is, and again with its headers' checksums corrected, since little damage gets past them.
 fn tar(bytes: &[u8]) -> bool {
     let mut mended = bytes.to_vec();
     for block in mended.as_chunks_mut::<512>().0.iter_mut().filter(|block| block[257..].starts_with(b"ustar"))
@@ -43,7 +43,7 @@ fn braces(bytes: &[u8]) -> bool {
     names.inspect(|names| assert!(names.len() <= 1 << 20)).is_ok()
 }
 
-/// What removes secrets from a server's answer, and from the URLs in all that a command prints.
+/// Checks the removal of secrets from a server's answer, and from the URLs that a command prints.
 fn secrets(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     let printed = feedline_cli::terminal::text(&format!("{text} https://me:wxyz@host/a?sig=wxyz"));
@@ -53,7 +53,7 @@ fn secrets(bytes: &[u8]) -> bool {
 }
 
 fn jpeg(bytes: &[u8]) -> bool {
-    // The other formats' parsers are not ours.
+    // Other image formats are decoded by other projects' code.
     if !bytes.starts_with(&[0xff, 0xd8]) {
         return false;
     }

@@ -1,4 +1,4 @@
-//! libFuzzer's program. `FUZZ_TARGET` names the target, and its seeds are put into the folder `FUZZ_CORPUS`.
+//! The libFuzzer program. `FUZZ_TARGET` names the target, whose seeds are written into the folder `FUZZ_CORPUS`.
 #![no_main]
 
 use std::env::var;

@@ -1,9 +1,9 @@
-//! Small, sound inputs.
+//! Small, valid inputs for each fuzz target.
 
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use tar::{Builder, EntryType, Header};
 
-fn all(texts: &[&str]) -> Vec<Vec<u8>> {
+fn to_bytes(texts: &[&str]) -> Vec<Vec<u8>> {
     texts.iter().map(|text| text.as_bytes().to_vec()).collect()
 }
 
@@ -27,11 +27,11 @@ pub fn tars() -> Vec<Vec<u8>> {
 }
 
 pub fn indexes() -> Vec<Vec<u8>> {
-    tars().iter().map(|tar| feedline_formats::probes::index_of(tar)).collect()
+    tars().iter().map(|tar| feedline_formats::probes::index_bytes(tar)).collect()
 }
 
 pub fn lists() -> Vec<Vec<u8>> {
-    let mut lists = all(&[
+    let mut lists = to_bytes(&[
         "images/a.jpg 1\r\nimages/b c.jpg 2\r\n",
         "# note\n猫 images/a.jpg\n",
         "Title\n\npath,label,caption\n\"images/a,b.jpg\",cat,\"two\nlines\"\n",
@@ -48,7 +48,7 @@ pub fn lists() -> Vec<Vec<u8>> {
 }
 
 pub fn idx() -> Vec<Vec<u8>> {
-    all(&["\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x01abcd", "\0\0\x0b\x01\0\0\0\x02abcd"])
+    to_bytes(&["\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x01abcd", "\0\0\x0b\x01\0\0\0\x02abcd"])
 }
 
 pub fn npy() -> Vec<Vec<u8>> {
@@ -64,7 +64,7 @@ pub fn npy() -> Vec<Vec<u8>> {
 }
 
 pub fn braces() -> Vec<Vec<u8>> {
-    all(&["a-{00..11..2}.tar::b{x,y{a..c}}", "s3://b/{9..7}/{名,}"])
+    to_bytes(&["a-{00..11..2}.tar::b{x,y{a..c}}", "s3://b/{9..7}/{名,}"])
 }
 
 pub fn jpegs() -> Vec<Vec<u8>> {
@@ -83,14 +83,14 @@ pub fn jpegs() -> Vec<Vec<u8>> {
 }
 
 pub fn profiles() -> Vec<Vec<u8>> {
-    all(&[
+    to_bytes(&[
         "\u{feff}[default]\r\naws_access_key_id = 'id'\r\nAWS_SECRET_ACCESS_KEY: \"secret\"\r\n",
         "# 名\n[profile a]\nservices = b\n\n[services b]\ns3 =\n  ; note\n\tendpoint_url = http://host\nx = 1\n",
     ])
 }
 
 pub fn messages() -> Vec<Vec<u8>> {
-    all(&[
+    to_bytes(&[
         "?sv=1&sig=abc%2Bd+e\nGET https://me:pw@host:9000/猫?sig=abc%252Bd::s3://a:b/c@d/e, failed",
         "pass word\n{\"access_token\": \"Ab3/defghijk+lmnopqr/stuvw=\"} Bearer abc \x1b[2J%07",
     ])

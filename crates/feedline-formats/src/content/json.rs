@@ -1,19 +1,19 @@
-//! JSON, as Python reads it: keys in their order, whole numbers of any size, NaN and Infinity.
+//! Parses JSON as Python does: keys in their order, whole numbers of any size, NaN and Infinity.
 
 use feedline_core::{Json, memory};
 use jiter::JsonValue;
 
-use crate::encoding::UNNAMED;
+use crate::encoding::DEFAULT_CHARSET;
 
 /// The most memory that a value takes while it is parsed, with the spare room of the lists that hold it.
 const VALUE_BYTES: usize = 160;
 
 pub fn parse_json(bytes: &[u8]) -> Result<Json, String> {
-    // Counting them is not worth its time for a small member.
+    // Counting the values is not worth its time for a small member.
     let values =
         if bytes.len() < 4096 { 0 } else { bytes.iter().filter(|byte| b",:[{".contains(byte)).count() };
-    memory::check(UNNAMED.room_for(bytes) + 3 * bytes.len() + values * VALUE_BYTES)?;
-    let text = UNNAMED.decode(bytes).ok_or("it is not valid JSON (it is not UTF-8)")?;
+    memory::check(DEFAULT_CHARSET.memory_for(bytes) + 3 * bytes.len() + values * VALUE_BYTES)?;
+    let text = DEFAULT_CHARSET.decode(bytes).ok_or("it is not valid JSON (it is not UTF-8)")?;
     let value = JsonValue::parse(text.as_bytes(), true)
         .map_err(|error| format!("it is not valid JSON ({})", error.description(text.as_bytes())))?;
     Ok(convert(&value))

@@ -1,17 +1,19 @@
-//! NumPy's file format. The header is read with no allocation, since samples can be as small as it is.
+//! Reads and writes NumPy's npy format. Parsing a header allocates nothing, since a sample can be as small as its header.
 
-use feedline_core::DType;
+use feedline_core::{DType, memory, spelt};
 
-use super::cell::{ArrayView, Shape};
-use super::text::start_of;
+use super::array::{ArrayView, Shape};
+use super::text::excerpt;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// Numbers that are big-endian or in Fortran's order are put right in `scratch`.
+/// The array in an npy `file`. One that is big-endian or in Fortran order is converted into `scratch`.
 pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'a>, String> {
     let damaged = || "its npy header is damaged".to_owned();
+    let unsupported =
+        |problem: &str| format!("{problem}. Use {}", spelt("a Bytes field", "Field(member, decode=...)"));
     let (header, bytes) = split(file).ok_or_else(damaged)?;
-    let [descr, fortran, axes] = as_numpy_writes(header)
+    let [descr, fortran, axes] = split_usual_header(header)
         .unwrap_or_else(|| ["descr", "fortran_order", "shape"].map(|key| value_of(header, key)));
     let (descr, fortran, axes) =
         (descr.ok_or_else(damaged)?, fortran.ok_or_else(damaged)?, axes.ok_or_else(damaged)?);
@@ -20,16 +22,13 @@ pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'
             DType::of(char::from(*kind), usize::from(size - b'0')).map(|dtype| (dtype, *order == b'>'))
         }
         [_, _, b'O', ..] => {
-            return Err(
-                "it holds pickled objects, which are never loaded unasked. Use Field(member, decode=...)"
-                    .into(),
-            );
+            return Err(unsupported("it holds pickled objects, which are never loaded unasked"));
         }
         _ => None,
     }
     .ok_or_else(|| {
-        let descr = start_of(descr.split(',').next().unwrap_or_default()).escape_debug();
-        format!("its values ({descr}) are not plain numbers. Use Field(member, decode=...)")
+        let descr = excerpt(descr.split(',').next().unwrap_or_default()).escape_debug();
+        unsupported(&format!("its values ({descr}) are not plain numbers"))
     })?;
 
     let axes = axes.strip_prefix('(').and_then(|rest| rest.split_once(')')).ok_or_else(damaged)?.0;
@@ -51,7 +50,7 @@ pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'
         return Ok(ArrayView { bytes, dtype, shape });
     }
     scratch.clear();
-    feedline_core::memory::reserve(scratch, bytes.len())?;
+    memory::reserve(scratch, bytes.len())?;
     for at in 0..bytes.len() / dtype.size() {
         let transposed =
             || shape.iter().rev().fold((0, at), |(to, rest), axis| (to * axis + rest % axis, rest / axis)).0;
@@ -61,7 +60,7 @@ pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'
     Ok(ArrayView { bytes: scratch, dtype, shape })
 }
 
-/// The header's text, and what follows it.
+/// Splits a file into its header's text and its data.
 fn split(file: &[u8]) -> Option<(&str, &[u8])> {
     let (len, rest) = match file.strip_prefix(MAGIC)? {
         [1, _, a, b, rest @ ..] => (usize::from(u16::from_le_bytes([*a, *b])), rest),
@@ -72,25 +71,25 @@ fn split(file: &[u8]) -> Option<(&str, &[u8])> {
     Some((std::str::from_utf8(header.trim_ascii_end()).ok()?, bytes))
 }
 
-/// The three values of the usual header, with no search.
-fn as_numpy_writes(header: &str) -> Option<[Option<&str>; 3]> {
+/// A shortcut to the type, order and shape in a header that is spelt exactly as NumPy writes it.
+fn split_usual_header(header: &str) -> Option<[Option<&str>; 3]> {
     let descr = header.strip_prefix("{'descr': ")?;
     let axes = descr.get(5..)?.strip_prefix(", 'fortran_order': False, 'shape': ")?;
     Some([descr, "False", axes].map(Some))
 }
 
-/// All of `header` from the value of `key` on.
+/// The rest of `header`, starting at the value of `key`.
 fn value_of<'a>(header: &'a str, key: &str) -> Option<&'a str> {
     let is_key =
         |&(colon, _): &(usize, &str)| header[..colon].trim_end_matches([' ', '\'', '"']).ends_with(key);
     Some(header[header.match_indices(':').find(is_key)?.0 + 1..].trim_start())
 }
 
-pub fn write(cell: &ArrayView) -> Vec<u8> {
-    let axes: String = cell.shape.iter().map(|axis| format!("{axis},")).collect();
-    let (kind, size) = (cell.dtype.kind(), cell.dtype.size());
+pub fn write(array: &ArrayView) -> Vec<u8> {
+    let axes: String = array.shape.iter().map(|axis| format!("{axis},")).collect();
+    let (kind, size) = (array.dtype.kind(), array.dtype.size());
     let text = format!("{{'descr': '<{kind}{size}', 'fortran_order': False, 'shape': ({axes}), }}");
     let len = (text.len() + 11).next_multiple_of(64) - 10;
     let header = format!("{text:width$}\n", width = len - 1);
-    [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), header.as_bytes(), cell.bytes].concat()
+    [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), header.as_bytes(), array.bytes].concat()
 }

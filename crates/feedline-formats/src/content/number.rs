@@ -1,11 +1,11 @@
-//! Numbers of any type, and casts that refuse to change them.
+//! A number of any type, with conversions that refuse to change its value.
 
 use std::fmt;
 
 use feedline_core::DType;
 use half::f16;
 
-use super::text::start_of;
+use super::text::excerpt;
 
 const _: () = assert!(cfg!(target_endian = "little"), "numbers are narrowed by keeping their first bytes");
 
@@ -20,6 +20,7 @@ impl Number {
         text.parse().map(Self::Int).or_else(|_| text.parse().map(Self::Float)).ok()
     }
 
+    /// Reads one little-endian number of `dtype`, which takes all of `bytes`.
     pub fn read(bytes: &[u8], dtype: DType) -> Self {
         let negative = dtype.kind() == 'i' && bytes[bytes.len() - 1] >= 0x80;
         let mut wide = [if negative { 0xff } else { 0 }; 16];
@@ -40,7 +41,7 @@ impl Number {
         }
     }
 
-    /// A float may be rounded. Anything else that would change is refused.
+    /// Writes the number into `out` as `dtype`. Rounding to a floating-point type is allowed; any other change is an error.
     pub fn write(self, out: &mut [u8], dtype: DType) -> Result<(), String> {
         let too_large =
             || Err(format!("{self} does not fit in {}. Give the field a wider dtype", dtype.name()));
@@ -88,9 +89,9 @@ impl fmt::Display for Number {
     }
 }
 
-/// The numbers in `text`, between white space, commas, semicolons and brackets.
+/// Parses the numbers in `text`, which white space, commas, semicolons or brackets separate.
 pub fn parse_numbers(text: &str) -> impl Iterator<Item = Result<Number, String>> {
-    // A gap between two commas would move every later number to the wrong place.
+    // A gap between two commas is an error, since skipping it would shift every later number.
     let cells =
         text.trim().trim_end_matches([',', ';']).split([',', ';']).filter(|_| !text.trim().is_empty());
     let words = cells.flat_map(|cell| {
@@ -101,7 +102,7 @@ pub fn parse_numbers(text: &str) -> impl Iterator<Item = Result<Number, String>>
         Number::parse(word).ok_or_else(|| {
             format!(
                 "{:?} is not a number. Array reads npy files, and numbers with spaces or commas between them",
-                start_of(word)
+                excerpt(word)
             )
         })
     })

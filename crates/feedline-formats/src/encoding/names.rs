@@ -1,4 +1,4 @@
-//! What the name of an encoding means, which is what it means in Python.
+//! Looks up an encoding by its Python name.
 //!
 //! `encoding_rs` has the web's tables, which are wider than Python's of the same names and differ in a few
 //! characters. Only those differences are stated here. `tests/test_encodings.py` compares every code with Python's.
@@ -9,24 +9,25 @@ use encoding_rs::{
 };
 use feedline_core::{ErrorKind, Result};
 
-use super::{BOTH_UTF_16, Charset, Correction, plain};
+use super::charset::{BOTH_UTF_16, Charset, Correction, plain};
 
 const fn corrected(names: &'static str, table: &'static Encoding, correction: Correction) -> Charset {
     Charset { correction: Some(correction), ..plain(names, table) }
 }
 
 /// The code page that the zip format gives to names. `encoding_rs` lacks it.
-pub const CP437: Charset = corrected("cp437 ibm437", WINDOWS_1252, |code, _| {
+pub(crate) const CP437: Charset = corrected("cp437 ibm437", WINDOWS_1252, |code, _| {
     "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒáíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐└┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u{a0}"
         .chars()
         .nth(usize::from(code[0] - 0x80))
 });
 
-/// The single-byte encodings that are not here are the same in Python, but for what [`windows`] refuses.
+/// The encodings that need a name or a correction. The web's other single-byte tables match Python's, apart from
+/// the codes that [`windows`] refuses.
 #[rustfmt::skip]
-pub(super) static NAMED: [Charset; 26] = [
+pub(super) static CHARSETS: [Charset; 26] = [
     plain("utf-8 utf-8-sig", UTF_8),
-    Charset { marked: &BOTH_UTF_16, ..plain("utf-16", UTF_16LE) },
+    Charset { by_mark: &BOTH_UTF_16, ..plain("utf-16", UTF_16LE) },
     plain("utf-16-le", UTF_16LE),
     plain("utf-16-be", UTF_16BE),
     corrected("ascii us-ascii", WINDOWS_1252, |_, _| None),
@@ -67,7 +68,7 @@ pub(super) static NAMED: [Charset; 26] = [
     corrected("iso-2022-jp", ISO_2022_JP, |_, letter| jis(letter)),
 ];
 
-/// The other names that Python has for these encodings, after the usual one.
+/// Python's aliases. Each string is an encoding's usual name, followed by its others.
 const ALIASES: [&str; 46] = [
     "ascii 646 ansi-x3.4-1968 ansi-x3.4-1986 cp367 csascii ibm367 iso646-us iso-646.irv-1991 iso-ir-6 us",
     "big5 big5-tw csbig5 x-mac-trad-chinese",
@@ -117,6 +118,7 @@ const ALIASES: [&str; 46] = [
     "utf-8 u8 utf utf8-ucs2 utf8-ucs4 cp65001",
 ];
 
+/// Replaces a letter that is in `web` with the one at the same position in `python`.
 fn swap(letter: char, web: &str, python: &str) -> Option<char> {
     web.chars()
         .zip(python.chars())
@@ -129,12 +131,12 @@ fn iso(code: &[u8], letter: char) -> Option<char> {
     Some(if code[0] < 0xa0 { code[0].into() } else { letter })
 }
 
-/// The web fills the gaps in Windows' code pages.
+/// Refuses the gaps in Windows' code pages, which the web fills.
 fn windows(_: &[u8], letter: char) -> Option<char> {
     Some(letter).filter(|&letter| !letter.is_control() && letter != '\u{5ba}')
 }
 
-/// The web's GBK is all of GB 18030.
+/// Refuses the codes that GB 18030 added, since the web's GBK includes them.
 fn gbk(code: &[u8], letter: char) -> Option<char> {
     let added = matches!(
         code,
@@ -156,25 +158,26 @@ fn big5(code: &[u8], letter: char) -> Option<char> {
     }
 }
 
-/// The web's Big5 has Hong Kong's additions.
+/// Refuses Hong Kong's additions, which the web's Big5 includes.
 fn cp950(code: &[u8], letter: char) -> Option<char> {
     let added = matches!(code, [..=0xa0 | 0xc7 | 0xc8 | 0xfa.., _] | [0xa3, 0xc0..=0xe0] | [0xc6, 0xa1..=0xff] | [0xf9, 0xfe]);
     Some(letter).filter(|_| !added)
 }
 
-/// Case and punctuation in `name` do not count.
+/// The encoding that Python calls `name`. Case and punctuation are ignored.
 pub fn by_name(name: &str) -> Result<Charset> {
-    fn bare(name: &str) -> impl Iterator<Item = u8> {
+    fn normalised(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|byte| !b"-_ .:".contains(byte)).map(|byte| byte.to_ascii_lowercase())
     }
-    let among = |names: &str, name: &str| names.split(' ').any(|known| bare(known).eq(bare(name)));
-    let usual = ALIASES.iter().find(|names| among(names, name)).and_then(|names| names.split(' ').next());
+    let includes =
+        |names: &str, name: &str| names.split(' ').any(|known| normalised(known).eq(normalised(name)));
+    let usual = ALIASES.iter().find(|names| includes(names, name)).and_then(|names| names.split(' ').next());
     let name = usual.unwrap_or(name);
-    let listed = NAMED.iter().find(|charset| among(charset.names, name));
+    let listed = CHARSETS.iter().find(|charset| includes(charset.names, name));
     let single_byte = || {
         let table = Encoding::for_label(name.replace('_', "-").as_bytes())?;
         match table.name().strip_prefix("windows-") {
-            // The web also gives these the names of other encodings.
+            // The web also maps other encodings' names to Windows' code pages, and Python does not.
             Some(number) => name.trim().ends_with(number).then_some(corrected(table.name(), table, windows)),
             None => table.is_single_byte().then_some(plain(table.name(), table)),
         }

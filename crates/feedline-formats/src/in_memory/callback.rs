@@ -5,7 +5,7 @@ use std::sync::Arc;
 use feedline_core::{Error, Result};
 use feedline_store::Location;
 
-use super::columns::of_item;
+use super::columns::unmeasured_shard;
 use crate::container::Container;
 use crate::digest::Digest;
 use crate::record::Record;
@@ -32,14 +32,15 @@ impl Container for Callback {
     }
 }
 
-pub fn of_sequence(sequence: Arc<dyn Sequence>) -> Shard {
+/// A shard whose samples come from `sequence`. Only its length goes into its digest.
+pub fn from_sequence(sequence: Arc<dyn Sequence>) -> Shard {
     let shard = Shard::unmeasured(&Location::Local("<sequence>".into()), "sequence", Callback(sequence));
-    Shard { digest: Digest::of(&shard.samples.to_le_bytes()), ..shard }
+    Shard { digest: Digest::hash(&shard.samples.to_le_bytes()), ..shard }
 }
 
 /// Calls the callback of `shard` for item `index`, and gives the item as a shard of one sample.
 pub fn load_item(shard: &Shard, index: u64) -> Result<Shard> {
     let sequence = shard.container.callback().expect("only a shard with a callback has items");
     let placed = |error: Error| error.reworded(format!("{}: {index}: {error}", shard.location));
-    of_item(&shard.location, shard.kind, Vec::new(), sequence.item(index).map_err(placed)?)
+    unmeasured_shard(&shard.location, shard.kind, Vec::new(), sequence.item(index).map_err(placed)?)
 }

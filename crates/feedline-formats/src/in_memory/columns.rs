@@ -11,11 +11,11 @@ use crate::record::{Member, Record};
 use crate::shard::{Name, Shard};
 use crate::values::Values;
 
-/// Rows whose content goes into a dataset's identity.
+/// The number of evenly spaced rows whose content goes into the digest.
 const HASHED_ROWS: u64 = 64;
 
 struct Columns {
-    /// One for each of the shard's member names.
+    /// A column for each of the shard's member names.
     columns: Vec<Values>,
     /// A sample's key is this, followed by its row number.
     key_prefix: Vec<u8>,
@@ -49,12 +49,12 @@ impl Container for Columns {
 }
 
 /// A shard of the caller's own arrays.
-pub fn of_arrays(columns: Vec<(String, Values)>) -> Result<Shard> {
-    of_columns(&Location::Local("<arrays>".into()), "arrays", Vec::new(), columns)
+pub fn from_arrays(columns: Vec<(String, Values)>) -> Result<Shard> {
+    from_columns(&Location::Local("<arrays>".into()), "arrays", Vec::new(), columns)
 }
 
-/// Without its identity, which one sample of a sequence does not need.
-pub(super) fn of_item(
+/// A shard with no size or digest, which is enough for one item of a sequence.
+pub(super) fn unmeasured_shard(
     location: &Location,
     kind: &'static str,
     key_prefix: Vec<u8>,
@@ -74,19 +74,20 @@ pub(super) fn of_item(
                 "{first:?} has {samples} rows, but {given:?} has {rows}. Give each a row for every sample"
             ));
         }
-        names.push(Name { is_image: text == "image" || values.are_pictures(), text, hidden: false });
+        names.push(Name { is_image: text == "image" || values.are_images(), text, hidden: false });
     }
     let columns = columns.into_iter().map(|(_, values)| values).collect();
     Ok(Shard { names, ..Shard::unmeasured(location, kind, Columns { columns, key_prefix }) })
 }
 
-pub(crate) fn of_columns(
+/// A shard of named `columns`. Its digest covers their names and some of their rows.
+pub(crate) fn from_columns(
     location: &Location,
     kind: &'static str,
     key_prefix: Vec<u8>,
     columns: Vec<(String, Values)>,
 ) -> Result<Shard> {
-    let shard = of_item(location, kind, key_prefix, columns.clone())?;
+    let shard = unmeasured_shard(location, kind, key_prefix, columns.clone())?;
     let (samples, mut identity, mut bytes) = (shard.samples, shard.samples.to_le_bytes().to_vec(), 0);
     let mut scratch = Vec::new();
     for (name, values) in &columns {
@@ -96,8 +97,8 @@ pub(crate) fn of_columns(
             let row = values.stored(probe * samples / samples.min(HASHED_ROWS), &mut scratch);
             let (Content::Bytes(bytes) | Content::Array(ArrayView { bytes, .. })) =
                 row.map_err(|problem| ErrorKind::Data.at(location, problem))?;
-            identity.extend(Digest::of(bytes).sum.to_le_bytes());
+            identity.extend(Digest::hash(bytes).sum.to_le_bytes());
         }
     }
-    Ok(Shard { bytes, digest: Digest::of(&identity), ..shard })
+    Ok(Shard { bytes, digest: Digest::hash(&identity), ..shard })
 }

@@ -3,6 +3,6 @@
 mod callback;
 mod columns;
 
-pub use callback::{load_item, of_sequence};
-pub use columns::of_arrays;
-pub(crate) use columns::of_columns;
+pub use callback::{from_sequence, load_item};
+pub use columns::from_arrays;
+pub(crate) use columns::from_columns;

@@ -1,302 +1,197 @@
-//! From what the user wrote to the sources that it means.
+//! Turns the paths, URLs and patterns that a user gives into sources.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
-use feedline_core::path::{file_name, has_ending, parts};
-use feedline_core::{Cancel, ErrorKind, Result, printable};
-use feedline_store::{Listing, Location, Named, Object, Store};
+use feedline_core::{Cancel, ErrorKind, Result};
+use feedline_store::{Listing, Location, Object, Resolved, Store};
 
-use super::left_out::{MEDIA, is_paperwork, reads_file};
-use super::tree::is_split_name;
-use super::{Kind, Source, idx};
-use crate::names::is_junk;
+use super::description::Source;
+use super::missed::{MissedData, has_sample_ending};
+use crate::catalogue::Catalogue;
+use crate::format::FileRole;
+use crate::names::{SIDECAR_SUFFIX, is_junk, is_media};
+use crate::options::OpenOptions;
 use crate::selector::Selector;
 use crate::shard::Shard;
-use crate::tar::{SIDECAR_SUFFIX, Tar};
 
-/// A glob with more text files than this matches samples, not label lists.
-const MOST_LISTS: usize = 64;
-const SAMPLE_ENDINGS: [&str; 5] = ["npy", "npz", "json", "pt", "cls"];
-/// How many subfolders beside shards are looked into for data that would be missed.
-const PEEKS: usize = 6;
+/// A glob that matches text files, and more files than this, is taken to match samples rather than label lists.
+const MAX_LISTS: usize = 64;
 
 pub struct Recognised {
     pub sources: Vec<Source>,
-    /// The runs of them that are all the shards of a folder.
-    pub wholes: Vec<Range<usize>>,
+    /// For each folder that the user named, the range of `sources` that came from it.
+    pub folders: Vec<Range<usize>>,
     pub warnings: Vec<String>,
 }
 
+/// Expands the patterns and folders among `names`, and chooses the files to read.
 pub fn recognise(
     store: &Store,
-    given: &[impl AsRef<str>],
-    fields: &[Selector],
-    cancel: &Cancel,
+    names: &[impl AsRef<str>],
+    options: &OpenOptions,
+    selectors: &[Selector],
 ) -> Result<Recognised> {
-    if given.is_empty() {
+    if names.is_empty() {
         return Err(ErrorKind::Argument.error("the list of sources is empty. Name at least one"));
     }
-    let given: Vec<String> = given.iter().map(|source| source.as_ref().to_owned()).collect();
-    let (mut sources, mut wholes, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
-    for named in store.resolve(&given, cancel)? {
-        match (named, sources.last_mut()) {
-            (Named::File(object), last) if kind(&object) == Some(Kind::Image) => match last {
-                Some(Source::Paths { paths, .. }) => paths.push(object.location.url_with_secrets()),
-                _ => sources
-                    .push(Source::Paths { paths: vec![object.location.url_with_secrets()], labels: None }),
-            },
-            (Named::File(object), _) => sources.push(Source::File(object)),
-            (Named::Matches(objects), _) => sources.extend(of_matches(objects, fields, &mut warnings)?),
-            (Named::Folder(location), _) => {
+    let names: Vec<String> = names.iter().map(|name| name.as_ref().to_owned()).collect();
+    let (catalogue, cancel) = (&Catalogue::new(&options.formats), &options.cancel);
+    let mut recogniser = Recogniser { store, catalogue, selectors, cancel, warnings: Vec::new() };
+    let (mut sources, mut folders) = (Vec::new(), Vec::new());
+    for resolved in store.resolve(&names, cancel)? {
+        match resolved {
+            // Consecutive files that are one sample each make one source.
+            Resolved::File(object) if catalogue.role(object.location.path()) == Some(FileRole::Sample) => {
+                let path = object.location.url_with_secrets();
+                match sources.last_mut() {
+                    Some(Source::Paths { paths, .. }) => paths.push(path),
+                    _ => sources.push(Source::Paths { paths: vec![path], labels: None }),
+                }
+            }
+            Resolved::File(object) => sources.push(Source::File(object)),
+            Resolved::Matches(objects) => sources.extend(recogniser.glob_sources(objects)?),
+            Resolved::Folder(location) => {
                 let start = sources.len();
-                sources.extend(of_folder(store, location, fields, cancel, &mut warnings)?);
-                wholes.push(start..sources.len());
+                sources.extend(recogniser.folder_sources(location)?);
+                folders.push(start..sources.len());
             }
         }
     }
-    // An IDX file of labels is read with its images.
-    let file = |source: &Source| {
-        if let Source::File(object) = source { Some(object.location.clone()) } else { None }
-    };
-    let idx_files =
-        sources.iter().filter_map(file).filter(|location| Kind::of_name(location.path()) == Some(Kind::Idx));
-    let labels: HashSet<_> = idx_files.flat_map(|location| idx::label_files(&location)).collect();
-    if !labels.is_empty() {
-        sources.retain(|source| !file(source).is_some_and(|location| labels.contains(&location)));
-        wholes.clear();
+    let files = sources.iter().filter_map(Source::file).map(|file| &file.location);
+    let companions: HashSet<_> =
+        files.filter_map(|file| Some(catalogue.by_name(file.path())?.companions(file))).flatten().collect();
+    if !companions.is_empty() {
+        sources.retain(|source| !source.file().is_some_and(|file| companions.contains(&file.location)));
+        // Removing sources has shifted the ranges.
+        folders.clear();
     }
-    Ok(Recognised { sources, wholes, warnings })
+    Ok(Recognised { sources, folders, warnings: recogniser.warnings })
 }
 
-fn kind(object: &Object) -> Option<Kind> {
-    Kind::of_name(object.location.path())
+struct Recogniser<'a> {
+    store: &'a Store,
+    catalogue: &'a Catalogue<'a>,
+    selectors: &'a [Selector],
+    cancel: &'a Cancel,
+    warnings: Vec<String>,
 }
 
-/// Downloaders often leave an IDX file beside its own gzip.
-fn without_twins(mut objects: Vec<Object>) -> Vec<Object> {
-    let plain: HashSet<_> = objects
-        .iter()
-        .filter(|object| kind(object) == Some(Kind::Idx))
-        .map(|object| object.location.with_suffix(".gz"))
-        .collect();
-    objects.retain(|object| !plain.contains(&object.location));
-    objects
-}
-
-fn passed_over(example: &Location, shard: &Location) -> String {
-    format!(
-        "{example}: files like it are left out, since those like {} are read in their place. \
-         Name the ones that you want with a glob, such as *.tar, **/*.tar or **/*.jpg",
-        printable(shard.name())
-    )
-}
-
-/// Whether `path` leads through a folder such as `val`, whose shards are meant to stay apart from the others.
-fn is_held_out(path: &[u8]) -> bool {
-    parts(path).any(|name| is_split_name(name) && !name.to_ascii_lowercase().starts_with(b"train"))
-}
-
-/// Tells which of the files beside some shards are samples that would be missed.
-struct Loose<'a> {
-    fields: &'a [Selector],
-    /// The shards' names up to the first dot. A file of such a name, or img2dataset's `NAME_stats`, describes its shard.
-    stems: HashSet<&'a [u8]>,
-    /// Goes up with each likely sample, to [`Self::ENOUGH`].
-    evidence: usize,
-}
-
-impl<'a> Loose<'a> {
-    /// Two images, sounds, videos or files that a field names, since one is more likely a preview.
-    /// Raw samples could hold any file, so for them it takes ten of the usual kinds.
-    const ENOUGH: usize = 10;
-
-    fn new(fields: &'a [Selector], shards: &'a [Object]) -> Self {
-        let stems = shards.iter().map(|shard| Self::stem(shard.location.path())).collect();
-        Self { fields, stems, evidence: 0 }
-    }
-
-    fn stem(path: &[u8]) -> &[u8] {
-        let stem = file_name(path).split(|&byte| byte == b'.').next().unwrap_or_default();
-        stem.strip_suffix(b"_stats").unwrap_or(stem)
-    }
-
-    /// Counts `path`, and says whether there are enough by now.
-    fn add(&mut self, path: &[u8]) -> bool {
-        let (kind, stem) = (Kind::of_name(path), Self::stem(path));
-        let describes = self.stems.contains(stem) || is_split_name(stem) || is_paperwork(path);
-        let is_usual = has_ending(path, &SAMPLE_ENDINGS) || has_ending(path, &["txt"]);
-        self.evidence += match () {
-            () if kind == Some(Kind::Image) || has_ending(path, &MEDIA) => Self::ENOUGH / 2,
-            () if describes || kind.is_some_and(Kind::is_container) => 0,
-            () if self.fields.iter().any(|field| reads_file(field, path)) => Self::ENOUGH / 2,
-            () => usize::from(is_usual && self.fields.contains(&Selector::EVERYTHING)),
-        };
-        self.evidence >= Self::ENOUGH
-    }
-}
-
-/// A sample beside the shards of `folder`, or a sample or a tar in the first few folders within it.
-fn data_beside(
-    store: &Store,
-    folder: &Location,
-    listing: &Listing,
-    mut loose: Loose,
-    cancel: &Cancel,
-) -> Option<Location> {
-    fn files(listing: &Listing) -> impl Iterator<Item = &[u8]> {
-        listing.files.iter().map(|file| &file.path[..]).filter(|path| !is_junk(path))
-    }
-    let within = |folder: &Location, listing: &Listing| {
-        let names = listing.folders.iter().filter(|name| !is_junk(name));
-        names.take(PEEKS).map(|name| folder.child(name)).collect::<Vec<_>>()
-    };
-    if let Some(path) = files(listing).find(|path| loose.add(path)) {
-        return Some(folder.child(path));
-    }
-    let (top, mut pending) = (folder.path().len(), within(folder, listing));
-    for _ in 0..PEEKS {
-        let folder = pending.pop()?;
-        // A folder that cannot be listed is no reason to refuse the shards.
-        let Ok(listing) = store.list(&folder, cancel) else { continue };
-        let tar = files(&listing).find(|path| Kind::of_name(path) == Some(Kind::Tar));
-        if let Some(path) = files(&listing)
-            .find(|path| loose.add(path))
-            .or(tar.filter(|_| !is_held_out(&folder.path()[top..])))
-        {
-            return Some(folder.child(path));
-        }
-        pending.extend(within(&folder, &listing).pop());
-    }
-    None
-}
-
-fn of_matches(
-    mut objects: Vec<Object>,
-    fields: &[Selector],
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Source>> {
-    let first = objects[0].location.clone();
-    objects.retain(|object| !object.location.path().ends_with(SIDECAR_SUFFIX.as_bytes()));
-    let any = |objects: &[Object], wanted: Kind| objects.iter().any(|object| kind(object) == Some(wanted));
-    let is_sample = |object: &Object| {
-        let path = object.location.path();
-        let named = || fields.iter().any(|field| reads_file(field, path));
-        kind(object).map_or_else(
-            || has_ending(path, &MEDIA) || has_ending(path, &SAMPLE_ENDINGS) || named(),
-            |kind| kind == Kind::Image,
-        )
-    };
-    let loose = objects.iter().any(is_sample) || (objects.len() > MOST_LISTS && any(&objects, Kind::List));
-    match [Kind::Tar, Kind::Zip, Kind::Idx, Kind::Cifar].into_iter().find(|&wanted| any(&objects, wanted)) {
-        Some(wanted) => {
-            let others: Vec<_> = objects.extract_if(.., |object| kind(object) != Some(wanted)).collect();
-            let mut loose = Loose::new(fields, &objects);
-            let other = others.iter().find(|object| loose.add(object.location.path()));
-            warnings.extend(other.map(|other| passed_over(&other.location, &objects[0].location)));
-        }
-        None if loose => return Ok(vec![Source::Matches(objects)]),
-        None if objects.is_empty() => {
+impl Recogniser<'_> {
+    /// If any of a glob's matches contain samples, only those of the first such format are read.
+    fn glob_sources(&mut self, mut objects: Vec<Object>) -> Result<Vec<Source>> {
+        let (first, catalogue) = (objects[0].location.clone(), self.catalogue);
+        objects.retain(|object| !object.location.path().ends_with(SIDECAR_SUFFIX.as_bytes()));
+        if objects.is_empty() {
             return Err(ErrorKind::NotFound.at(first, "only indexes match. Check the pattern"));
         }
-        None => {}
-    }
-    Ok(without_twins(objects).into_iter().map(Source::File).collect())
-}
-
-/// `location` is a folder, a place within a zip, or nothing.
-fn of_folder(
-    store: &Store,
-    location: Location,
-    fields: &[Selector],
-    cancel: &Cancel,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Source>> {
-    let path = location.path();
-    if let Some(end) = (4..path.len()).find(|&end| path[end] == b'/' && has_ending(&path[..end], &["zip"]))
-        && let [Some(zip)] = &store.find_all(&[location.truncated(end)], cancel)?[..]
-    {
-        return Ok(vec![Source::Inside(
-            zip.clone(),
-            String::from_utf8_lossy(&path[end..]).trim_matches('/').into(),
-        )]);
-    }
-    let listing = match store.list(&location, cancel) {
-        Ok(Listing { files, folders }) if files.is_empty() && folders.is_empty() => None,
-        // Keys that may not list get the error for the file that was most likely meant.
-        Err(error) if error.kind() == ErrorKind::Access && Kind::of_name(path).is_some() => None,
-        listed => Some(listed?),
-    };
-    let Some(listing) = listing else {
-        if !location.is_local() && Kind::of_name(path).is_some() {
-            return Ok(vec![Source::File(store.stat(&location, cancel)?)]);
+        let rank = |object: &Object| catalogue.rank_by_name(object.location.path());
+        let ranks = objects.iter().filter_map(rank);
+        if let Some(chosen) = ranks.filter(|&rank| catalogue.formats[rank].role().contains_samples()).min() {
+            let others: Vec<_> = objects.extract_if(.., |object| rank(object) != Some(chosen)).collect();
+            self.warnings.extend(MissedData::new(catalogue, self.selectors, &objects).among(&others));
+            catalogue.formats[chosen].remove_copies(&mut objects);
+        } else if self.are_samples(&objects) {
+            return Ok(vec![Source::Matches(objects)]);
         }
-        return Err(ErrorKind::NotFound.at(location, "there is nothing there. Check the name"));
-    };
-
-    let of_kind = |wanted: Kind| {
-        let mut found: Vec<_> = listing
-            .files
-            .iter()
-            .filter(|file| !is_junk(&file.path) && Kind::of_name(&file.path) == Some(wanted))
-            .collect();
-        // By their bytes, as a bucket lists them, so that a local copy has the same order.
-        found.sort_by_key(|file| &file.path);
-        found.into_iter().map(|file| file.object(&location)).collect::<Result<Vec<_>>>()
-    };
-    let choose = |names: Vec<&Object>| {
-        let names: Vec<_> = names.iter().map(|object| printable(object.location.name())).collect();
-        let example = match names
-            .iter()
-            .find(|name| name.starts_with("train") || name.starts_with("data_batch"))
-            .unwrap_or(&names[0])
-        {
-            name if name.starts_with("data_batch") => "data_batch_*.bin",
-            name => name,
-        };
-        let problem = format!(
-            "it holds several parts of the data: {names:?}. Name one, such as {}",
-            location.join(example.as_bytes())
-        );
-        Err(ErrorKind::Argument.at(&location, problem))
-    };
-    let (idx, cifar) = (without_twins(of_kind(Kind::Idx)?), of_kind(Kind::Cifar)?);
-    let images: Vec<_> = idx.iter().filter(|object| !idx::label_files(&object.location).is_empty()).collect();
-    let tests = cifar.iter().filter(|object| object.location.name().starts_with(b"test")).count();
-    let has_more = listing.folders.iter().any(|folder| !is_junk(folder))
-        || listing.files.iter().any(|file| Kind::of_name(&file.path) == Some(Kind::Image));
-    let files = match of_kind(Kind::Tar)? {
-        tars if !tars.is_empty() => tars,
-        _ if images.len() > 1 => return choose(images),
-        _ if (1..cifar.len()).contains(&tests) => return choose(cifar.iter().collect()),
-        _ if !idx.is_empty() => idx,
-        _ if !cifar.is_empty() => cifar,
-        // A zip beside other data is most likely what that was unpacked from.
-        _ if has_more => Vec::new(),
-        _ => of_kind(Kind::Zip)?,
-    };
-    if let Some(shard) = files.first() {
-        warnings.extend(
-            data_beside(store, &location, &listing, Loose::new(fields, &files), cancel)
-                .map(|file| passed_over(&file, &shard.location)),
-        );
+        Ok(objects.into_iter().map(Source::File).collect())
     }
-    Ok(match files.is_empty() {
-        true => vec![Source::Folder(location, Some(listing))],
-        false => files.into_iter().map(Source::File).collect(),
-    })
+
+    /// Whether a glob's matches are the files of samples, rather than label lists or shards with unusual names.
+    fn are_samples(&self, objects: &[Object]) -> bool {
+        objects.iter().map(|object| object.location.path()).any(|path| match self.catalogue.role(path) {
+            Some(FileRole::List) => objects.len() > MAX_LISTS,
+            Some(role) => role == FileRole::Sample,
+            None => {
+                is_media(path)
+                    || has_sample_ending(path)
+                    || self.selectors.iter().any(|selector| selector.names_ending_of(path))
+            }
+        })
+    }
+
+    /// The sources at `location`, which is no file. It may be a folder, a place inside an archive, or nothing.
+    fn folder_sources(&mut self, location: Location) -> Result<Vec<Source>> {
+        if let Some(source) = self.inside_archive(&location)? {
+            return Ok(vec![source]);
+        }
+        let is_named_like_file = self.catalogue.by_name(location.path()).is_some();
+        let listing = match self.store.list(&location, self.cancel) {
+            Ok(Listing { files, folders }) if files.is_empty() && folders.is_empty() => None,
+            // Where the credentials may not list, report the error for the file that was most likely meant.
+            Err(error) if error.kind() == ErrorKind::Access && is_named_like_file => None,
+            listed => Some(listed?),
+        };
+        let Some(listing) = listing else {
+            if is_named_like_file && !location.is_local() {
+                return Ok(vec![Source::File(self.store.stat(&location, self.cancel)?)]);
+            }
+            return Err(ErrorKind::NotFound.at(location, "there is nothing there. Check the name"));
+        };
+        let shards = self.choose_shards(&location, &listing)?;
+        if shards.is_empty() {
+            return Ok(vec![Source::Folder(location, Some(listing))]);
+        }
+        let missed = MissedData::new(self.catalogue, self.selectors, &shards);
+        self.warnings.extend(missed.in_folder(self.store, &location, &listing, self.cancel));
+        Ok(shards.into_iter().map(Source::File).collect())
+    }
+
+    /// The source for a path such as `data.zip/train`, if its archive exists.
+    fn inside_archive(&self, location: &Location) -> Result<Option<Source>> {
+        let path = location.path();
+        let ends_archive =
+            |&end: &usize| path[end] == b'/' && self.catalogue.role(&path[..end]) == Some(FileRole::Archive);
+        let Some(end) = (0..path.len()).find(ends_archive) else { return Ok(None) };
+        let archive = self.store.find_all(&[location.truncated(end)], self.cancel)?.pop().flatten();
+        let inner = String::from_utf8_lossy(&path[end..]);
+        Ok(archive.map(|archive| Source::Inside(archive, inner.trim_matches('/').into())))
+    }
+
+    /// The files in `folder` that contain its samples, all in one format. With none, it is a folder of samples.
+    fn choose_shards(&self, folder: &Location, listing: &Listing) -> Result<Vec<Object>> {
+        let formats = &self.catalogue.formats;
+        let mut entries_by_format = vec![Vec::new(); formats.len()];
+        let mut has_other_data = listing.folders.iter().any(|folder| !is_junk(folder));
+        for entry in &listing.files {
+            let Some(rank) = self.catalogue.rank_by_name(&entry.path) else { continue };
+            has_other_data |= formats[rank].role() == FileRole::Sample;
+            if formats[rank].role().contains_samples() && !is_junk(&entry.path) {
+                entries_by_format[rank].push(entry);
+            }
+        }
+        let last_resort = (!has_other_data).then_some(FileRole::Archive);
+        for role in [FileRole::Shard, FileRole::Split].into_iter().chain(last_resort) {
+            let mut candidates = Vec::new();
+            for (format, entries) in formats.iter().zip(&mut entries_by_format) {
+                if format.role() == role && !entries.is_empty() {
+                    // A bucket lists its keys in this order, and a local copy must give the same.
+                    entries.sort_by_key(|entry| &entry.path);
+                    let mut files =
+                        entries.iter().map(|entry| entry.object(folder)).collect::<Result<_>>()?;
+                    format.remove_copies(&mut files);
+                    format.check_one_split(folder, &files)?;
+                    candidates.push(files);
+                }
+            }
+            if let Some(files) = candidates.into_iter().next() {
+                return Ok(files);
+            }
+        }
+        Ok(Vec::new())
+    }
 }
 
-/// A warning, if these shards, which are all of a folder's, are fewer than `pack` meant to write.
-pub fn unfinished_pack(shards: &[Shard]) -> Option<String> {
-    let (shard, note) = shards.iter().find_map(|shard| Some((shard, Tar::note_of(shard)?)))?;
-    let present =
-        shards.iter().filter_map(Tar::note_of).filter(|other| other.pack == note.pack).count() as u64;
-    (present < note.shards).then(|| {
+/// A warning for each of [`Recognised::folders`] that has fewer `shards` than `feedline pack` meant to write there.
+pub fn unfinished_packs(folders: &[Range<usize>], shards: &[Shard]) -> Vec<String> {
+    let warning = |shards: &[Shard]| {
+        let (shard, pack) = shards.iter().find_map(|shard| Some((shard, shard.pack.as_ref()?)))?;
+        let packs = shards.iter().filter_map(|shard| shard.pack.as_ref());
+        let (present, planned) = (packs.filter(|other| other.id == pack.id).count() as u64, pack.shards);
         let folder = shard.location.folder();
-        format!(
-            "{folder}: it has {present} of the {} shards of a pack. Run `feedline pack` again to finish it",
-            note.shards
-        )
-    })
+        (present < planned).then(|| {
+            format!("{folder}: it has {present} of the {planned} shards of a pack. Run `feedline pack` again to finish it")
+        })
+    };
+    folders.iter().filter_map(|range| warning(&shards[range.clone()])).collect()
 }

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use feedline_core::{DecodeError, ErrorKind};
 use feedline_store::{Location, Object};
 
-use super::format::{INLINE, Index, SIDECAR_SUFFIX, header_check};
-use super::note::Note;
+use super::index::{Index, MAX_INLINE, header_check};
+use super::pack_note::PackNote;
 use crate::container::Container;
 use crate::content::Content;
 use crate::digest::TAR_BLOCK;
-use crate::names::Ignored;
+use crate::names::{Ignored, SIDECAR_SUFFIX};
 use crate::record::{Member, Record};
-use crate::shard::{Name, Shard};
+use crate::shard::{Name, Pack, Shard};
 
 /// A member's range is its header block and its content. Its detail is the header's check value, and then a copy of
 /// the content if that is short.
@@ -35,18 +35,23 @@ impl Tar {
             classes: summary.note.as_ref().map(|note| note.classes.clone()).unwrap_or_default(),
             ignored: Ignored { count: summary.ignored, names: summary.ignored_names.clone() },
             warnings: summary.warnings.clone(),
+            keys_are_paths: true,
+            empty_advice: Some(
+                "A sample is the files that share a name up to its first dot, such as 0001.jpg and 0001.cls",
+            ),
+            pack: summary.note.as_ref().map(|note| Pack { id: note.pack.clone(), shards: note.shards }),
             ..Shard::unmeasured(location, "tar", Self { location: location.clone(), data, index, index_path })
         }
     }
 
     /// The container of `shard`, if that is a tar.
-    pub fn of(shard: &Shard) -> Option<&Self> {
+    pub fn from_shard(shard: &Shard) -> Option<&Self> {
         shard.container_as()
     }
 
     /// The note that `pack` wrote into `shard`, if any.
-    pub fn note_of(shard: &Shard) -> Option<&Note> {
-        Self::of(shard)?.index.summary.note.as_ref()
+    pub fn pack_note(shard: &Shard) -> Option<&PackNote> {
+        Self::from_shard(shard)?.index.summary.note.as_ref()
     }
 }
 
@@ -57,6 +62,12 @@ impl Container for Tar {
 
     fn locate(&self, sample: u64, record: &mut Record) {
         self.index.read(sample, record);
+    }
+
+    fn locate_all(&self, visit: &mut dyn FnMut(&Record)) {
+        self.index
+            .walk(0..self.samples(), &mut Record::default(), visit)
+            .expect("the index has been checked");
     }
 
     fn object(&self) -> Option<&Object> {
@@ -84,7 +95,8 @@ impl Container for Tar {
     }
 
     fn peek<'a>(&self, member: &'a Member) -> Option<&'a [u8]> {
-        (member.size <= INLINE as u64).then(|| &bytemuck::bytes_of(&member.detail[1])[..member.size as usize])
+        (member.size <= MAX_INLINE as u64)
+            .then(|| &bytemuck::bytes_of(&member.detail[1])[..member.size as usize])
     }
 
     fn has_exact_names(&self) -> bool {

@@ -1,251 +1,46 @@
-//! The index of one tar, as bytes. `docs/formats.md` gives the layout.
+//! Recognises tars, and opens many at once so that the ranks on a machine share the scans.
 
-use std::ops::{Deref, Range};
-
-use feedline_core::leb128::{put, put_bytes, take, take_bytes};
+use feedline_core::path::has_ending;
+use feedline_core::{IO_THREADS, Result};
 use feedline_store::Object;
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::note::Note;
-use crate::digest::{Digest, TAR_BLOCK, tar_bytes};
-use crate::names::Ignored;
-use crate::record::{Member, Record};
+use super::indexer::Indexer;
+use crate::context::Context;
+use crate::format::Format;
+use crate::shard::Shard;
 
-pub(super) const VERSION: u32 = 1;
-pub const SIDECAR_SUFFIX: &str = ".flidx";
-/// A member this short, such as a label, is copied into the index.
-pub const INLINE: usize = 8;
-const MAGIC: &[u8; 8] = b"FEEDLIDX";
-/// The magic, the version and the checksum.
-const PREAMBLE: usize = 20;
-/// Records are coded against the one before. Every so many start afresh, so that any can be found.
-const GROUP: usize = 8;
+pub(crate) struct TarFormat;
 
-/// A fingerprint of a member's tar header, which every read compares with the header that it finds.
-pub fn header_check(header: &[u8]) -> u16 {
-    xxh3_64(header) as u16
-}
-
-/// A member as a scan finds it.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Entry {
-    pub name: usize,
-    pub offset: u64,
-    pub size: u64,
-    pub check: u16,
-    pub inline: [u8; INLINE],
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Summary {
-    /// The size, and the ETag or time of change, of the shard that this is the index of.
-    pub shard_size: u64,
-    pub shard_version: String,
-    /// A hash of the shard's bytes in [`Index::probes`], to recognise a copy by.
-    pub probe_hash: u64,
-    pub samples: u64,
-    /// What the samples take in a plain tar, whatever dialect this one is in.
-    pub bytes: u64,
-    pub digest: Digest,
-    pub names: Vec<String>,
-    /// Files that belong to no sample, and the first few of them.
-    pub ignored: u64,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ignored_names: Vec<String>,
-    pub warnings: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub note: Option<Note>,
-    /// Set by `pack`: a hash of the versions of the files that it made the shard from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub packed_from: Option<u64>,
-}
-
-pub struct Index {
-    pub summary: Summary,
-    bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
-    /// Where the table of groups starts in `bytes`. The records follow it.
-    table: usize,
-}
-
-/// Takes samples in order.
-pub(super) struct Builder {
-    summary: Summary,
-    table: Vec<u8>,
-    body: Vec<u8>,
-    key: Vec<u8>,
-    block: u64,
-    scratch: Vec<u8>,
-}
-
-impl Builder {
-    pub fn new(names: Vec<String>, ignored: Ignored, warnings: Vec<String>, note: Option<Note>) -> Self {
-        let (shard_size, shard_version, probe_hash, samples, bytes) = Default::default();
-        let summary = Summary {
-            shard_size,
-            shard_version,
-            probe_hash,
-            samples,
-            bytes,
-            digest: Digest::EMPTY,
-            names,
-            ignored: ignored.count,
-            ignored_names: ignored.names,
-            warnings,
-            note,
-            packed_from: None,
-        };
-        let (table, body, key, block, scratch) = Default::default();
-        Self { summary, table, body, key, block, scratch }
+impl Format for TarFormat {
+    fn name(&self) -> &'static str {
+        "tar"
     }
 
-    /// `members` are sorted by name.
-    pub fn add<'a>(&mut self, key: &[u8], members: impl ExactSizeIterator<Item = &'a Entry> + Clone) {
-        let Self { summary, body, .. } = self;
-        if summary.samples.is_multiple_of(GROUP as u64) {
-            self.table.extend((body.len() as u64).to_le_bytes());
-            self.key.clear();
-            self.block = 0;
+    fn matches_name(&self, path: &[u8]) -> bool {
+        has_ending(path, &["tar", "tar.gz", "tgz", "tar.zst", "tzst"])
+    }
+
+    fn matches_start(&self, _path: &[u8], start: &[u8]) -> bool {
+        start.get(257..262) == Some(b"ustar")
+    }
+
+    fn open(&self, context: &Context, object: &Object) -> Result<Shard> {
+        self.open_many(context, &[object])?.remove(0)
+    }
+
+    fn open_many(&self, context: &Context, objects: &[&Object]) -> Result<Vec<Result<Shard>>> {
+        let mut indexer = Indexer::new(context);
+        let mut shards = context.try_each(objects, |object| indexer.open_cached(object))?;
+        let mut unindexed: Vec<_> = (0..objects.len()).filter(|&at| matches!(shards[at], Ok(None))).collect();
+        indexer.parallel_scans = unindexed.len().clamp(1, IO_THREADS);
+        indexer.progress =
+            context.progress_bar("indexing", unindexed.iter().map(|&at| objects[at].size).sum());
+        // Each rank first takes the shards that no other has begun, and only then waits for the rest.
+        for wait in [false, true] {
+            let opened = context.try_each(&unindexed, |&at| indexer.open(objects[at], wait))?;
+            unindexed.iter().zip(opened).for_each(|(&at, shard)| shards[at] = shard);
+            unindexed.retain(|&at| matches!(shards[at], Ok(None)));
         }
-        let shared = self.key.iter().zip(key).take_while(|(a, b)| a == b).count();
-        key.clone_into(&mut self.key);
-        put(body, shared as u64);
-        put_bytes(body, &key[shared..]);
-        put(body, members.len() as u64);
-        for member in members.clone() {
-            let jump = (member.offset / TAR_BLOCK).wrapping_sub(self.block) as i64;
-            self.block = (member.offset + member.size).div_ceil(TAR_BLOCK);
-            for number in [member.name as u64, ((jump << 1) ^ (jump >> 63)) as u64, member.size] {
-                put(body, number);
-            }
-            body.extend(member.check.to_le_bytes());
-            body.extend(member.inline.get(..member.size as usize).unwrap_or_default());
-            summary.bytes += tar_bytes(member.size);
-        }
-        let sizes = members.map(|member| (summary.names[member.name].as_str(), member.size));
-        summary.digest = summary.digest.then(Digest::of_sample(key, sizes, &mut self.scratch));
-        summary.samples += 1;
-    }
-
-    pub fn finish(mut self) -> Index {
-        self.table.append(&mut self.body);
-        Index { summary: self.summary, bytes: Box::new(self.table), table: 0 }
-    }
-}
-
-impl Index {
-    /// `None` if it is damaged or of another version. An index can always be made again.
-    pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Option<Self> {
-        let rest = bytes.strip_prefix(MAGIC)?.strip_prefix(&VERSION.to_le_bytes())?;
-        let (checksum, mut rest) = rest.split_first_chunk()?;
-        if u64::from_le_bytes(*checksum) != xxh3_64(rest) {
-            return None;
-        }
-        let length = u64::from_le_bytes(*rest.split_off(..8)?.first_chunk()?) as usize;
-        let summary = serde_json::from_slice(rest.get(..length)?).ok()?;
-        Some(Self { summary, bytes: Box::new(bytes), table: PREAMBLE + 8 + length })
-    }
-
-    /// Whether every record can be read and lies within the shard. Anyone can give a file a good checksum.
-    pub fn is_sound(&self, member_limit: u64) -> bool {
-        let Summary { shard_size, samples, bytes, names, .. } = &self.summary;
-        let mut total = Some(0u64);
-        let whole = self.walk(0..*samples, &mut Record::default(), |record| {
-            for member @ Member { name, size, .. } in &record.members {
-                // The ends of a range wrap round if the index is damaged.
-                let inside =
-                    member.range().is_some_and(|range| range.start < range.end && range.end <= *shard_size);
-                let sound = inside && *name < names.len() && *size <= member_limit.min(1 << 56);
-                total = total.filter(|_| sound).and_then(|total| total.checked_add(tar_bytes(*size)));
-            }
-            total = total.filter(|_| !record.members.is_empty());
-        });
-        whole.is_some() && total == Some(*bytes)
-    }
-
-    /// Puts the checksum into `bytes`, which are an index but for that.
-    pub fn seal(bytes: &mut [u8]) {
-        let checksum = xxh3_64(&bytes[PREAMBLE..]);
-        bytes[PREAMBLE - 8..PREAMBLE].copy_from_slice(&checksum.to_le_bytes());
-    }
-
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let summary = serde_json::to_vec(&self.summary).expect("a summary is plain data");
-        let length = (summary.len() as u64).to_le_bytes();
-        let mut bytes =
-            [MAGIC, &VERSION.to_le_bytes()[..], &[0; 8], &length, &summary, &self.bytes[self.table..]]
-                .concat();
-        Self::seal(&mut bytes);
-        bytes
-    }
-
-    pub fn tie_to(&mut self, shard: &Object) {
-        (self.summary.shard_size, self.summary.shard_version) = (shard.size, shard.version.clone());
-    }
-
-    pub(super) fn is_tied_to(&self, shard: &Object) -> bool {
-        self.summary.shard_size == shard.size && self.summary.shard_version == shard.version
-    }
-
-    /// Places to compare a copy at: the start of up to 16 samples, the last among them, and what follows that.
-    pub fn probes(&self, shard_size: u64) -> Vec<Range<u64>> {
-        let (samples, mut record) = (self.summary.samples, Record::default());
-        let count = samples.min(16);
-        let mut starts = Vec::new();
-        for probe in 0..count {
-            self.read(probe * (samples - 1) / (count - 1).max(1), &mut record);
-            starts.extend(record.members[0].range().map(|span| span.start));
-        }
-        let end = record.members.iter().filter_map(Member::range).map(|span| span.end).max();
-        starts.push(end.unwrap_or(0).next_multiple_of(TAR_BLOCK));
-        starts.into_iter().map(|start| start.min(shard_size)..(start + 4096).min(shard_size)).collect()
-    }
-
-    /// Overwrites `record` with that of `sample`.
-    pub fn read(&self, sample: u64, record: &mut Record) {
-        self.walk(sample..sample + 1, record, |_| {}).expect("the index has been checked");
-    }
-
-    /// Shows `visit` each of `samples` in turn. `None` is an index that is not whole.
-    #[inline]
-    pub fn walk(
-        &self,
-        samples: Range<u64>,
-        record: &mut Record,
-        mut visit: impl FnMut(&Record),
-    ) -> Option<()> {
-        let table_bytes = (self.summary.samples as usize).div_ceil(GROUP).checked_mul(8)?;
-        let (table, body) = self.bytes[self.table..].split_at_checked(table_bytes)?;
-        let (mut rest, mut block): (&[u8], u64) = (&[], 0);
-        for sample in samples.start as usize / GROUP * GROUP..samples.end as usize {
-            if sample.is_multiple_of(GROUP) {
-                rest = body.get(u64::from_le_bytes(table.as_chunks().0[sample / GROUP]) as usize..)?;
-                record.key.clear();
-                block = 0;
-            }
-            record.key.truncate(take(&mut rest)? as usize);
-            record.key.extend_from_slice(take_bytes(&mut rest)?);
-            record.clear_members();
-            let wanted = sample as u64 >= samples.start;
-            for _ in 0..take(&mut rest)? {
-                let (name, jump, size) = (take(&mut rest)? as usize, take(&mut rest)?, take(&mut rest)?);
-                let offset =
-                    block.wrapping_add((jump >> 1) ^ (jump & 1).wrapping_neg()).wrapping_mul(TAR_BLOCK);
-                let check = u16::from_le_bytes(*rest.split_off(..2)?.first_chunk()?);
-                let short = rest.split_off(..if size <= INLINE as u64 { size as usize } else { 0 })?;
-                block = offset.wrapping_add(size).div_ceil(TAR_BLOCK);
-                if wanted {
-                    let mut inline = [0; INLINE];
-                    inline[..short.len()].copy_from_slice(short);
-                    let range = offset.wrapping_sub(TAR_BLOCK)..offset.wrapping_add(size);
-                    let detail = [check.into(), u64::from_le_bytes(inline)];
-                    record.members.push(Member::at(name, size, range).with_detail(detail));
-                }
-            }
-            if wanted {
-                visit(record);
-            }
-        }
-        Some(())
+        Ok(shards.into_iter().map(|shard| Ok(shard?.expect("waiting always gives a shard"))).collect())
     }
 }

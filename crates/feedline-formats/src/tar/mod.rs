@@ -1,18 +1,19 @@
-//! Tar shards. A tar has no table of contents, so an index of it is made and kept.
+//! Tar shards. A tar has no table of contents, so it is scanned once, and the index from that scan is kept.
 
-mod cache;
 mod container;
+mod entries;
 mod format;
-mod found;
-mod note;
+mod index;
+mod indexer;
+mod pack_note;
 mod scan;
 mod unpack;
 
-pub use cache::{Indexer, write_sidecar};
 pub use container::Tar;
-pub use format::{Index, SIDECAR_SUFFIX};
-pub use note::Note;
+pub(crate) use format::TarFormat;
+pub use index::Index;
+pub use indexer::write_sidecar;
+pub use pack_note::PackNote;
 pub use scan::scan_file;
-pub use unpack::Compression;
 
 pub use crate::digest::{TAR_BLOCK, tar_bytes};

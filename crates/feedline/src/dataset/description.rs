@@ -72,7 +72,7 @@ impl Dataset {
                 None => {
                     let store = Store::new(&options.storage);
                     Source::refresh(&mut sources, &store, cancel)?;
-                    ShardSet::of_sources(store, sources, &options, &fields.selectors)?
+                    ShardSet::from_sources(store, sources, &options, &fields.selectors)?
                 }
             };
             if shards.digest != digest {

@@ -23,8 +23,8 @@ pub enum InMemory {
 impl InMemory {
     pub(super) fn shards(self, options: &OpenOptions) -> Result<ShardSet> {
         let shard = match self {
-            Self::Columns(columns) => in_memory::of_arrays(columns)?,
-            Self::Sequence(sequence) => in_memory::of_sequence(sequence),
+            Self::Columns(columns) => in_memory::from_arrays(columns)?,
+            Self::Sequence(sequence) => in_memory::from_sequence(sequence),
         };
         ShardSet::new(Store::new(&options.storage), vec![shard], options, &[])
     }
@@ -60,7 +60,7 @@ impl Dataset {
             .collect::<Result<_>>()?;
         let (fields, sources) = (FieldSet::new(fields)?, vec![Source::Paths { paths, labels }]);
         Self::of_shards(
-            ShardSet::of_sources(Store::new(&options.storage), sources, options, &fields.selectors)?,
+            ShardSet::from_sources(Store::new(&options.storage), sources, options, &fields.selectors)?,
             fields,
         )
     }

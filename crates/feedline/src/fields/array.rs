@@ -73,7 +73,7 @@ impl FieldCodec for ArrayCodec {
         let shape = length.map_or(array.shape, |length| array.shape.with_length(length as usize));
         let describe = || format!("{} of shape {:?}", dtype.name(), &*array.shape);
         output.dense_described(dtype, &shape, &describe, |out| {
-            let (values, padding) = out.split_at_mut(out.len().min(array.len() * dtype.size()));
+            let (values, padding) = out.split_at_mut(out.len().min(array.count() * dtype.size()));
             Number::Float(pad).fill(padding, dtype)?;
             Ok(array.cast(values, dtype)?)
         })

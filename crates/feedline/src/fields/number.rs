@@ -24,7 +24,7 @@ impl FieldCodec for NumberCodec {
 
     fn decode(&self, input: &mut Input, _: &mut Workspace, _: Output) -> Result<Value, DecodeError> {
         let mut bytes = [0; 8];
-        let number = input.content()?.unwrapped(&mut Vec::new())?.number()?;
+        let number = input.content()?.parse_npy(&mut Vec::new())?.number()?;
         number.write(&mut bytes[..self.dtype.size()], self.dtype)?;
         Ok(Value(Row::Scalar(self.dtype, bytes)))
     }

@@ -18,7 +18,7 @@ pub(super) struct TextCodec {
 
 impl TextCodec {
     pub fn new(member: String, encoding: Option<&str>) -> Result<Self> {
-        Ok(Self { member, charset: encoding.map_or(Ok(encoding::UNNAMED), encoding::by_name)? })
+        Ok(Self { member, charset: encoding.map_or(Ok(encoding::DEFAULT_CHARSET), encoding::by_name)? })
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use feedline_core::{Cancel, DecodeError, Limit, Result};
-use feedline_formats::content::{Content, inflate};
-use feedline_formats::tar::Compression;
+use feedline_formats::content::Content;
+use feedline_formats::read::{Compression, inflate};
 use feedline_formats::{Member, Unit};
 use feedline_store::OpenFiles;
 

@@ -15,7 +15,7 @@ pub fn index(sources: &[impl AsRef<str>], options: &OpenOptions, share: Share) -
     let mut infos = Vec::new();
     // A few at a time, so that an interruption loses little and memory stays flat.
     for sources in
-        share.of(feedline_formats::recognise(&store, sources, &[], &cancel)?.sources)?.chunks(16 * IO_THREADS)
+        share.of(feedline_formats::recognise(&store, sources, options, &[])?.sources)?.chunks(16 * IO_THREADS)
     {
         let shards = feedline_formats::open_all(&store, sources, options, &[], true)?.shards;
         each_in_parallel(&shards, IO_THREADS, &cancel, |shard| {
@@ -23,7 +23,7 @@ pub fn index(sources: &[impl AsRef<str>], options: &OpenOptions, share: Share) -
             let tar = shard
                 .as_ref()
                 .ok()
-                .and_then(|shard| Tar::of(shard).filter(|tar| tar.data.location == shard.location));
+                .and_then(|shard| Tar::from_shard(shard).filter(|tar| tar.data.location == shard.location));
             tar.map_or(Ok(()), |tar| write_sidecar(&store, &tar.data.location, &tar.index, &cancel))
         })?;
         for shard in shards {

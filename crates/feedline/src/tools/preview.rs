@@ -207,7 +207,7 @@ fn paste(
     let (channels, [height, width]) =
         (pipeline.channels(), [1, 2].map(|axis| array.shape()[axis + usize::from(planar)]));
     let undo: Vec<_> = (0..channels).map(|channel| pipeline.undo(channel)).collect();
-    let values = (0..cell.len())
+    let values = (0..cell.count())
         .map(|at| undo[if planar { at / (width * height) } else { at % channels }](cell.get(at).to_f64()));
     // Values that are no levels are stretched over the greys.
     let finite = || values.clone().filter(|value| value.is_finite());

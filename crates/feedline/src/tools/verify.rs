@@ -2,7 +2,7 @@
 
 use feedline_core::{Error, ErrorKind, Result, progress};
 use feedline_formats::content::{Content, npy, parse_json, parse_text};
-use feedline_formats::encoding::UNNAMED;
+use feedline_formats::encoding::DEFAULT_CHARSET;
 use feedline_formats::{LABEL, Member, OpenOptions, Recognised, Record, ShardSet};
 use feedline_image::{Mode, Pipeline};
 use feedline_store::Store;
@@ -59,8 +59,8 @@ impl Meaning {
 pub fn verify(sources: &[impl AsRef<str>], options: &OpenOptions, threads: Option<usize>) -> Result<Verdict> {
     let (store, mut verdict, mut list) = (Store::new(&options.storage), Verdict::default(), Vec::new());
     let fields = FieldSet::new(vec![Field::Raw])?;
-    let Recognised { sources, wholes, warnings } =
-        feedline_formats::recognise(&store, sources, &fields.selectors, &options.cancel)?;
+    let Recognised { sources, folders, warnings } =
+        feedline_formats::recognise(&store, sources, options, &fields.selectors)?;
     verdict.warnings = warnings;
     for shard in feedline_formats::open_all(&store, &sources, options, &fields.selectors, true)?.shards {
         match shard {
@@ -69,9 +69,7 @@ pub fn verify(sources: &[impl AsRef<str>], options: &OpenOptions, threads: Optio
         }
     }
     if verdict.bad.is_empty() {
-        verdict
-            .warnings
-            .extend(wholes.into_iter().filter_map(|whole| feedline_formats::unfinished_pack(&list[whole])));
+        verdict.warnings.extend(feedline_formats::unfinished_packs(&folders, &list));
     } else if list.iter().all(|shard| shard.samples == 0) {
         return Ok(verdict);
     }
@@ -140,7 +138,7 @@ fn decode(
         Meaning::Image => as_picture(Mode::Rgb).or_else(|problem| as_picture(Mode::F).map_err(|_| problem)),
         // A label list's own labels were checked when it was read, and may be several numbers.
         Meaning::Number if member.range().is_some() => content.number().map(drop),
-        Meaning::Text => parse_text(bytes, UNNAMED).map(drop),
+        Meaning::Text => parse_text(bytes, DEFAULT_CHARSET).map(drop),
         Meaning::Json => parse_json(bytes).map(drop),
         Meaning::Array => npy::parse(bytes, &mut Vec::new()).map(drop),
         Meaning::Number | Meaning::Unknown => Ok(()),

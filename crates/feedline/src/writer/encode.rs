@@ -2,7 +2,7 @@
 
 use feedline_core::{memory, printable};
 use feedline_formats::names::split_name;
-use feedline_formats::tar::{Note, TAR_BLOCK};
+use feedline_formats::tar::{PackNote, TAR_BLOCK};
 use serde::Deserialize;
 
 /// What every member's header says. The defaults name nobody and no time, so that packing is repeatable.
@@ -78,7 +78,7 @@ pub(crate) fn encode(
 }
 
 /// A pax global header.
-pub(crate) fn encode_note(note: &Note) -> Vec<u8> {
+pub(crate) fn encode_note(note: &PackNote) -> Vec<u8> {
     let (mut header, record) = (tar::Header::new_ustar(), note.to_record());
     header.set_entry_type(tar::EntryType::XGlobalHeader);
     header.set_path("pax_global_header").expect("the name is short and plain");

@@ -9,7 +9,8 @@ use std::os::unix::fs::FileExt;
 
 use feedline_core::path::has_ending;
 use feedline_core::{Cancel, Error, ErrorKind, Result, memory};
-use feedline_formats::tar::{Index, Note, SIDECAR_SUFFIX, TAR_BLOCK, scan_file, write_sidecar};
+use feedline_formats::SIDECAR_SUFFIX;
+use feedline_formats::tar::{Index, PackNote, TAR_BLOCK, scan_file, write_sidecar};
 use feedline_store::{Draft, Location, StorageOptions, Store};
 use serde::Deserialize;
 
@@ -60,7 +61,7 @@ pub struct ShardWriter {
     /// The index of the last shard, until it is beside that.
     unsaved: Option<(Location, Index)>,
     /// Goes at the start of each shard.
-    pub(crate) note: Option<Note>,
+    pub(crate) note: Option<PackNote>,
     /// Goes into the index of each shard.
     pub(crate) packed_from: Option<u64>,
     scratch: Vec<u8>,

@@ -23,9 +23,9 @@ impl PictureDecoder {
         seed: u64,
         max_pixels: u64,
     ) -> Result<Picture<'a>, String> {
-        let input = match content.unwrapped(&mut self.reordered)? {
+        let input = match content.parse_npy(&mut self.reordered)? {
             Content::Bytes(bytes) => Input::File(bytes),
-            Content::Array(array) => array.picture(pipeline.mode, &mut self.widened)?,
+            Content::Array(array) => array.to_image_input(pipeline.mode, &mut self.widened)?,
         };
         catch_panic(|| pipeline.run_after(leader, input, seed, max_pixels, &mut self.scratch))
     }

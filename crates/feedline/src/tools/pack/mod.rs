@@ -12,8 +12,8 @@ use std::sync::Mutex;
 use feedline_core::path::has_ending;
 use feedline_core::{Cancel, ErrorKind, Result, each_in_parallel, lock, printable, progress};
 use feedline_formats::names::split_name;
-use feedline_formats::tar::{Note, SIDECAR_SUFFIX, TAR_BLOCK, tar_bytes};
-use feedline_formats::{OpenOptions, Record};
+use feedline_formats::tar::{PackNote, TAR_BLOCK, tar_bytes};
+use feedline_formats::{OpenOptions, Record, SIDECAR_SUFFIX};
 use feedline_image::Shrink;
 use feedline_order::{Permutation, hash};
 use feedline_store::{Draft, Location, Store, without_secrets};
@@ -67,7 +67,7 @@ struct Job<'a> {
     open: &'a OpenOptions,
     options: &'a PackOptions,
     order: Option<Permutation>,
-    note: Note,
+    note: PackNote,
     bar: ProgressBar,
 }
 
@@ -94,7 +94,7 @@ pub fn pack(
     let data = Dataset::open(sources, vec![Field::Raw], open)?;
     let (part, folder) = (&data.parts[0], pattern.location(0)?.folder());
     if let Some(source) = part.shards.list.iter().find(|shard| {
-        shard.kind == "folder"
+        shard.is_whole_folder
             && folder.url().starts_with(&format!("{}/", shard.location.url().trim_end_matches('/')))
     }) {
         return Err(ErrorKind::Argument.at(
@@ -118,8 +118,8 @@ pub fn pack(
         )
     );
     let pack = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(settings.as_bytes()));
-    let mut note = Note {
-        version: Note::VERSION,
+    let mut note = PackNote {
+        version: PackNote::VERSION,
         pack,
         shard: 0,
         shards: 0,
@@ -210,7 +210,7 @@ impl Job<'_> {
             ..WriterOptions::default()
         };
         let mut writer = ShardWriter::new(self.pattern, options)?;
-        writer.note = Some(Note { shard: number, ..self.note.clone() });
+        writer.note = Some(PackNote { shard: number, ..self.note.clone() });
         writer.packed_from = Some(self.stamp(positions.clone()));
         let skipped = self.samples(positions, cancel, |key, members| writer.write(key, members, cancel))?;
         writer.close(cancel).map(|()| skipped)

@@ -12,10 +12,10 @@ use feedline_core::leb128::{put, put_bytes};
 use feedline_core::{Cancel, Error, ErrorKind, Result};
 use feedline_formats::content::Content;
 use feedline_formats::names::is_junk;
-use feedline_formats::tar::{Note, SIDECAR_SUFFIX, Tar, write_sidecar};
-use feedline_formats::{Record, Shard, Source, Window};
+use feedline_formats::read::BufferedReader;
+use feedline_formats::tar::{PackNote, Tar, write_sidecar};
+use feedline_formats::{Record, SIDECAR_SUFFIX, Shard, Source};
 use feedline_store::{Location, Object, Store};
-use indicatif::ProgressBar;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::Job;
@@ -55,10 +55,10 @@ impl Job<'_> {
         let shards = shards.map(|file| file.object(&folder).map(Source::File)).collect::<Result<Vec<_>>>()?;
         let ours = |shard: Result<Shard>| {
             let shard = shard?;
-            let in_place = |note: &&Note| {
+            let in_place = |note: &&PackNote| {
                 targets.get(note.shard as usize).is_some_and(|target| target.name() == shard.location.name())
             };
-            let Some(number) = Tar::note_of(&shard)
+            let Some(number) = Tar::pack_note(&shard)
                 .filter(|note| note.pack == self.note.pack)
                 .filter(in_place)
                 .map(|note| note.shard)
@@ -117,7 +117,7 @@ impl Job<'_> {
         Earlier { shard, has_sidecar }: &Earlier,
         cancel: &Cancel,
     ) -> Result<Vec<String>> {
-        let Tar { data, index, .. } = Tar::of(shard).expect("only a tar has a note");
+        let Tar { data, index, .. } = Tar::from_shard(shard).expect("only a tar has a note");
         let (count, mut skipped) = (positions.end - positions.start, Vec::new());
         if shard.samples == count && index.summary.packed_from == Some(self.stamp(positions.clone())) {
             self.bar.inc(count);
@@ -128,17 +128,16 @@ impl Job<'_> {
                 );
                 ErrorKind::Argument.at(&shard.location, problem)
             };
-            let unseen = ProgressBar::hidden();
-            let mut window = Window::new(store, data, cancel, &unseen);
+            let mut reader = BufferedReader::new(store, data, cancel);
             let (mut stream, mut stored, mut fresh, mut samples) =
-                (window.stream(), Vec::new(), Vec::new(), 0);
+                (reader.stream(), Vec::new(), Vec::new(), 0);
             let mut expect = |bytes: &[u8]| {
                 stored.clear();
                 let read = stream.by_ref().take(bytes.len() as u64).read_to_end(&mut stored);
                 read.map_err(|error| Error::io(&shard.location, &error))?;
                 if stored == bytes { Ok(()) } else { Err(stale()) }
             };
-            expect(&encode_note(&Note { shard: *number, ..self.note.clone() }))?;
+            expect(&encode_note(&PackNote { shard: *number, ..self.note.clone() }))?;
             skipped = self.samples(positions.clone(), cancel, |key, members| {
                 samples += 1;
                 encode(key, members, &Owner::default(), &mut fresh)

@@ -1,0 +1,6 @@
+//! The classes of a dataset: their names, and the numbers that samples get for them.
+
+mod folders;
+mod numbering;
+
+pub(crate) use numbering::Classes;

@@ -1,0 +1,15 @@
+//! What folders, archives and label lists share: their files, and the table of samples that is made from them.
+
+mod builder;
+mod container;
+mod file;
+mod left_out;
+mod table;
+mod tree;
+
+pub(crate) use builder::TableBuilder;
+pub(crate) use container::SeparateFiles;
+pub(crate) use file::{File, Storage};
+pub(crate) use left_out::LeftOut;
+pub(crate) use table::{MemberData, Table};
+pub(crate) use tree::{FileTree, TreeRules};

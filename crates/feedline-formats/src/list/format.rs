@@ -1,0 +1,102 @@
+//! Opens a label list, or the caller's own list of paths, and looks up the listed files in the store.
+
+use std::io::{self, Read};
+
+use feedline_core::path::{common_folder, folder_of, has_ending};
+use feedline_core::{ErrorKind, Limit, Result};
+use feedline_store::{Location, Object};
+
+use super::columns::Columns;
+use super::grid::{Grid, RowUnit};
+use super::samples::{CHUNK, Finder, build, read_list, usual_bases};
+use crate::context::Context;
+use crate::files::{File, SeparateFiles, Storage};
+use crate::format::{FileRole, Format};
+use crate::read::read_all;
+use crate::shard::Shard;
+
+pub(super) const ENDINGS: [&str; 6] = ["txt", "csv", "tsv", "jsonl", "ndjson", "lst"];
+
+pub(crate) struct ListFormat;
+
+impl Format for ListFormat {
+    fn name(&self) -> &'static str {
+        "list"
+    }
+
+    fn matches_name(&self, path: &[u8]) -> bool {
+        has_ending(path.strip_suffix(b".gz").unwrap_or(path), &ENDINGS)
+    }
+
+    fn open(&self, context: &Context, object: &Object) -> Result<Shard> {
+        let (location, root) = (&object.location, object.location.folder());
+        let find = |paths: &[String]| find_in_store(context, &root, paths);
+        let finder = Finder { bases: usual_bases(location.name()), find: &find, chunk: chunk_for(&root) };
+        let max_files = Limit::FILES.get()?;
+        let bytes =
+            context.stream(object, |stream| read_all(object, LineLimit { stream, lines: 0, max_files }))?;
+        let builder = read_list(context, location, bytes, context.charset, &finder, &mut |_| {})?;
+        let shard = builder.finish(self.name(), |table| SeparateFiles { root: root.clone(), table });
+        Ok(Shard { labels_are_handwritten: true, ..shard })
+    }
+
+    fn role(&self) -> FileRole {
+        FileRole::List
+    }
+}
+
+/// Opens `paths`, which are absolute or URLs. The samples' keys start from the folder that the paths share.
+pub(crate) fn open_paths(context: &Context, paths: &[String], labels: Option<&[String]>) -> Result<Shard> {
+    let shared = paths.iter().map(String::as_bytes).fold(folder_of(paths[0].as_bytes()), common_folder);
+    let (root, skip) = match Location::parse(&String::from_utf8_lossy(shared)) {
+        // Each web URL has its own escapes and query, and so is kept whole.
+        Ok(root) if root.is_web() => (root, 0),
+        Ok(root) => (root, shared.len()),
+        Err(_) => (Location::parse("/")?, 0),
+    };
+    let (mut grid, bad) = (Grid::new(RowUnit::Item)?, |problem: String| ErrorKind::Data.at(&root, problem));
+    for (at, path) in paths.iter().enumerate() {
+        let label = labels.map(|labels| (1, &labels[at][..]));
+        grid.push(at, [(0, &path[skip..])].into_iter().chain(label)).map_err(bad)?;
+    }
+    let columns = Columns::for_paths(context, &grid).map_err(bad)?;
+    let find = |paths: &[String]| find_in_store(context, &root, paths);
+    let finder = Finder { bases: vec![String::new()], find: &find, chunk: chunk_for(&root) };
+    let builder = build(&root, &grid, &columns, &finder, &mut |_| {})?;
+    Ok(builder.finish("files", |table| SeparateFiles { root: root.clone(), table }))
+}
+
+fn find_in_store(context: &Context, root: &Location, paths: &[String]) -> Result<Vec<Option<File>>> {
+    let locations: Vec<_> = paths.iter().map(|path| root.join(path.as_bytes())).collect();
+    let found = context.store.find_all(&locations, context.cancel)?;
+    context.files_listed.inc(paths.len() as u64);
+    let file = |(object, path): (Option<Object>, &String)| {
+        let Object { size, version, .. } = object?;
+        Some(File { path: path.clone().into_bytes(), size, storage: Storage::Separate { version } })
+    };
+    Ok(found.into_iter().zip(paths).map(file).collect())
+}
+
+/// The paths to look up at a time. Each lookup in a bucket lists its folders again, so there all go together.
+fn chunk_for(root: &Location) -> usize {
+    if root.is_local() { CHUNK } else { usize::MAX }
+}
+
+/// Stops the reading of a list that has far more lines than it may have samples. The rows are counted exactly later.
+struct LineLimit<R> {
+    stream: R,
+    lines: u64,
+    max_files: u64,
+}
+
+impl<R: Read> Read for LineLimit<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = self.stream.read(out)?;
+        self.lines += out[..len].iter().filter(|&&byte| byte == b'\n').count() as u64;
+        if self.lines / 64 > self.max_files.max(1024) {
+            let over = Limit::FILES.exceeded(self.max_files);
+            return Err(io::Error::other(format!("the number of its lines is {over}")));
+        }
+        Ok(len)
+    }
+}

@@ -1,0 +1,243 @@
+//! Gets a tar's index: from the cache folder, from beside the shard, or by a scan.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, memory};
+use feedline_store::{Location, Object, OpenFiles, StagedFile, Store, cache_folder};
+use indicatif::ProgressBar;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use super::container::Tar;
+use super::index::{Index, VERSION};
+use super::scan::{scan, scan_file};
+use super::unpack::unpack;
+use crate::context::Context;
+use crate::names::SIDECAR_SUFFIX;
+use crate::read::{BufferedReader, Compression};
+use crate::shard::Shard;
+
+/// The indexes of one dataset are read into memory up to this size in all. The rest are mapped, and so shared by ranks.
+const MAX_READ_BYTES: u64 = 64 << 20;
+/// A smaller index is always read, since a process may hold only some 65,000 mappings.
+const MIN_MAPPED_BYTES: u64 = 32 << 10;
+const MAX_MAPPINGS: usize = 16_000;
+/// The total size of the buffers of all scans of remote shards.
+const SCAN_BYTES: u64 = 64 << 20;
+
+/// Writes `index` beside `shard`, so that other machines need not scan it.
+pub fn write_sidecar(store: &Store, shard: &Location, index: &Index, cancel: &Cancel) -> Result<()> {
+    let mut staged = StagedFile::new(shard.with_suffix(SIDECAR_SUFFIX))?;
+    staged.file().write_all(&index.to_bytes()).map_err(|error| Error::io(staged.target(), &error))?;
+    store.publish(&mut staged, cancel).map(drop)
+}
+
+/// Opens the tars of one dataset.
+pub(super) struct Indexer<'a> {
+    context: &'a Context<'a>,
+    cache_folder: PathBuf,
+    /// The total size of the indexes that have been loaded.
+    loaded_bytes: AtomicU64,
+    /// The number of indexes that have qualified for mapping.
+    mappings: AtomicUsize,
+    pub progress: ProgressBar,
+    pub parallel_scans: usize,
+}
+
+impl<'a> Indexer<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        let ((loaded_bytes, mappings), progress) = (Default::default(), ProgressBar::hidden());
+        Self { context, cache_folder: cache_folder(), loaded_bytes, mappings, progress, parallel_scans: 1 }
+    }
+
+    /// Opens the tar if the cache has its index and, for a compressed one, its unpacked copy.
+    pub fn open_cached(&self, object: &Object) -> Result<Option<Shard>> {
+        let (Context { store, cancel, afresh, .. }, index_path) = (self.context, self.index_path(object)?);
+        let open = |data: Object| {
+            let index = self.load(&index_path).filter(|index| index.is_tied_to(&data))?;
+            Some(Tar::shard(&object.location, data, index, index_path.clone()))
+        };
+        let unpacked = || {
+            let copy = store.stat(&unpacked_location(&index_path, object), cancel).ok()?;
+            Some(store.keep_open(copy))
+        };
+        Ok(if *afresh { None } else { open(object.clone()).or_else(|| open(unpacked()?)) })
+    }
+
+    /// Indexes and opens the tar. If another process is indexing it, this either waits or returns `None`.
+    pub fn open(&self, object: &Object, wait: bool) -> Result<Option<Shard>> {
+        let index_path = self.index_path(object)?;
+        let lock = IndexLock::create(index_path.with_extension("lock"));
+        while lock.as_ref().is_some_and(|lock| !lock.try_acquire()) {
+            if !wait {
+                return Ok(None);
+            }
+            self.context.cancel.check()?;
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let mut reader = self.context.reader(object);
+        reader.progress = Some(&self.progress);
+        let shard = match self.open_cached(object)? {
+            Some(shard) => shard,
+            None => self.open_uncached(&mut reader, index_path)?,
+        };
+        self.progress.inc(object.size - reader.reported);
+        Ok(Some(shard))
+    }
+
+    fn open_uncached(&self, reader: &mut BufferedReader, index_path: PathBuf) -> Result<Shard> {
+        let (Context { store, cancel, .. }, object) = (self.context, reader.object);
+        if !object.is_local() {
+            reader.max_buffer = (SCAN_BYTES / self.parallel_scans as u64).min(32 << 20);
+        }
+        let mut data = object.clone();
+        let index = if let Some(index) = self.read_sidecar(reader)? {
+            index
+        } else if let Some(compression) = Compression::detect(reader)? {
+            // The folder holds only what earlier versions of this shard unpacked to.
+            let _ = fs::remove_dir_all(index_path.with_extension("unpacked"));
+            let mut staged = StagedFile::new(unpacked_location(&index_path, object)).map_err(|error| {
+                error.kind().at(
+                    &object.location,
+                    format!("it cannot be unpacked. Set FEEDLINE_CACHE to a writable folder ({error})"),
+                )
+            })?;
+            unpack(compression, reader, &staged)?;
+            data = store.keep_open(store.publish(&mut staged, cancel)?);
+            scan_file(store, &data, &object.location, cancel)?
+        } else {
+            scan(reader, &object.location)?
+        };
+        Ok(Tar::shard(&object.location, data, self.save(index, &index_path), index_path))
+    }
+
+    /// Reads the index beside the shard, if there is one and it describes this shard or a copy of it.
+    fn read_sidecar(&self, reader: &mut BufferedReader) -> Result<Option<Index>> {
+        let (Context { store, cancel, afresh, .. }, object) = (self.context, reader.object);
+        if *afresh {
+            return Ok(None);
+        }
+        let read = || {
+            let file = store.stat(&object.location.with_suffix(SIDECAR_SUFFIX), cancel)?;
+            // No valid index is much longer than its shard.
+            let len = file.size.min(object.size + (1 << 20)) as usize;
+            // Saving the index copies it once more. If the memory is short, the scan will report that.
+            memory::check(2 * len).map_err(|problem| ErrorKind::Data.error(problem))?;
+            let mut bytes = vec![0; len];
+            store.read(&file, 0, &mut bytes, &OpenFiles::default(), cancel)?;
+            Ok::<_, Error>(bytes)
+        };
+        let bytes = match read() {
+            Ok(bytes) => bytes,
+            Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Closed) => {
+                return Err(error);
+            }
+            Err(_) => return Ok(None),
+        };
+        let limit = Limit::MEMBER_BYTES.get()?;
+        let fits = |index: &Index| index.summary.shard_size == object.size && index.is_valid(limit);
+        let Some(mut index) = Index::parse(bytes).filter(fits) else {
+            return Ok(None);
+        };
+        if !index.is_tied_to(object) && reader.hash(index.probes(object.size))? != index.summary.probe_hash {
+            return Ok(None);
+        }
+        index.tie_to(object);
+        Ok(Some(index))
+    }
+
+    /// The index's place in the cache. It depends only on the URL, so a replaced shard leaves nothing behind.
+    fn index_path(&self, object: &Object) -> Result<PathBuf> {
+        let name = xxh3_128(self.context.store.full_name(&object.location)?.as_bytes());
+        Ok(self.cache_folder.join(format!("index-v{VERSION}/{name:032x}{SIDECAR_SUFFIX}")))
+    }
+
+    fn load(&self, path: &Path) -> Option<Index> {
+        let mut file = File::open(path).ok()?;
+        let len = file.metadata().ok()?.len();
+        if self.loaded_bytes.fetch_add(len, Relaxed) + len > MAX_READ_BYTES
+            && len >= MIN_MAPPED_BYTES
+            && is_on_local_disk(&file)
+            && self.mappings.fetch_add(1, Relaxed) < MAX_MAPPINGS
+        {
+            // SAFETY: the file's content must not change while it is mapped. Feedline only ever deletes an index or
+            // renames another over it, and on a local file system a mapping outlives both. It creates the file
+            // read-only, so another program could write to it or truncate it only by overriding that.
+            return Index::parse(unsafe { memmap2::Mmap::map(&file) }.ok()?);
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).ok()?;
+        Index::parse(bytes)
+    }
+
+    /// Saves `index` and loads it again, so that the ranks on a machine share one copy if it is large.
+    fn save(&self, index: Index, path: &Path) -> Index {
+        // The file is not synced: if a crash tears it, it fails its checksum and is made again.
+        let write = || {
+            let folder = path.parent().unwrap_or(path);
+            fs::create_dir_all(folder)?;
+            let read_only = |path: &Path| File::options().write(true).create_new(true).mode(0o444).open(path);
+            let mut file = tempfile::Builder::new().make_in(folder, read_only)?;
+            file.write_all(&index.to_bytes())?;
+            file.persist(path).map_err(|error| error.error)
+        };
+        // The first try fails if the folder is deleted just then.
+        if let Err(error) = write().or_else(|_| write()) {
+            let folder = self.cache_folder.display();
+            self.context.warning.get_or_init(|| {
+                format!(
+                    "{folder}: indexes cannot be kept here ({error}), so every run will scan the shards \
+                     again. Set FEEDLINE_CACHE to a writable folder"
+                )
+            });
+            return index;
+        }
+        let same = |saved: &Index| {
+            saved.summary.shard_version == index.summary.shard_version
+                && saved.summary.digest == index.summary.digest
+        };
+        self.load(path).filter(same).unwrap_or(index)
+    }
+}
+
+/// Whether `file` is safe to map. On a network or FUSE file system, a mapped file that another machine replaces
+/// or deletes kills the process.
+fn is_on_local_disk(file: &File) -> bool {
+    // Linux's numbers for ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlayfs.
+    const LOCAL: [u32; 7] =
+        [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
+    cfg!(target_os = "linux")
+        && rustix::fs::fstatfs(file).is_ok_and(|system| LOCAL.contains(&(system.f_type as u32)))
+}
+
+fn unpacked_location(index_path: &Path, object: &Object) -> Location {
+    let version = xxh3_64(format!("{} {}", object.size, object.version).as_bytes());
+    Location::Local(index_path.with_extension("unpacked").join(format!("{version:016x}.tar")))
+}
+
+/// A file lock on the indexing of one shard. The system releases it if its holder dies.
+struct IndexLock(File);
+
+impl IndexLock {
+    /// Returns `None` if the lock's file cannot be made. At worst, two processes then scan the same shard.
+    fn create(path: PathBuf) -> Option<Self> {
+        fs::create_dir_all(path.parent()?).ok()?;
+        File::create(path).ok().map(Self)
+    }
+
+    fn try_acquire(&self) -> bool {
+        !matches!(self.0.try_lock(), Err(TryLockError::WouldBlock))
+    }
+}
+
+impl Drop for IndexLock {
+    /// Closing is not enough: a forked child would keep the lock alive.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}

@@ -1,0 +1,7 @@
+//! Zips, which are read in place, as if they were folders.
+
+mod container;
+mod directory;
+mod format;
+
+pub(crate) use format::ZipFormat;
