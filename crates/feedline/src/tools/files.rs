@@ -1,4 +1,4 @@
-//! Listing and copying files, on any store.
+//! The `ls` and `cp` commands, which list and copy files on any store.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,62 +6,55 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedline_core::path::{common_folder, folder_of, parts};
 use feedline_core::{Cancel, ErrorKind, Result, each_in_parallel, printable, progress};
-use feedline_store::{Entry, Listed, Location, Named, Object, Store, StoredFile};
+use feedline_store::{Entry, Listed, Listing, Location, Object, Resolved, Store, StoredFile};
 use serde::Serialize;
 
-/// A larger file has several requests of its own in flight, so fewer of them are copied at once.
+/// A larger file has several requests in flight by itself, so fewer such files are copied at once.
 const SMALL_FILE: u64 = 8 << 20;
 const SMALL_AT_ONCE: usize = 32;
 const LARGE_AT_ONCE: usize = 4;
 
-/// The files in `folder`, with `deep` at any depth, and otherwise its folders too. It fails if there is no such folder.
+/// Lists `folder`, and fails if it does not exist. With `deep`, the files of all subfolders replace the subfolders.
 fn contents(
     store: &Store,
     folder: &Location,
     deep: bool,
-    shown: bool,
+    show_progress: bool,
     cancel: &Cancel,
-) -> Result<(Vec<Entry>, Vec<Vec<u8>>)> {
-    let (mut listing, bar) = (store.list(folder, cancel)?, progress::counter(shown, "listing", "files"));
-    let is_bare = !folder.is_local()
-        && !folder.path().is_empty()
-        && listing.files.is_empty()
-        && listing.folders.is_empty();
-    if is_bare && store.page(&folder.child(b""), false, None, None, cancel)?.0.is_empty() {
+) -> Result<Listing> {
+    let mut listing = store.list(folder, cancel)?;
+    let bar = progress::counter(show_progress, "listing", "files");
+    // An empty folder inside a bucket exists only if it has a marker, which a page shows and a listing does not.
+    let is_empty = listing.files.is_empty() && listing.folders.is_empty();
+    let needs_marker = is_empty && !folder.is_local() && !folder.path().is_empty();
+    if needs_marker && store.page(&folder.child(b""), false, None, None, cancel)?.0.is_empty() {
         return Err(ErrorKind::NotFound.at(folder, "there is nothing there. Check the name"));
     }
     if deep {
-        listing.files.extend(store.walk(
-            folder,
-            std::mem::take(&mut listing.folders),
-            &|count| bar.inc(count),
-            cancel,
-        )?);
+        let subfolders = std::mem::take(&mut listing.folders);
+        listing.files.extend(store.walk(folder, subfolders, &|count| bar.inc(count), cancel)?);
     }
-    Ok((listing.files, listing.folders))
+    Ok(listing)
 }
 
-/// What `source` names, sorted: a file, the matches of a pattern, a folder's content, or a store's buckets.
+/// Lists what `source` names, sorted: a file, a pattern's matches, a folder's contents, or a store's buckets.
 pub fn ls(store: &Store, source: &str, deep: bool, cancel: &Cancel) -> Result<Vec<Listed>> {
-    let all = match Location::parse_or_store(source) {
-        Ok(whole) if source.ends_with("://") && !deep => vec![Named::Folder(whole)],
+    let names = match Location::parse_or_store(source) {
+        Ok(whole) if source.ends_with("://") && !deep => vec![Resolved::Folder(whole)],
         _ => store.resolve(&[source.into()], cancel)?,
     };
     let mut found = Vec::new();
-    for named in all {
-        match named {
-            Named::File(object) => found.push(object.into()),
-            Named::Matches(objects) => found.extend(objects.into_iter().map(Listed::from)),
-            Named::Folder(folder) => {
-                let (files, folders) = contents(store, &folder, deep, true, cancel)?;
-                // A broken link is shown too.
-                let unknown =
+    for resolved in names {
+        match resolved {
+            Resolved::File(object) => found.push(object.into()),
+            Resolved::Matches(objects) => found.extend(objects.into_iter().map(Listed::from)),
+            Resolved::Folder(folder) => {
+                let Listing { files, folders } = contents(store, &folder, deep, true, cancel)?;
+                // A broken link is listed too, with no size.
+                let broken =
                     |file: &Entry| Listed { url: folder.child(&file.path).url(), ..Listed::folder(&folder) };
-                found.extend(
-                    files
-                        .iter()
-                        .map(|file| file.object(&folder).map_or_else(|_| unknown(file), Listed::from)),
-                );
+                let listed = |file: &Entry| file.object(&folder).map_or_else(|_| broken(file), Listed::from);
+                found.extend(files.iter().map(listed));
                 found.extend(folders.iter().map(|name| Listed::folder(&folder.child(name))));
             }
         }
@@ -74,7 +67,7 @@ pub fn ls(store: &Store, source: &str, deep: bool, cancel: &Cancel) -> Result<Ve
 pub struct CopyOptions {
     /// Whether a source may be a folder.
     pub recursive: bool,
-    /// Copy even what is there already.
+    /// Whether to copy a file even if the destination has it already.
     pub overwrite: bool,
     pub progress: bool,
 }
@@ -83,11 +76,11 @@ pub struct CopyOptions {
 pub struct Copied {
     pub copied: u64,
     pub skipped: u64,
-    /// Of those that were copied.
+    /// The total size of the files that were copied.
     pub bytes: u64,
 }
 
-/// Each file that `sources` name, and where it goes.
+/// Pairs each file that `sources` name with the location that it is copied to.
 fn plan(
     store: &Store,
     sources: &[String],
@@ -95,12 +88,13 @@ fn plan(
     options: CopyOptions,
     cancel: &Cancel,
 ) -> Result<Vec<(Object, Location)>> {
-    let (all, mut pairs) = (store.resolve(sources, cancel)?, Vec::new());
+    let (names, mut pairs) = (store.resolve(sources, cancel)?, Vec::new());
     let is_folder =
         destination.name().is_empty() || matches!(destination, Location::Local(path) if path.is_dir());
-    if let ([Named::File(object)], false) = (&all[..], is_folder) {
+    if let ([Resolved::File(object)], false) = (&names[..], is_folder) {
         return Ok(vec![(object.clone(), destination.clone())]);
     }
+    // The first `start` bytes of the source's path are dropped, and the rest goes below the destination.
     let mut add = |object: Object, start: usize| {
         let path = &object.location.path()[start..];
         if parts(path).any(|part| matches!(part, b"" | b"." | b".."))
@@ -116,30 +110,24 @@ fn plan(
         pairs.push((object.clone(), destination.child(path)));
         Ok(())
     };
-    for named in all {
-        match named {
-            Named::File(object) => add(object.clone(), folder_of(object.location.path()).len())?,
-            Named::Matches(objects) => {
+    for resolved in names {
+        match resolved {
+            Resolved::File(object) => add(object.clone(), folder_of(object.location.path()).len())?,
+            Resolved::Matches(objects) => {
                 let paths = objects.iter().map(|object| object.location.path());
                 let start = paths.map(folder_of).reduce(|a, b| common_folder(a, b)).map_or(0, <[u8]>::len);
                 objects.into_iter().try_for_each(|object| add(object, start))?;
             }
-            Named::Folder(folder) => {
-                let (top, (files, _)) = (
-                    folder.child(b""),
-                    contents(store, &folder, options.recursive, options.progress, cancel)?,
-                );
-                let inside = destination.child(b"").path().starts_with(top.path())
-                    && destination.truncated(0) == top.truncated(0);
+            Resolved::Folder(folder) => {
+                let files = contents(store, &folder, options.recursive, options.progress, cancel)?.files;
+                let (top, target) = (folder.child(b""), destination.child(b""));
+                let is_same_bucket = target.truncated(0) == top.truncated(0);
                 if !options.recursive {
-                    return Err(
-                        ErrorKind::Argument.at(&folder, "it is a folder. Pass -r to copy what is in it")
-                    );
-                } else if inside && destination.child(b"") != top {
-                    return Err(ErrorKind::Argument.at(
-                        destination,
-                        format!("it lies within the source {folder}. Name a folder outside it"),
-                    ));
+                    let problem = "it is a folder. Pass -r to copy what is in it";
+                    return Err(ErrorKind::Argument.at(&folder, problem));
+                } else if is_same_bucket && target.path().starts_with(top.path()) && target != top {
+                    let problem = format!("it lies within the source {folder}. Name a folder outside it");
+                    return Err(ErrorKind::Argument.at(destination, problem));
                 }
                 files.iter().try_for_each(|file| add(file.object(&folder)?, top.path().len()))?;
             }
@@ -153,7 +141,7 @@ fn plan(
     }
 }
 
-/// Copies files, or what is in folders, from one store to `destination` on another. Each appears whole or not at all.
+/// Copies files or the contents of folders to `destination`, from one store to another. Each file appears atomically.
 pub fn copy(
     from: &Arc<Store>,
     sources: &[String],
@@ -166,22 +154,22 @@ pub fn copy(
     let pairs = plan(from, sources, &destination, options, &cancel)?;
     let targets: Vec<_> =
         pairs.iter().map(|(_, target)| target.clone()).filter(|_| !options.overwrite).collect();
-    // Keys that may only write cannot see what is there.
-    let there = to
+    // Credentials that allow only writing cannot see what is there, so everything is copied.
+    let existing = to
         .find_all(&targets, &cancel)
         .or_else(|error| if error.kind() == ErrorKind::Access { Ok(Vec::new()) } else { Err(error) })?;
-    let there: HashMap<_, _> = there.iter().flatten().map(|object| (&object.location, object)).collect();
+    let existing: HashMap<_, _> =
+        existing.iter().flatten().map(|object| (&object.location, object)).collect();
 
     let bar = progress::bytes(options.progress, "copying", pairs.iter().map(|(object, _)| object.size).sum());
     let (copied, bytes) = (AtomicU64::new(0), AtomicU64::new(0));
     let (small, large): (Vec<_>, Vec<_>) = pairs.iter().partition(|(object, _)| object.size <= SMALL_FILE);
     // Large files go first, so that a shard is there before its index.
-    for (some, at_once) in [(large, LARGE_AT_ONCE), (small, SMALL_AT_ONCE)] {
-        each_in_parallel(&some, at_once, &cancel, |(object, target)| {
+    for (files, at_once) in [(large, LARGE_AT_ONCE), (small, SMALL_AT_ONCE)] {
+        each_in_parallel(&files, at_once, &cancel, |(object, target)| {
             let source = StoredFile { store: from, object };
-            if there.get(target).map_or(Ok(false), |copy| {
-                source.is_same_as(StoredFile { store: to, object: copy }, &cancel)
-            })? {
+            let copy = existing.get(target).map(|object| StoredFile { store: to, object });
+            if copy.map_or(Ok(false), |copy| source.is_same_as(copy, &cancel))? {
                 bar.inc(object.size);
                 return Ok(());
             }
