@@ -58,17 +58,18 @@ pub fn pack(arguments: &Pack, cancel: &Cancel) -> Result<Report> {
 }
 
 pub fn verify(sources: &Sources, threads: Option<NonZero<usize>>, cancel: &Cancel) -> Result<Report> {
-    let verdict = tools::verify(&sources.sources, &sources.options(cancel), threads.map(NonZero::get))?;
-    let mut lines: Vec<_> = verdict.bad.iter().map(|fault| fault.error.clone()).collect();
-    let bad = verdict.bad.iter().filter(|fault| fault.key.is_some()).count();
-    let mut summary = format!("{} checked, {bad} bad", counted(verdict.samples, "sample"));
-    if bad < verdict.bad.len() {
-        summary += &format!("; {} could not be opened", counted((verdict.bad.len() - bad) as u64, "source"));
+    let verification = tools::verify(&sources.sources, &sources.options(cancel), threads.map(NonZero::get))?;
+    let mut lines: Vec<_> = verification.bad.iter().map(|fault| fault.error.clone()).collect();
+    let bad = verification.bad.iter().filter(|fault| fault.key.is_some()).count();
+    let mut summary = format!("{} checked, {bad} bad", counted(verification.samples, "sample"));
+    if bad < verification.bad.len() {
+        summary +=
+            &format!("; {} could not be opened", counted((verification.bad.len() - bad) as u64, "source"));
     }
     lines.push(summary);
     Ok(Report {
-        failed: !verdict.bad.is_empty(),
-        ..Report::new(lines.join("\n"), &verdict, &verdict.warnings)
+        failed: !verification.bad.is_empty(),
+        ..Report::new(lines.join("\n"), &verification, &verification.warnings)
     })
 }
 

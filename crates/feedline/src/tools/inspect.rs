@@ -1,36 +1,37 @@
-//! A summary of what a source holds.
+//! The `inspect` command, which summarises what a source holds.
 
 use std::collections::BTreeMap;
 
 use feedline_core::{ErrorKind, Result, progress};
-use feedline_formats::content::{Content, npy};
-use feedline_formats::{LABEL, OpenOptions, Record, ShardInfo};
+use feedline_formats::content::{Content, Number, npy};
+use feedline_formats::{LABEL, Member, Name, OpenOptions, Record, ShardInfo};
 use serde::Serialize;
 
-use super::sweep::sweep;
-use super::verify::Meaning;
+use super::member_kind::MemberKind;
+use super::samples::map_samples;
 use crate::dataset::Dataset;
 use crate::fields::catalogue::Field;
 use crate::fields::image::{PictureDecoder, catch_panic};
 use crate::read::{Located, MemberReader};
 
-/// Samples whose images and arrays are looked at.
-const LOOKED_AT: u64 = 64;
+/// The number of samples whose images, arrays and numbers are read, to learn their shapes and types.
+const PROBED_SAMPLES: u64 = 64;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Inspection {
     pub samples: u64,
-    /// Of all the members.
+    /// The total size of all members.
     pub bytes: u64,
     pub members: Vec<MemberFacts>,
     pub classes: Vec<String>,
-    /// The samples of each.
+    /// The number of samples in each class.
     pub class_counts: Vec<u64>,
     pub ignored: u64,
     pub shards: Vec<ShardInfo>,
     pub warnings: Vec<String>,
 }
 
+/// Statistics of all the members that have one name.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct MemberFacts {
     pub name: String,
@@ -40,14 +41,45 @@ pub struct MemberFacts {
     pub min_bytes: u64,
     pub max_bytes: u64,
     pub bytes: u64,
-    /// The least and the greatest among a few samples: width and height, or an array's axes.
+    /// The smallest and largest shape among the probed samples: an image's width and height, or an array's axes.
     pub shapes: Option<[Vec<usize>; 2]>,
+}
+
+impl MemberFacts {
+    fn new(name: &Name, member: &Member) -> Self {
+        let field = match MemberKind::of(name) {
+            MemberKind::Image => "Image",
+            MemberKind::Number => "Int",
+            MemberKind::Json => "Json",
+            MemberKind::Array => "Array",
+            MemberKind::Unknown if member.range().is_some() => "Bytes",
+            MemberKind::Text | MemberKind::Unknown => "Text",
+        };
+        Self { name: name.text.clone(), field, min_bytes: u64::MAX, ..Self::default() }
+    }
+
+    fn add_size(&mut self, size: u64) {
+        self.count += 1;
+        self.bytes += size;
+        self.min_bytes = self.min_bytes.min(size);
+        self.max_bytes = self.max_bytes.max(size);
+    }
+
+    fn add_shape(&mut self, shape: Vec<usize>) {
+        let [smallest, largest] = self.shapes.get_or_insert_with(|| [shape.clone(), shape.clone()]);
+        let area = |shape: &[usize]| shape.iter().fold(1usize, |area, &axis| area.saturating_mul(axis));
+        if area(&shape) < area(smallest) {
+            *smallest = shape;
+        } else if area(&shape) > area(largest) {
+            *largest = shape;
+        }
+    }
 }
 
 pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Inspection> {
     let data = Dataset::open(sources, vec![Field::Raw], options)?;
-    let (part, mut record, mut members) =
-        (&data.parts[0], Record::default(), BTreeMap::<&str, MemberFacts>::new());
+    let (part, mut record) = (&data.parts[0], Record::default());
+    let mut members = BTreeMap::<&str, MemberFacts>::new();
     let bar = progress::samples(options.progress, "counting", data.len());
     for sample in 0..part.len() {
         if sample.is_multiple_of(1 << 16) {
@@ -55,41 +87,21 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
             bar.set_position(sample);
         }
         let names = &part.shards.list[part.locate(sample, &mut record)].names;
-        for (member, name) in
-            record.members.iter().map(|member| (member, &names[member.name])).filter(|(_, name)| !name.hidden)
-        {
-            let facts = members.entry(&name.text).or_insert_with(|| {
-                let field = match Meaning::of(name) {
-                    Meaning::Image => "Image",
-                    Meaning::Number => "Int",
-                    Meaning::Json => "Json",
-                    Meaning::Array => "Array",
-                    Meaning::Unknown if member.range().is_some() => "Bytes",
-                    Meaning::Text | Meaning::Unknown => "Text",
-                };
-                MemberFacts { name: name.text.clone(), field, min_bytes: u64::MAX, ..MemberFacts::default() }
-            });
-            (facts.count, facts.bytes) = (facts.count + 1, facts.bytes + member.size);
-            (facts.min_bytes, facts.max_bytes) =
-                (facts.min_bytes.min(member.size), facts.max_bytes.max(member.size));
+        for member in record.members.iter().filter(|member| !names[member.name].hidden) {
+            let name = &names[member.name];
+            members.entry(&name.text).or_insert_with(|| MemberFacts::new(name, member)).add_size(member.size);
         }
     }
 
-    let count = part.len().min(LOOKED_AT);
-    let few = data.with_field(|_| Field::Key)?;
-    sweep(&few.parts[0], (0..count).map(|at| at * part.len() / count), 16, &options.cancel, look, |seen| {
-        for (name, shape, field) in seen {
+    let count = part.len().min(PROBED_SAMPLES);
+    let keys_only = data.with_field(|_| Field::Key)?;
+    let evenly_spaced = (0..count).map(|at| at * part.len() / count);
+    map_samples(&keys_only.parts[0], evenly_spaced, 16, &options.cancel, probe, |probes| {
+        for (name, shape, field) in probes {
             let Some(facts) = members.get_mut(&name[..]) else { continue };
             facts.field = field.unwrap_or(facts.field);
             if let Some(shape) = shape {
-                let [least, most] = facts.shapes.get_or_insert_with(|| [shape.clone(), shape.clone()]);
-                let area =
-                    |shape: &[usize]| shape.iter().fold(1usize, |area, &axis| area.saturating_mul(axis));
-                if area(&shape) < area(least) {
-                    *least = shape;
-                } else if area(&shape) > area(most) {
-                    *most = shape;
-                }
+                facts.add_shape(shape);
             }
         }
         Ok(())
@@ -101,6 +113,7 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
         let count = label.ok().and_then(|label| class_counts.get_mut(usize::try_from(label).ok()?));
         count.map(|count| *count += 1).is_some()
     });
+    // A source with no labels, or with bad ones, still gets its summary.
     counted.or_else(|error| {
         if matches!(error.kind(), ErrorKind::MissingField | ErrorKind::Data) { Ok(()) } else { Err(error) }
     })?;
@@ -117,42 +130,40 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
     })
 }
 
-/// A member's name, its shape, and the field that suits it better than its name's.
-type Seen = (String, Option<Vec<usize>>, Option<&'static str>);
+/// A member's name, its shape, and a field that suits its content better than the one its name suggests.
+type Probe = (String, Option<Vec<usize>>, Option<&'static str>);
 
-fn look(reader: &mut MemberReader, _: &mut PictureDecoder, sample: &Located) -> Result<Vec<Seen>> {
-    let mut seen = Vec::new();
+fn probe(reader: &mut MemberReader, _: &mut PictureDecoder, sample: &Located) -> Result<Vec<Probe>> {
+    let mut probes = Vec::new();
     for member in sample.members() {
         let name = &sample.shard.names[member.name];
-        let meaning = Meaning::of(name);
-        if !matches!(meaning, Meaning::Image | Meaning::Array | Meaning::Number) {
+        let kind = MemberKind::of(name);
+        if !matches!(kind, MemberKind::Image | MemberKind::Array | MemberKind::Number) {
             continue;
         }
         let content = match reader.read_gunzipped(sample, member) {
             Err(error) if error.kind() == ErrorKind::Data => continue,
             content => content?,
         };
-        let (shape, field) = match (meaning, content) {
-            (Meaning::Number, _) => match content.number() {
-                Ok(feedline_formats::content::Number::Int(_)) => (None, None),
+        let (shape, field) = match (kind, content) {
+            (MemberKind::Number, _) => match content.number() {
+                Ok(Number::Int(_)) => (None, None),
                 Ok(_) => (None, Some("Float")),
                 Err(_) => (None, Some("Text")),
             },
-            (Meaning::Image, Content::Array(cell)) => {
-                (cell.geometry().map(|(width, height, ..)| vec![width, height]), None)
+            (MemberKind::Image, Content::Array(array)) => {
+                (array.geometry().map(|(width, height, ..)| vec![width, height]), None)
             }
-            (Meaning::Image, Content::Bytes(bytes)) => (
-                catch_panic(|| feedline_image::size_of(bytes))
-                    .ok()
-                    .map(|(width, height)| vec![width, height]),
-                None,
-            ),
-            (_, Content::Array(cell)) => (Some(cell.shape.to_vec()), None),
+            (MemberKind::Image, Content::Bytes(bytes)) => {
+                let size = catch_panic(|| feedline_image::size_of(bytes)).ok();
+                (size.map(|(width, height)| vec![width, height]), None)
+            }
+            (_, Content::Array(array)) => (Some(array.shape.to_vec()), None),
             (_, Content::Bytes(bytes)) => {
-                (npy::parse(bytes, &mut Vec::new()).ok().map(|cell| cell.shape.to_vec()), None)
+                (npy::parse(bytes, &mut Vec::new()).ok().map(|array| array.shape.to_vec()), None)
             }
         };
-        seen.push((name.text.clone(), shape, field));
+        probes.push((name.text.clone(), shape, field));
     }
-    Ok(seen)
+    Ok(probes)
 }

@@ -1,14 +1,15 @@
-//! Decoding everything, to find each bad sample.
+//! The `verify` command, which decodes a whole dataset to find every bad sample.
 
-use feedline_core::{Error, ErrorKind, Result, progress};
+use feedline_core::{ErrorKind, Result, progress};
 use feedline_formats::content::{Content, npy, parse_json, parse_text};
 use feedline_formats::encoding::DEFAULT_CHARSET;
-use feedline_formats::{LABEL, Member, OpenOptions, Recognised, Record, ShardSet};
+use feedline_formats::{LABEL, Member, Name, OpenOptions, Recognised, Record, ShardSet};
 use feedline_image::{Mode, Pipeline};
 use feedline_store::Store;
 use serde::Serialize;
 
-use super::sweep::sweep;
+use super::member_kind::MemberKind;
+use super::samples::map_samples;
 use crate::dataset::Dataset;
 use crate::fields::catalogue::Field;
 use crate::fields::image::PictureDecoder;
@@ -16,7 +17,7 @@ use crate::fields::set::FieldSet;
 use crate::ranks;
 use crate::read::{Located, MemberReader};
 
-/// A bad sample or, with no key, a source that cannot be opened.
+/// A bad sample or, if there is no key, a source that cannot be opened.
 #[derive(Clone, Debug, Serialize)]
 pub struct Fault {
     pub url: Option<String>,
@@ -25,123 +26,104 @@ pub struct Fault {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Verdict {
+pub struct Verification {
     pub samples: u64,
     pub bad: Vec<Fault>,
     pub warnings: Vec<String>,
 }
 
-/// What a member's name says that it holds.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Meaning {
-    Image,
-    Number,
-    Text,
-    Json,
-    Array,
-    Unknown,
-}
-
-impl Meaning {
-    pub fn of(name: &feedline_formats::Name) -> Self {
-        match name.text.strip_suffix(".gz").unwrap_or(&name.text).rsplit('.').next().unwrap_or_default() {
-            "npy" => Self::Array,
-            _ if name.is_image => Self::Image,
-            "cls" | "cls2" | "index" | "inx" | "coarse" => Self::Number,
-            "txt" | "text" | "transcript" => Self::Text,
-            "json" | "jsn" => Self::Json,
-            _ => Self::Unknown,
-        }
-    }
-}
-
-/// Reads every member, and decodes those whose ending says how. Only a fault of the store stops it.
-pub fn verify(sources: &[impl AsRef<str>], options: &OpenOptions, threads: Option<usize>) -> Result<Verdict> {
-    let (store, mut verdict, mut list) = (Store::new(&options.storage), Verdict::default(), Vec::new());
+/// Reads every member, and decodes those whose ending names a known kind. Only a storage error stops it.
+pub fn verify(
+    sources: &[impl AsRef<str>],
+    options: &OpenOptions,
+    threads: Option<usize>,
+) -> Result<Verification> {
+    let store = Store::new(&options.storage);
+    let (mut report, mut list) = (Verification::default(), Vec::new());
     let fields = FieldSet::new(vec![Field::Raw])?;
     let Recognised { sources, folders, warnings } =
         feedline_formats::recognise(&store, sources, options, &fields.selectors)?;
-    verdict.warnings = warnings;
+    report.warnings = warnings;
     for shard in feedline_formats::open_all(&store, &sources, options, &fields.selectors, true)?.shards {
         match shard {
             Ok(shard) => list.push(shard),
-            Err(error) => verdict.bad.push(Fault { url: None, key: None, error: error.to_string() }),
+            Err(error) => report.bad.push(Fault { url: None, key: None, error: error.to_string() }),
         }
     }
-    if verdict.bad.is_empty() {
-        verdict.warnings.extend(feedline_formats::unfinished_packs(&folders, &list));
+    if report.bad.is_empty() {
+        report.warnings.extend(feedline_formats::unfinished_packs(&folders, &list));
     } else if list.iter().all(|shard| shard.samples == 0) {
-        return Ok(verdict);
+        return Ok(report);
     }
     let data = Dataset::of_shards(ShardSet::new(store, list, options, &fields.selectors)?, fields)?;
-    verdict.warnings.extend(data.warnings());
-    verdict.samples = data.len();
+    report.warnings.extend(data.warnings());
+    report.samples = data.len();
 
-    // What at least half the samples have, all should.
     let (part, mut record, mut counts) = (&data.parts[0], Record::default(), [0; 2]);
-    let has = |record: &Record, names: &[feedline_formats::Name]| {
-        let mut names = record.members.iter().map(|member| &names[member.name]);
-        [names.clone().any(|name| name.is_image), names.any(|name| name.text == LABEL)]
-    };
     for sample in 0..part.len() {
-        let number = part.locate(sample, &mut record);
-        counts
-            .iter_mut()
-            .zip(has(&record, &part.shards.list[number].names))
-            .for_each(|(count, has)| *count += u64::from(has));
+        let shard = &part.shards.list[part.locate(sample, &mut record)];
+        for (count, has) in counts.iter_mut().zip(has_image_and_label(&record, &shard.names)) {
+            *count += u64::from(has);
+        }
     }
-    let check = |reader: &mut MemberReader, work: &mut PictureDecoder, sample: &Located| {
-        let mut lacks =
-            ["an image", "a label"].into_iter().zip(counts).zip(has(sample.record, &sample.shard.names));
-        let checked =
-            match lacks.find(|((_, count), has)| !has && 2 * count >= part.len()) {
-                Some(((what, _), _)) => Err(ErrorKind::Data
-                    .at(sample.place(), format!("it lacks {what}, which the other samples have"))),
-                None => sample.members().try_for_each(|member| decode(reader, work, sample, member)),
-            };
-        let fault = |error: Error| Fault {
-            url: Some(sample.shard.location.url()),
-            key: Some(String::from_utf8_lossy(&sample.record.key).into()),
-            error: error.to_string(),
+    // If at least half the samples have an image, or a label, then all should.
+    let expected = counts.map(|count| 2 * count >= part.len());
+    let check = |reader: &mut MemberReader, pictures: &mut PictureDecoder, sample: &Located| {
+        let has = has_image_and_label(sample.record, &sample.shard.names);
+        let checked = match (0..2).find(|&at| expected[at] && !has[at]) {
+            Some(at) => {
+                let problem =
+                    format!("it lacks {}, which the other samples have", ["an image", "a label"][at]);
+                Err(ErrorKind::Data.at(sample.place(), problem))
+            }
+            None => sample.members().try_for_each(|member| decode(reader, pictures, sample, member)),
         };
-        checked.map(|()| None).or_else(|error| {
-            if error.kind() == ErrorKind::Data { Ok(Some(fault(error))) } else { Err(error) }
-        })
+        match checked {
+            Err(error) if error.kind() == ErrorKind::Data => Ok(Some(Fault {
+                url: Some(sample.shard.location.url()),
+                key: Some(String::from_utf8_lossy(&sample.record.key).into()),
+                error: error.to_string(),
+            })),
+            checked => checked.map(|()| None),
+        }
     };
-    let (bar, threads) = (
-        progress::samples(options.progress, "verifying", data.len()),
-        threads.unwrap_or_else(ranks::share_of_cores),
-    );
-    sweep(part, 0..part.len(), threads, &options.cancel, check, |fault| {
-        verdict.bad.extend(fault);
+    let bar = progress::samples(options.progress, "verifying", data.len());
+    let threads = threads.unwrap_or_else(ranks::share_of_cores);
+    map_samples(part, 0..part.len(), threads, &options.cancel, check, |fault| {
+        report.bad.extend(fault);
         bar.inc(1);
         Ok(())
     })?;
-    Ok(verdict)
+    Ok(report)
+}
+
+fn has_image_and_label(record: &Record, names: &[Name]) -> [bool; 2] {
+    let mut names = record.members.iter().map(|member| &names[member.name]);
+    [names.clone().any(|name| name.is_image), names.any(|name| name.text == LABEL)]
 }
 
 fn decode(
     reader: &mut MemberReader,
-    work: &mut PictureDecoder,
+    pictures: &mut PictureDecoder,
     sample: &Located,
     member: &Member,
 ) -> Result<()> {
     let max_pixels = reader.context.max_pixels;
     let content = reader.read_gunzipped(sample, member)?;
     let Content::Bytes(bytes) = content else { return Ok(()) };
-    let mut as_picture = |mode: Mode| {
+    let mut as_image = |mode: Mode| {
         let mut pipeline = Pipeline::default();
         pipeline.mode = mode;
-        work.decode(content, &pipeline, None, 0, max_pixels).map(drop)
+        pictures.decode(content, &pipeline, None, 0, max_pixels).map(drop)
     };
-    let decoded = match Meaning::of(&sample.shard.names[member.name]) {
-        Meaning::Image => as_picture(Mode::Rgb).or_else(|problem| as_picture(Mode::F).map_err(|_| problem)),
+    let decoded = match MemberKind::of(&sample.shard.names[member.name]) {
+        MemberKind::Image => as_image(Mode::Rgb).or_else(|problem| as_image(Mode::F).map_err(|_| problem)),
         // A label list's own labels were checked when it was read, and may be several numbers.
-        Meaning::Number if member.range().is_some() => content.number().map(drop),
-        Meaning::Text => parse_text(bytes, DEFAULT_CHARSET).map(drop),
-        Meaning::Json => parse_json(bytes).map(drop),
-        Meaning::Array => npy::parse(bytes, &mut Vec::new()).map(drop),
-        Meaning::Number | Meaning::Unknown => Ok(()),
+        MemberKind::Number if member.range().is_some() => content.number().map(drop),
+        MemberKind::Text => parse_text(bytes, DEFAULT_CHARSET).map(drop),
+        MemberKind::Json => parse_json(bytes).map(drop),
+        MemberKind::Array => npy::parse(bytes, &mut Vec::new()).map(drop),
+        MemberKind::Number | MemberKind::Unknown => Ok(()),
     };
     decoded.map_err(|problem| sample.bad(member, problem))
 }

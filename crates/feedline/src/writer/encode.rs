@@ -1,11 +1,12 @@
-//! Samples as tar members.
+//! Encodes samples as tar members.
 
 use feedline_core::{memory, printable};
 use feedline_formats::names::split_name;
 use feedline_formats::tar::{PackNote, TAR_BLOCK};
 use serde::Deserialize;
 
-/// What every member's header says. The defaults name nobody and no time, so that packing is repeatable.
+/// The owner, mode and time in every member's header. The defaults are fixed, so that the same samples give the same
+/// bytes.
 #[derive(Clone, Debug, Deserialize)]
 #[non_exhaustive]
 pub struct Owner {
@@ -35,7 +36,7 @@ impl Owner {
     }
 }
 
-/// Overwrites `out` with the sample's members, in the order of their names.
+/// Replaces the content of `out` with the sample's members, sorted by name.
 pub(crate) fn encode(
     key: &str,
     members: &[(&str, &[u8])],
@@ -54,10 +55,9 @@ pub(crate) fn encode(
         return Err(format!("it has two members called {:?}, since case is ignored. Rename one", pair[0].0));
     }
     out.clear();
-    memory::reserve(
-        out,
-        members.iter().map(|(name, content)| content.len() + key.len() + name.len() + 2048).sum(),
-    )?;
+    // The constant allows for a member's headers and padding.
+    let size = members.iter().map(|(name, content)| content.len() + key.len() + name.len() + 2048).sum();
+    memory::reserve(out, size)?;
     let mut tar = tar::Builder::new(std::mem::take(out));
     for (name, content) in members {
         let path = format!("{key}.{name}");
@@ -77,7 +77,7 @@ pub(crate) fn encode(
     Ok(())
 }
 
-/// A pax global header.
+/// Encodes `note` as a pax global header, which other tar readers skip.
 pub(crate) fn encode_note(note: &PackNote) -> Vec<u8> {
     let (mut header, record) = (tar::Header::new_ustar(), note.to_record());
     header.set_entry_type(tar::EntryType::XGlobalHeader);

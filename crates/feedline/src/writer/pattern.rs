@@ -1,8 +1,8 @@
-//! The names of numbered shards.
+//! Parses patterns such as `train-%06d.tar`, which name numbered shards.
 
 use feedline_core::path::has_ending;
 use feedline_core::{ErrorKind, Result, printable};
-use feedline_store::Location;
+use feedline_store::{Location, without_secrets};
 
 pub(crate) struct Pattern {
     before: String,
@@ -10,8 +10,8 @@ pub(crate) struct Pattern {
     after: String,
 }
 
-/// Each `%d` or `%06d` in `text`: what is before it, its width, and what is after it.
-fn places(text: &str) -> impl Iterator<Item = (&str, usize, &str)> {
+/// Finds each `%d` or `%06d` in `text`. Yields the text before it, its width, and the text after it.
+fn placeholders(text: &str) -> impl Iterator<Item = (&str, usize, &str)> {
     text.match_indices('%').filter(|(at, _)| !text[..*at].ends_with('%')).filter_map(|(at, _)| {
         let (digits, after) = text[at + 1..].split_once('d')?;
         let width = if digits.is_empty() { 0 } else { digits.strip_prefix('0')?.parse::<u8>().ok()? };
@@ -20,22 +20,21 @@ fn places(text: &str) -> impl Iterator<Item = (&str, usize, &str)> {
 }
 
 impl Pattern {
-    pub fn is_one(text: &str) -> bool {
-        places(text).any(|(.., after)| !after.contains('/'))
+    /// Whether the file name in `text` has a placeholder for the number.
+    pub fn is_pattern(text: &str) -> bool {
+        placeholders(text).any(|(.., after)| !after.contains('/'))
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let wrong = |problem: &str| {
-            ErrorKind::Argument.at(printable(&*feedline_store::without_secrets(text)), problem)
-        };
+        let wrong = |problem: &str| ErrorKind::Argument.at(printable(&*without_secrets(text)), problem);
         if has_ending(text.as_bytes(), &["bz2", "xz"]) {
             return Err(wrong(
                 "such shards could not be read back. End the name in .tar, .tar.gz or .tar.zst",
             ));
         }
-        let mut found: Vec<_> = places(text).collect();
-        if Self::is_one(text) {
-            // A folder's name may hold what only looks like one.
+        let mut found: Vec<_> = placeholders(text).collect();
+        if Self::is_pattern(text) {
+            // A placeholder in the file's name wins, since a folder's name may hold text that only looks like one.
             found.retain(|(.., after)| !after.contains('/'));
         }
         let [(before, width, after)] = found[..] else {
@@ -43,7 +42,7 @@ impl Pattern {
                 "the pattern needs one place for the shard's number. Write it like train-%06d.tar",
             ));
         };
-        // Made absolute now, so that a later change of directory does not scatter the shards.
+        // The path is made absolute now, so that changing the working directory does not scatter the shards.
         let mut before = Location::parse(&format!("{}0", before.replace("%%", "%")))?.url();
         before.pop();
         Ok(Self { before, width, after: after.replace("%%", "%") })

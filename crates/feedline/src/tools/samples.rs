@@ -1,4 +1,4 @@
-//! Going through many samples on several threads, with the next ones fetched ahead.
+//! Processes many samples on several threads, in rounds, and prefetches the next round meanwhile.
 
 use std::sync::{Arc, OnceLock};
 
@@ -10,12 +10,12 @@ use crate::engine::fetch::Fetcher;
 use crate::fields::image::PictureDecoder;
 use crate::read::{Fetched, Located, MemberReader, MemoryBudget, ReadContext};
 
-/// What one round of samples may hold.
+/// A round ends at this many bytes, provided that every thread has a sample.
 const ROUND_BYTES: u64 = 32 << 20;
 const ROUND_SAMPLES: usize = 8192;
 
-/// Gives `sink` the result of `work` on each of `samples`, in their order. `part`'s fields say what to fetch.
-pub(super) fn sweep<T: Send + Sync>(
+/// Calls `work` on each of `samples`, and passes the results to `sink` in order. Only `part`'s fields are prefetched.
+pub(super) fn map_samples<T: Send + Sync>(
     part: &Part,
     samples: impl Iterator<Item = u64>,
     threads: usize,
@@ -39,17 +39,17 @@ pub(super) fn sweep<T: Send + Sync>(
         Ok((round, fetched))
     };
 
-    let mut ahead = next_round()?;
+    let mut prefetched = next_round()?;
     let mut run = || {
-        while !ahead.0.is_empty() {
-            let (round, fetched) = std::mem::replace(&mut ahead, next_round()?);
+        while !prefetched.0.is_empty() {
+            let (round, fetched) = std::mem::replace(&mut prefetched, next_round()?);
             let round: Vec<_> = round.into_iter().map(|sample| (sample, OnceLock::new())).collect();
             let state =
                 || Ok((MemberReader::new(&read, &cancel), PictureDecoder::default(), Record::default()));
-            in_parallel(&round, threads, &cancel, state, |(reader, scratch, record), (sample, result)| {
+            in_parallel(&round, threads, &cancel, state, |(reader, decoder, record), (sample, result)| {
                 let sample = Located::new(&part.shards, part.stored(*sample), record, Some(&fetched), None)?;
                 reader.end_sample();
-                let _ = result.set(work(reader, scratch, &sample)?);
+                let _ = result.set(work(reader, decoder, &sample)?);
                 Ok(())
             })?;
             round.into_iter().filter_map(|(_, result)| result.into_inner()).try_for_each(&mut sink)?;
