@@ -25,8 +25,8 @@ mod writer;
 
 pub use braces::expand as expand_braces;
 pub use cache::CacheOptions;
-pub use listing::{Entry, FileInfo, FileInfo as Stamp, Listing};
-pub use local::{LocalFile, OpenFiles, StagedFile, StagedFile as Draft};
+pub use listing::{Entry, FileInfo, Listing};
+pub use local::{LocalFile, OpenFiles, StagedFile};
 pub use location::{Location, Object, Origin, Scheme};
 pub use manage::Listed;
 pub use options::{Credentials, CredentialsProvider, StorageOptions};
@@ -36,7 +36,7 @@ pub use redact::without_secrets;
 #[cfg(feature = "probes")]
 #[doc(hidden)]
 pub use remote::probes;
-pub use resolve::{Resolved, Resolved as Named};
+pub use resolve::Resolved;
 pub use runtime::{block_on, spawn, spawn_blocking};
 pub use scratch::{cache_folder, scratch_file_in};
 pub use store::Store;

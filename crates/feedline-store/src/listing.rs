@@ -36,13 +36,13 @@ pub struct Entry {
     /// The path relative to the listed folder.
     pub path: Vec<u8>,
     /// The error for a broken link or a pipe is kept here, because it matters only if the file is used.
-    pub stamp: Result<FileInfo, Box<Error>>,
+    pub info: Result<FileInfo, Box<Error>>,
 }
 
 impl Entry {
     /// The object that this entry of `folder`'s listing describes.
     pub fn object(&self, folder: &Location) -> Result<Object> {
-        let FileInfo { size, version, modified } = self.stamp.clone().map_err(|error| *error)?;
+        let FileInfo { size, version, modified } = self.info.clone().map_err(|error| *error)?;
         Ok(Object { location: folder.child(&self.path), size, version, modified })
     }
 }
@@ -134,7 +134,7 @@ impl Store {
             // A key that ends in a slash is a folder's marker.
             let is_file = key.starts_with(prefix.as_bytes()) && !name.is_empty();
             let path = is_file.then(|| key[top.len()..].to_vec())?;
-            Some(Entry { path, stamp: Ok(object.into()) })
+            Some(Entry { path, info: Ok(object.into()) })
         };
         let folders = pages.folders.iter().filter_map(|folder| Some(folder.strip_prefix(&top)?.into()));
         let files = pages.objects.into_iter().filter_map(entry).collect();
@@ -184,7 +184,7 @@ fn stat_all(root: &Location, paths: &[Vec<u8>], cancel: &Cancel) -> Result<Vec<E
     map_in_parallel(paths, cancel, |path| {
         let place = root.join(path);
         let file = Path::new(OsStr::from_bytes(place.path()));
-        let stamp = match file.metadata() {
+        let info = match file.metadata() {
             Err(error) if file.is_symlink() => {
                 let problem =
                     format!("it is a link that is broken or makes a loop ({error}). Mend or remove it");
@@ -192,6 +192,6 @@ fn stat_all(root: &Location, paths: &[Vec<u8>], cancel: &Cancel) -> Result<Vec<E
             }
             metadata => local::to_object(&place, metadata).map(FileInfo::from),
         };
-        Ok(Entry { path: path.clone(), stamp: stamp.map_err(Box::new) })
+        Ok(Entry { path: path.clone(), info: info.map_err(Box::new) })
     })
 }

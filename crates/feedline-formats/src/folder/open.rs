@@ -65,7 +65,7 @@ pub(crate) fn open_matches(context: &Context, objects: &[Object]) -> Result<Shar
     check_memory_for(first, paths)?;
     let entry = |object: &Object| Entry {
         path: object.location.path()[root_len..].to_vec(),
-        stamp: Ok(object.clone().into()),
+        info: Ok(object.clone().into()),
     };
     open_entries(
         context,
@@ -89,7 +89,7 @@ fn open_entries(
     rules: TreeRules,
     kind: &'static str,
 ) -> Result<Shard> {
-    let file = |Entry { path, stamp }| match stamp {
+    let file = |Entry { path, info }| match info {
         Ok(FileInfo { size, version, .. }) => File { path, size, storage: Storage::Separate { version } },
         Err(error) => File { path, size: 0, storage: Storage::Unreadable(error) },
     };

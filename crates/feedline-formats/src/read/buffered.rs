@@ -35,9 +35,9 @@ impl<'a> BufferedReader<'a> {
 
     /// Runs `work`, and checks once at its end, rather than after each read, that the file has not changed.
     pub(crate) fn with_one_check<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.files = OpenFiles::deferring();
+        self.files = OpenFiles::with_deferred_checks();
         let outcome = work(self);
-        std::mem::take(&mut self.files).settle().and(outcome)
+        std::mem::take(&mut self.files).check_unchanged().and(outcome)
     }
 
     /// Copies bytes from `offset` into `out` and returns their count, which is zero only at the end of the file.

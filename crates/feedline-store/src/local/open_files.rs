@@ -30,10 +30,10 @@ struct DeferredChecks {
 }
 
 impl OpenFiles {
-    /// Makes a table whose reads cannot be trusted until [`Self::settle`] has succeeded.
+    /// Makes a table whose reads cannot be trusted until [`Self::check_unchanged`] has succeeded.
     ///
     /// Checking after each read would double the cost of a small one.
-    pub fn deferring() -> Self {
+    pub fn with_deferred_checks() -> Self {
         Self { deferred: Some(Mutex::default()), ..Self::default() }
     }
 
@@ -53,11 +53,11 @@ impl OpenFiles {
         checks.files.push(file);
         let is_full = checks.files.len() >= MAX_UNCHECKED;
         drop(checks);
-        if is_full { self.settle() } else { Ok(()) }
+        if is_full { self.check_unchanged() } else { Ok(()) }
     }
 
     /// Runs the deferred checks. Once one has found a changed file, this call and all later ones fail.
-    pub fn settle(&self) -> Result<()> {
+    pub fn check_unchanged(&self) -> Result<()> {
         let Some(mut checks) = self.deferred.as_ref().map(lock) else { return Ok(()) };
         for file in std::mem::take(&mut checks.files) {
             file.needs_check.store(false, Ordering::SeqCst);

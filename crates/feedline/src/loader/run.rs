@@ -82,7 +82,7 @@ impl Run {
         let assembly = Assembly::new(job.data.fields(), 1, job.resources.pool.clone());
         assembly
             .fill(0, None, |slot| substitute(job, &mut decoder, batch.step, batch.origins[row], error, slot));
-        job.read.files.settle()?;
+        job.read.files.check_unchanged()?;
         let mut single = assembly.collate(job.data.fields(), batch.epoch, batch.step)?;
         batch.origins[row] = single.origins[0];
         batch.skipped.append(&mut single.skipped);

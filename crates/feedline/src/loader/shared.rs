@@ -93,7 +93,7 @@ impl Shared {
         let (Assignment { ranks, global_batch, blocks, .. }, options) = (assignment, &self.options);
         let (rows, threads) = (global_batch / ranks.world_size, self.threads.div_ceil(stride.step as usize));
         let (queue, Local { resources, data, .. }) = (Queue::new(self.depth(rows, threads)?), self.local());
-        let (files, units) = (Arc::new(OpenFiles::deferring()), resources.units.clone());
+        let (files, units) = (Arc::new(OpenFiles::with_deferred_checks()), resources.units.clone());
         let sources = data.sources(blocks);
         Ok(Job {
             data: data.clone(),

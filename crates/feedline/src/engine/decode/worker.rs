@@ -21,7 +21,7 @@ pub(crate) fn run(job: &Job, number: usize) -> Result<()> {
         let (began, step_number) = (Instant::now(), step.number);
         let filled = fill_rows(job, &mut decoder, &step, early)?;
         if step.count_filled(filled) {
-            job.read.files.settle()?;
+            job.read.files.check_unchanged()?;
         }
         // Each thread records its work before it leaves, so that the stats cover every batch that is handed out.
         record(job, &mut decoder, number, step_number, began);
