@@ -27,6 +27,7 @@ nav:
       - Train from the command line: training.md
       - Inspect, verify and pack: command-line.md
       - Migrate from another tool: migrating.md
+      - Add a format or a field in Rust: extending.md
   - Frameworks:
       - PyTorch: pytorch.md
       - Lightning: lightning.md
