@@ -235,11 +235,11 @@ class Dataset:
         return f"<feedline.Dataset of {len(self)} samples in {len(shards)} shards from {shards[0].url!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_engine": self._engine.to_json(), "_watch": None}
+        return {**vars(self), "_engine": self._engine.to_description(), "_watch": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         live = [(schema.in_memory, schema.provider) for schema in state["_schemas"]]
-        vars(self).update(state, _engine=_native.Dataset.from_json(state["_engine"], live))
+        vars(self).update(state, _engine=_native.Dataset.from_description(state["_engine"], live))
 
     @property
     def classes(self) -> list[str]:

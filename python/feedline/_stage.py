@@ -3,7 +3,7 @@
 This stage runs on the thread that asks for the batch, so no native thread ever needs the GIL.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Stage:
     """Holds the user's functions for one loader, and applies them to each batch."""
 
     def __init__(self, data: _native.Dataset, schemas: Sequence[Schema]) -> None:
-        self._schemas = schemas
+        self._data, self._schemas = data, schemas
         self.maps = any(schema.maps for schema in schemas)
         self._decoded = [any(field) for field in zip(*(schema.decoded for schema in schemas), strict=True)]
         #: Whether any function of the user's runs here.
@@ -56,11 +56,7 @@ class Stage:
         if self.maps or any(self._decoded):
             rows, substitutes = self._rows(source, batch, columns)
         if substitutes or batch.mismatch():
-            problem = batch.mismatch() or "the images or arrays of a batch must have one size. Add a Resize"
-            columns = [
-                _replaced(column, {row: one[at][0] for row, one in substitutes.items()}, problem)
-                for at, column in enumerate(columns)
-            ]
+            columns = [self._restacked(batch, at, column, substitutes) for at, column in enumerate(columns)]
         if self.maps:
             return _collate.collate(rows)
         if not self._schemas[0].fields:
@@ -91,17 +87,21 @@ class Stage:
                 substitutes[row] = columns_of(substitute)
         return rows, substitutes
 
+    def _restacked(self, batch: _native.Batch, field: int, column: Any, substitutes: dict[int, Any]) -> Any:
+        """Stacks `column` again with the substitutes in their rows, or raises if the shapes then differ."""
+        values = [substitutes[row][field][0] if row in substitutes else one for row, one in enumerate(column)]
+        if not isinstance(values[0], np.ndarray | np.generic):
+            return values
+        examples = {(value.dtype, value.shape): row for row, value in enumerate(values)}
+        if len(examples) > 1:
+            one, other, *_ = (
+                f"{self._data.describe(batch, row)} is {dtype} of shape {list(shape)}"
+                for (dtype, shape), row in examples.items()
+            )
+            raise ArgumentError(batch.mismatch() or self._data.shape_mismatch(field, one, other))
+        return _collate.stack(values)
+
 
 def _unstacked(column: Any) -> Any:
     """Converts a column whose rows differ in shape, which comes as a list of the engine's arrays."""
     return list(map(np.asarray, column)) if isinstance(column[0], _native.Memory) else column
-
-
-def _replaced(column: Any, substitutes: Mapping[int, Any], problem: str) -> Any:
-    """Restacks `column` with `substitutes` in their rows. Raises `problem` if the shapes then differ."""
-    values = [substitutes.get(row, value) for row, value in enumerate(column)]
-    if not isinstance(values[0], np.ndarray | np.generic):
-        return values
-    if len({(value.shape, value.dtype) for value in values}) > 1:
-        raise ArgumentError(problem)
-    return _collate.stack(values)

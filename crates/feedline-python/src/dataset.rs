@@ -61,7 +61,7 @@ impl Dataset {
 
     /// Reopens a pickled dataset. `live` has, for each source, its in-memory samples and its credentials provider.
     #[staticmethod]
-    fn from_json(py: Python, description: &str, live: Vec<[Option<Bound<PyAny>>; 2]>) -> PyResult<Self> {
+    fn from_description(py: Python, description: &str, live: Vec<[Option<Bound<PyAny>>; 2]>) -> PyResult<Self> {
         let convert = |[samples, credentials]: [Option<Bound<PyAny>>; 2]| {
             Ok((
                 samples.as_ref().map(in_memory::convert).transpose()?,
@@ -78,7 +78,7 @@ impl Dataset {
         attached(|| feedline::Dataset::mix(&datasets, &weights, epoch_size).map(Self))
     }
 
-    fn to_json(&self) -> PyResult<String> {
+    fn to_description(&self) -> PyResult<String> {
         attached(|| self.0.to_description())
     }
 
@@ -142,6 +142,11 @@ impl Dataset {
 
     fn describe(&self, batch: &Batch, row: usize) -> PyResult<String> {
         attached(|| Ok(self.0.describe(&batch.0, row)))
+    }
+
+    /// The message for two rows of `field` that cannot be stacked. `one` and `other` describe them.
+    fn shape_mismatch(&self, field: usize, one: &str, other: &str) -> PyResult<String> {
+        attached(|| Ok(self.0.shape_mismatch(field, one, other).to_string()))
     }
 
     fn select(&self, py: Python, indices: Vec<u64>) -> PyResult<Self> {
