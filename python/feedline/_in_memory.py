@@ -5,7 +5,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedline import _arguments, _columns, _encoders, _tables, _warnings
+from feedline import _arguments, _columns, _encoders, _native, _tables, _warnings
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._fields import Array, BaseField, Image
 from feedline._mapped import MemmapView
@@ -22,7 +22,7 @@ _ANY: _columns.Readers = frozenset([Array])
 
 
 def _members(field: BaseField) -> list[str]:
-    return [name.strip(" .") for name in field._member.split(";")] if field._member else []
+    return _native.alternatives(field._member) if field._member else []
 
 
 def _first_members(fields: Sequence[BaseField]) -> list[str]:
@@ -37,7 +37,7 @@ def _tuple_names(fields: Sequence[BaseField]) -> list[str]:
 
 def _readers(fields: Sequence[BaseField], name: str) -> _columns.Readers:
     """The types of the fields that read the member `name`. One that no field names may be the image."""
-    found = {type(field) for field in fields if name.lower() in map(str.lower, _members(field))}
+    found = {type(field) for field in fields if name.lower() in _members(field)}
     return frozenset(found or ([Image] if fields else []))
 
 
@@ -46,8 +46,8 @@ def _with_named_members(fields: Fields, positional: bool) -> Fields:
     schema, seen, renamed = Schema.of(fields), set[str](), []
     for at, field in enumerate(schema.fields):
         if members := _members(field):
-            is_repeat = positional and members[0].lower() in seen
-            seen.add(members[0].lower())
+            is_repeat = positional and members[0] in seen
+            seen.add(members[0])
             field = copy.copy(field)
             ((kind, spec),) = field._spec.items()
             field._spec = {kind: spec | {"member": f"{members[0]}#{at}" if is_repeat else field._member}}
@@ -60,9 +60,7 @@ def arranged(given: Any, fields: Fields) -> tuple[Any, Fields]:
     wanted = _first_members(Schema.of(fields).fields)
     if (names := _tables.column_names(given)) is not None:
         # A table of numbers is one array, unless the fields ask for more or for one of its columns.
-        by_name = len(set(wanted)) > 1 or {str(name).lower() for name in names} & {
-            one.lower() for one in wanted
-        }
+        by_name = len(set(wanted)) > 1 or any(str(name).lower() in wanted for name in names)
         if by_name or _columns.numbers(given) is None:
             if len(set(map(str, names))) < len(names):
                 raise ArgumentError(f"from_arrays: the table's columns {names} repeat a name. Rename one")
@@ -141,7 +139,7 @@ def fields_of_items(sequence: Any, fields: Fields) -> Fields:
     An item such as `(picture, label)` does not, so two image fields are then two views of the picture.
     """
     reading = [field for field in Schema.of(fields).fields if field._member]
-    wanted = [name.lower() for name in _first_members(reading)]
+    wanted = _first_members(reading)
     distinct = list(dict.fromkeys(wanted))
     values = _item_values(_first_item(sequence), reading) if len(distinct) < len(wanted) else ()
     kinds = list(map(_kind, values))
@@ -175,7 +173,7 @@ class Items:
         if _tables.column_names(sequence) is not None:
             raise ArgumentTypeError("from_sequence: a table's items are its columns. Use Dataset.from_arrays")
         self._sequence, self._length, self._names = sequence, len(sequence), _tuple_names(fields)
-        self._wanted = {name.lower() for field in fields for name in _members(field)}
+        self._wanted = {name for field in fields for name in _members(field)}
         self._readers = {name: _readers(fields, name) for name in self._wanted}
         self._mapped = MemmapView.of(sequence)
 

@@ -6,6 +6,7 @@ from typing import Any, SupportsIndex, final
 from typing_extensions import Self
 
 __all__ = [
+    "SIDECAR_SUFFIX",
     "VERSION",
     "Batch",
     "Checkpoints",
@@ -18,6 +19,7 @@ __all__ = [
     "ShardWriter",
     "Store",
     "Tensor",
+    "alternatives",
     "check_field",
     "check_transform",
     "choices",
@@ -28,12 +30,16 @@ __all__ = [
     "read_weights",
     "run_command",
     "share_of_cores",
+    "split_key",
     "write_weights",
 ]
 
+SIDECAR_SUFFIX: str
 VERSION: str
 _Storage = tuple[str, Callable[[], tuple[str, ...]] | None]
 
+def alternatives(member: str) -> list[str]: ...
+def split_key(path: bytes) -> tuple[bytes, bytes] | None: ...
 def check_field(field: str) -> str | None: ...
 def check_transform(transform: str) -> None: ...
 def choices(option: str) -> list[str]: ...

@@ -61,7 +61,11 @@ impl Dataset {
 
     /// Reopens a pickled dataset. `live` has, for each source, its in-memory samples and its credentials provider.
     #[staticmethod]
-    fn from_description(py: Python, description: &str, live: Vec<[Option<Bound<PyAny>>; 2]>) -> PyResult<Self> {
+    fn from_description(
+        py: Python,
+        description: &str,
+        live: Vec<[Option<Bound<PyAny>>; 2]>,
+    ) -> PyResult<Self> {
         let convert = |[samples, credentials]: [Option<Bound<PyAny>>; 2]| {
             Ok((
                 samples.as_ref().map(in_memory::convert).transpose()?,

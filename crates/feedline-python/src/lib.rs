@@ -10,6 +10,7 @@ mod dataset;
 mod files;
 mod in_memory;
 mod loader;
+mod names;
 mod numpy;
 mod storage;
 mod writer;
@@ -37,10 +38,14 @@ mod _native {
     #[pymodule_export]
     use crate::loader::{Loader, Pass, find_rank};
     #[pymodule_export]
+    use crate::names::{alternatives, split_key};
+    #[pymodule_export]
     use crate::storage::Store;
     #[pymodule_export]
     use crate::writer::ShardWriter;
 
+    #[pymodule_export]
+    const SIDECAR_SUFFIX: &str = feedline_formats::SIDECAR_SUFFIX;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 

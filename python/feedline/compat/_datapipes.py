@@ -9,12 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import feedline as fl
-from feedline import _arguments, _storage
+from feedline import _arguments, _native, _storage
 from feedline.compat import _sources, _stream
 from feedline.compat._handlers import reraise_exception
 from feedline.compat._stream import Share
-
-_INDEX_ENDING = ".flidx"
 
 
 def _all(items: Iterable[Any], share: Share) -> Iterable[Any]:
@@ -134,7 +132,7 @@ class FSSpecFileLister(_Pipe):
         self._urls = [
             url
             for url in found
-            if not url.endswith(("/", _INDEX_ENDING))
+            if not url.endswith(("/", _native.SIDECAR_SUFFIX))
             and any(fnmatch.fnmatchcase(url.rpartition("/")[2], mask) for mask in masks)
         ]
         super().__init__(functools.partial(_all, self._urls), by_rank=False)

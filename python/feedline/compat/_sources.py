@@ -127,17 +127,17 @@ class _Header(tarfile.TarInfo):
             raise tarfile.ReadError(error) from error
 
 
+def _split_key(name: str) -> tuple[str, str] | None:
+    """The key and the member name, if any. `tarfile` gives lone surrogates for bytes that are not UTF-8."""
+    parts = _native.split_key(name.encode(errors="surrogatepass"))
+    return parts and (parts[0].decode(errors="surrogatepass"), parts[1].decode(errors="surrogatepass"))
+
+
 def grouped(files: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Groups neighbouring files by key. Yields each key with a dict of its files by member name."""
-
-    def parts(name: str) -> tuple[str, str]:
-        folder, slash, last = name.rpartition("/")
-        stem, _, ending = last.partition(".")
-        return (folder + slash + stem, ending) if stem else ("", "")
-
-    named = ((*parts(name), value) for name, value in files)
-    for key, members in itertools.groupby((one for one in named if one[1]), lambda one: one[0]):
-        pairs = [(ending, value) for _, ending, value in members]
+    named = ((*parts, value) for name, value in files if (parts := _split_key(name)))
+    for key, members in itertools.groupby(named, lambda one: one[0]):
+        pairs = [(member, value) for _, member, value in members]
         if len(sample := dict(pairs)) < len(pairs):
             raise fl.DataError(f"{key}: the sample has two members of one name. Rename or remove one")
         yield key, sample
