@@ -3,7 +3,7 @@
 use std::num::NonZero;
 
 use feedline::tools::{self, PackOptions, PreviewOptions};
-use feedline::{Cancel, Dataset, ErrorKind, Field, Pipeline, Result, Shrink, printable};
+use feedline::{Cancel, Dataset, Downscale, ErrorKind, Field, Pipeline, Result, printable};
 use feedline_store::without_secrets;
 use serde_json::json;
 
@@ -33,7 +33,7 @@ pub fn pack(arguments: &Pack, cancel: &Cancel) -> Result<Report> {
         max_count: arguments.maxcount,
         max_size: arguments.maxsize,
         seed: (!arguments.no_shuffle).then_some(arguments.seed),
-        shrink: arguments.max_side.map(|max_side| Shrink { max_side, quality: arguments.quality }),
+        downscale: arguments.max_side.map(|max_side| Downscale { max_side, quality: arguments.quality }),
         skip_bad: arguments.skip_bad,
         threads: arguments.threads.map(NonZero::get),
         share: arguments.ranks.share(),

@@ -60,7 +60,7 @@ fn jpeg(bytes: &[u8]) -> bool {
     let (mut pipeline, mut scratch) =
         (Pipeline::new([Transform::random_resized_crop(8)]), Scratch::default());
     pipeline.draft = bytes.len() % 2 == 1;
-    let picture = pipeline.run(Input::File(bytes), bytes.len() as u64, 1 << 16, &mut scratch);
+    let picture = pipeline.run(Input::File(bytes), bytes.len() as u64, None, 1 << 16, &mut scratch);
     picture.map(|picture| picture.write(&mut [0; 3 * 8 * 8])).is_ok()
 }
 

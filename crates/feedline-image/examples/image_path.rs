@@ -1,11 +1,11 @@
-//! Times the image path on one thread, beside zune-jpeg decoding only the rows of like crops.
+//! Times the image path on one thread, beside zune-jpeg decoding only the rows of similar crops.
 //!
 //!     cargo run --release -p feedline-image --example image_path -- FOLDER_OF_JPEGS
 
 use std::error::Error;
 use std::time::Instant;
 
-use feedline_image::{Pipeline, Scratch, Transform};
+use feedline_image::{Input, Pipeline, Scratch, Transform};
 use feedline_order::Rng;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
@@ -63,7 +63,7 @@ fn main() -> Outcome {
     for _ in 0..5 {
         let ours = time(&mut |file, rng| {
             pipeline
-                .run(feedline_image::Input::File(file), rng.bits(), u64::MAX, &mut scratch)?
+                .run(Input::File(file), rng.bits(), None, u64::MAX, &mut scratch)?
                 .write(bytemuck::cast_slice_mut(&mut out));
             Ok(())
         })?;

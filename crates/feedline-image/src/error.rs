@@ -1,4 +1,8 @@
-/// Why an image cannot be decoded. The caller adds where it lies.
+//! The errors of decoding and transforming an image.
+
+use feedline_core::spelt;
+
+/// Why an image cannot be decoded or transformed. The caller adds which file it came from.
 #[derive(Debug, thiserror::Error)]
 pub enum ImageError {
     #[error("the file is empty")]
@@ -6,7 +10,7 @@ pub enum ImageError {
     #[error("it is not a JPEG, PNG, WebP, GIF, BMP, TIFF or PPM image (it starts with \"{0}\")")]
     Unknown(String),
     #[error("the JPEG ends early, at byte {0}")]
-    JpegCut(usize),
+    JpegTruncated(usize),
     #[error("the {format} is damaged or of an unsupported kind ({detail})")]
     Damaged { format: &'static str, detail: String },
     #[error(
@@ -18,13 +22,19 @@ pub enum ImageError {
     )]
     NoMemory(usize),
     #[error(
-        "it is {}x{}, smaller than RandomCrop's {}x{} (give that pad_if_needed=True, or resize first)",
-        has[0], has[1], needs[0], needs[1]
+        "it is {}x{}, smaller than RandomCrop's {}x{} (give that {}, or resize first)",
+        has[0], has[1], needs[0], needs[1], spelt("`pad_if_needed: true`", "pad_if_needed=True")
     )]
     TooSmall { has: [usize; 2], needs: [usize; 2] },
-    #[error("it has several channels, and this mode keeps the values of one (use mode=\"RGB\" or \"L\")")]
+    #[error(
+        "it has several channels, and this mode keeps the values of one (use {})",
+        spelt("`Mode::Rgb` or `Mode::L`", "mode=\"RGB\" or \"L\"")
+    )]
     NotOneChannel,
-    #[error("it holds the value {0}, which this mode cannot keep (use mode=\"I;16\", \"I\" or \"F\")")]
+    #[error(
+        "it holds the value {0}, which this mode cannot keep (use {modes})",
+        modes = spelt("`Mode::I16`, `Mode::I` or `Mode::F`", "mode=\"I;16\", \"I\" or \"F\"")
+    )]
     DoesNotFit(f64),
 }
 

@@ -1,12 +1,35 @@
-//! Sizes, rectangles and borrowed pixels.
+//! Sizes and rectangles, in pixels.
 
-use crate::ImageError;
-use crate::space::Space;
+use serde::{Deserialize, Serialize};
+
+use crate::error::ImageError;
+
+/// The target size of a `Resize` transform.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum ResizeTo {
+    /// Keeps the aspect ratio. The longer side is limited to `max_size`, if that is given.
+    Shorter {
+        shorter: u32,
+        max_size: Option<u32>,
+    },
+    Exact {
+        height: u32,
+        width: u32,
+    },
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Size {
     pub width: usize,
     pub height: usize,
+}
+
+impl From<[u32; 2]> for Size {
+    fn from([height, width]: [u32; 2]) -> Self {
+        Self { width: width as usize, height: height as usize }
+    }
 }
 
 impl Size {
@@ -18,8 +41,30 @@ impl Size {
         Self { width: self.width.div_ceil(factor), height: self.height.div_ceil(factor) }
     }
 
-    /// Whether both have the same proportions, but for rounding to whole pixels.
-    pub fn is_like(self, other: Self) -> bool {
+    pub fn transposed(self) -> Self {
+        Self { width: self.height, height: self.width }
+    }
+
+    pub fn padded(self, [left, top, right, bottom]: [usize; 4]) -> Self {
+        Self { width: self.width + left + right, height: self.height + top + bottom }
+    }
+
+    /// The size after a resize, rounded as torchvision rounds it.
+    pub fn resized(self, to: ResizeTo) -> Self {
+        let (mut short, max_size) = match to {
+            ResizeTo::Exact { height, width } => return Self::from([height, width]),
+            ResizeTo::Shorter { shorter, max_size } => (shorter as usize, max_size),
+        };
+        let mut long = short.saturating_mul(self.width.max(self.height)) / self.width.min(self.height);
+        if let Some(max) = max_size.map(|max| max as usize).filter(|&max| long > max) {
+            (short, long) = ((max * short / long).max(1), max);
+        }
+        let portrait = Self { width: short, height: long };
+        if self.width <= self.height { portrait } else { portrait.transposed() }
+    }
+
+    /// Whether both have the same aspect ratio, apart from rounding to whole pixels.
+    pub fn has_aspect_of(self, other: Self) -> bool {
         let longest = self.width.max(self.height).max(other.width).max(other.height);
         (self.width * other.height).abs_diff(other.width * self.height) < longest
     }
@@ -28,6 +73,7 @@ impl Size {
         Rect { x: 0, y: 0, size: self }
     }
 
+    /// Fails if the area is over `limit` pixels.
     pub fn within(self, limit: u64) -> Result<Self, ImageError> {
         match (self.width as u64).checked_mul(self.height as u64) {
             Some(area) if area <= limit => Ok(self),
@@ -44,39 +90,8 @@ pub(crate) struct Rect {
 }
 
 impl Rect {
-    /// `inner`, which is relative to this rectangle, in this rectangle's own coordinates.
+    /// Converts `inner`, which is relative to this rectangle's corner, to the coordinates of the whole picture.
     pub fn sub(self, inner: Rect) -> Rect {
         Rect { x: self.x + inner.x, y: self.y + inner.y, size: inner.size }
-    }
-}
-
-/// Reusable pixels of one byte (grey) or four (RGB and alpha or filler, which resize fastest, or one `f32`).
-#[derive(Default)]
-pub(crate) struct Canvas {
-    space: Space,
-    pub size: Size,
-    pub depth: usize,
-}
-
-impl Canvas {
-    /// Makes room for a picture of `size`, at either depth.
-    pub fn reserve(&mut self, size: Size) -> Result<(), ImageError> {
-        self.space.take(4 * size.area()).map(drop)
-    }
-
-    /// Takes a shape that has been reserved, and returns its bytes, which hold leftovers until they are overwritten.
-    pub fn reshape(&mut self, size: Size, depth: usize) -> &mut [u8] {
-        (self.size, self.depth) = (size, depth);
-        &mut self.space.bytes_mut()[..size.area() * depth]
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.space.bytes()[..self.size.area() * self.depth]
-    }
-
-    /// The part of row `y` of `rect`.
-    pub fn row(&self, rect: Rect, y: usize) -> &[u8] {
-        &self.space.bytes()[((rect.y + y) * self.size.width + rect.x) * self.depth..]
-            [..rect.size.width * self.depth]
     }
 }

@@ -1,36 +1,42 @@
-//! Encoded bytes to a row of a batch.
+//! Decodes and transforms images, from a file's bytes to a row of a batch.
 //!
-//! A [`Pipeline`] reads an image's header, settles every random choice, decodes only the pixels that
+//! A [`Pipeline`] reads an image's header, makes every random choice, decodes only the pixels that
 //! the result depends on, resizes them, and then flips, normalises and transposes in one pass.
+//!
+//! Each [`Transform`] has a file in `ops/`, which adds its work to a `plan/`. The plan fuses that work into
+//! as few passes as possible, and runs the `kernels/` on the pixels that `codecs/` and `jpeg/` decode.
 
+mod buffer;
+mod canvas;
 mod check;
-mod decode;
-mod draws;
-mod encode;
+mod codecs;
+mod downscale;
 mod error;
-mod follow;
 mod geometry;
 mod jpeg;
+mod kernels;
 mod mode;
+mod op;
+mod ops;
 mod output;
-mod pad;
 mod pipeline;
+mod pixel_format;
 mod plan;
-mod resize;
-mod retouch;
-mod rotate;
+mod random;
+mod signature;
 mod simd;
-mod space;
-mod tone;
 mod transform;
-mod values;
 
-pub use decode::Input;
-pub use encode::{Shrink, encode_png, is_image, size_of};
+pub use codecs::{Input, encode_png, is_image, size_of};
+pub use downscale::Downscale;
 pub use error::ImageError;
-pub use follow::{Bond, Geometry, Leader};
+pub use geometry::ResizeTo;
+pub use kernels::border::{Padding, PaddingMode};
+pub use kernels::resample::Interpolation;
 pub use mode::{Layout, Mode, Sample};
 pub use output::Picture;
 pub use pipeline::{Pipeline, Scratch};
-pub use tone::Toning;
-pub use transform::{Interpolation, Padding, PaddingMode, ResizeTo, Transform};
+pub use pixel_format::Normalisation;
+pub use plan::{Geometry, Leader, Relation};
+pub use signature::Signature;
+pub use transform::Transform;

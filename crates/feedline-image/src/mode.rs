@@ -15,12 +15,12 @@ pub enum Mode {
     L,
     /// The stored numbers of a one-channel picture, such as a mask's palette indices, as uint8.
     P,
-    /// The same as uint16.
+    /// The stored numbers of a one-channel picture, as uint16.
     #[serde(rename = "I;16")]
     I16,
-    /// The same as int32.
+    /// The stored numbers of a one-channel picture, as int32.
     I,
-    /// The same as float32.
+    /// The stored numbers of a one-channel picture, as float32.
     F,
 }
 
@@ -33,18 +33,18 @@ impl Mode {
         }
     }
 
-    /// Whether pixels are numbers to keep, rather than levels of light.
+    /// Whether pixels are data, such as class indices or depths, rather than colours.
     #[doc(hidden)]
     pub fn keeps_values(self) -> bool {
         !matches!(self, Self::Rgb | Self::Rgba | Self::L)
     }
 
     /// Whether a canvas holds one `f32` for each pixel.
-    pub(crate) fn is_wide(self) -> bool {
+    pub(crate) fn has_float_canvas(self) -> bool {
         self.keeps_values() && self != Self::P
     }
 
-    /// Bytes for each pixel of the canvas that a picture, `grey` or not, is decoded into.
+    /// The canvas's bytes per pixel. `grey` says that the stored picture has no colour.
     pub(crate) fn depth(self, grey: bool) -> usize {
         if matches!(self, Self::L | Self::P) || (self == Self::Rgb && grey) { 1 } else { 4 }
     }
@@ -70,6 +70,7 @@ impl Mode {
     }
 }
 
+/// The order of an output picture's axes: channels, height and width.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Layout {

@@ -1,40 +1,44 @@
-//! The last pass: flip, normalise and transpose, straight into the batch.
+//! The output pass, which flips, normalises and transposes a picture straight into the batch.
 
 use feedline_order::Rng;
 use half::f16;
 
-use crate::geometry::{Canvas, Rect};
-use crate::plan::Plan;
+use crate::canvas::Canvas;
+use crate::geometry::Rect;
+use crate::mode::{Layout, Sample};
+use crate::pixel_format::Scale;
+use crate::plan::{Geometry, Plan};
+use crate::random;
 use crate::simd::accelerated;
-use crate::tone::Tone;
-use crate::{Geometry, Layout, Pipeline, Sample, draws};
 
-/// A transformed picture, one pass away from its place in a batch.
+/// A transformed picture, ready to be written into a batch.
 pub struct Picture<'a> {
-    pub(crate) pipeline: &'a Pipeline,
     pub(crate) plan: &'a Plan,
     pub(crate) canvas: &'a Canvas,
     pub(crate) rect: Rect,
     pub(crate) channels: usize,
+    pub(crate) sample: Sample,
+    pub(crate) layout: Layout,
 }
 
 impl Picture<'_> {
-    /// Width and height.
+    /// The width and the height.
     pub fn size(&self) -> (usize, usize) {
         (self.rect.size.width, self.rect.size.height)
     }
 
-    /// For another picture to follow.
+    /// The picture's crops, for another picture to follow.
     pub fn geometry(&self) -> &Geometry {
         &self.plan.geometry
     }
 
-    /// Whether it did not follow its leader, which may be unrelated, and so is cropped elsewhere.
-    pub fn has_strayed(&self) -> bool {
-        self.plan.has_strayed
+    /// Whether the picture is cropped elsewhere than its leader, because the two may be unrelated.
+    pub fn is_misaligned(&self) -> bool {
+        self.plan.is_misaligned
     }
 
-    /// Whether `CenterCrop` padded it with black where torchvision would have padded the normalised picture.
+    /// Whether `CenterCrop` padded the raw picture with black, where torchvision would have padded the
+    /// normalised picture.
     pub fn is_padded_before_normalising(&self) -> bool {
         self.plan.pads_before_normalising
     }
@@ -42,88 +46,88 @@ impl Picture<'_> {
     /// The output's three axes, in the pipeline's layout.
     pub fn shape(&self) -> [usize; 3] {
         let (width, height) = self.size();
-        match self.pipeline.layout {
+        match self.layout {
             Layout::Chw => [self.channels, height, width],
             Layout::Hwc => [height, width, self.channels],
         }
     }
 
-    /// Fills `out`, which has exactly the output's size, and the alignment of its type.
+    /// Fills `out`, which must have exactly the output's size and the alignment of its type.
     pub fn write(&self, out: &mut [u8]) {
-        match self.pipeline.sample() {
-            Sample::UInt8 => self.write_whole(out, |value| value as u8),
-            Sample::UInt16 => self.write_whole(out, |value| value as u16),
-            Sample::Int32 => self.write_whole(out, |value| value as i32),
-            Sample::Int64 => self.write_whole(out, |value| value as i64),
+        match self.sample {
+            Sample::UInt8 => self.write_integers(out, |value| value as u8),
+            Sample::UInt16 => self.write_integers(out, |value| value as u16),
+            Sample::Int32 => self.write_integers(out, |value| value as i32),
+            Sample::Int64 => self.write_integers(out, |value| value as i64),
             Sample::Float32 => self.write_floats(bytemuck::cast_slice_mut(out)),
             Sample::Float16 => self.write_halves(bytemuck::cast_slice_mut(out)),
         }
     }
 
-    fn write_whole<T: bytemuck::Pod + From<u8>>(&self, out: &mut [u8], cast: impl Fn(f32) -> T) {
+    fn write_integers<T: bytemuck::Pod + From<u8>>(&self, out: &mut [u8], cast: impl Fn(f32) -> T) {
         let out = bytemuck::cast_slice_mut(out);
-        match self.pipeline.mode.is_wide() {
-            true => self.values(out, |value| cast(value.round())),
-            false => self.levels(out, |_| T::from),
+        match self.plan.format.mode.has_float_canvas() {
+            true => self.convert_floats(out, |value| cast(value.round())),
+            false => self.convert_bytes(out, |_| T::from),
         }
-        self.patch(out, |value| cast(value.round()));
+        self.write_patches(out, |value| cast(value.round()));
     }
 
     fn write_floats(&self, out: &mut [f32]) {
-        let tones = self.pipeline.tones();
-        if self.pipeline.mode.is_wide() {
-            self.values(out, linear(tones[0]));
-        } else if tones == [Tone::UNIT; 4] {
-            // A true division gives torchvision's very bits.
-            self.levels(out, |_| |level| f32::from(level) / 255.0);
+        let scales = self.plan.format.scales();
+        if self.plan.format.mode.has_float_canvas() {
+            self.convert_floats(out, linear(scales[0]));
+        } else if scales == [Scale::UNIT; 4] {
+            // Dividing, rather than multiplying by 1/255, matches torchvision bit for bit.
+            self.convert_bytes(out, |_| |byte| f32::from(byte) / 255.0);
         } else {
-            self.levels(out, |channel| {
-                let convert = linear(tones[channel]);
-                move |level| convert(level.into())
+            self.convert_bytes(out, |channel| {
+                let convert = linear(scales[channel]);
+                move |byte| convert(byte.into())
             });
         }
-        self.patch(out, |value| value);
+        self.write_patches(out, |value| value);
     }
 
     fn write_halves(&self, out: &mut [f16]) {
-        let tones = self.pipeline.tones().map(linear);
-        if self.pipeline.mode.is_wide() {
-            self.values(out, |value| f16::from_f32(tones[0](value)));
+        let scales = self.plan.format.scales().map(linear);
+        if self.plan.format.mode.has_float_canvas() {
+            self.convert_floats(out, |value| f16::from_f32(scales[0](value)));
         } else {
             let tables: [[f16; 256]; 4] =
-                tones.map(|convert| std::array::from_fn(|level| f16::from_f32(convert(level as f32))));
-            self.levels(out, |channel| {
+                scales.map(|convert| std::array::from_fn(|byte| f16::from_f32(convert(byte as f32))));
+            self.convert_bytes(out, |channel| {
                 let table = &tables[channel];
-                move |level| table[usize::from(level)]
+                move |byte| table[usize::from(byte)]
             });
         }
-        self.patch(out, f16::from_f32);
+        self.write_patches(out, f16::from_f32);
     }
 
-    fn patch<T>(&self, out: &mut [T], cast: impl Fn(f32) -> T) {
-        let (Pipeline { transforms, mode, layout, .. }, size) = (self.pipeline, self.rect.size);
+    fn write_patches<T>(&self, out: &mut [T], cast: impl Fn(f32) -> T) {
+        let size = self.rect.size;
         for patch in &self.plan.patches {
-            let (area, mut noise) = (patch.area, patch.noise.map(Rng::new));
+            let (area, mut noise) = (patch.area, patch.noise_seed.map(Rng::new));
             for channel in 0..self.channels {
-                let (from, to) =
-                    (Tone::of(&transforms[..patch.after], *mode, channel), self.pipeline.tones()[channel]);
-                let flat = from.to(to, patch.value[channel]);
+                let (from, to) = (patch.scales[channel], self.plan.format.scales()[channel]);
+                let constant = from.to(to, patch.value[channel]);
                 for y in area.y..area.y + area.size.height {
                     for pixel in (y * size.width + area.x..).take(area.size.width) {
-                        let at = match layout {
+                        let at = match self.layout {
                             Layout::Chw => channel * size.area() + pixel,
                             Layout::Hwc => pixel * self.channels + channel,
                         };
                         out[at] =
-                            cast(noise.as_mut().map_or(flat, |rng| from.to(to, draws::normal(rng))) as f32);
+                            cast(noise.as_mut().map_or(constant, |rng| from.to(to, random::normal(rng)))
+                                as f32);
                     }
                 }
             }
         }
     }
 
-    /// From a canvas of one `f32` for each pixel.
-    fn values<T>(&self, out: &mut [T], convert: impl Fn(f32) -> T) {
+    /// Fills `out` from a canvas that holds one `f32` for each pixel.
+    fn convert_floats<T>(&self, out: &mut [T], convert: impl Fn(f32) -> T) {
         for (y, row) in out.chunks_exact_mut(self.rect.size.width).enumerate() {
             self.fill(row.iter_mut(), self.source(y).as_chunks().0, |&bytes| {
                 convert(f32::from_ne_bytes(bytes))
@@ -131,8 +135,8 @@ impl Picture<'_> {
         }
     }
 
-    /// `converter(channel)` gives the function from a level to that channel's output.
-    fn levels<T, F: Fn(u8) -> T>(&self, out: &mut [T], converter: impl Fn(usize) -> F) {
+    /// Fills `out` from a canvas of bytes. `converter(channel)` gives the function from a byte to an output value.
+    fn convert_bytes<T, F: Fn(u8) -> T>(&self, out: &mut [T], converter: impl Fn(usize) -> F) {
         let (width, area) = (self.rect.size.width, self.rect.size.area());
         assert_eq!(out.len(), area * self.channels, "the output has the picture's shape");
         accelerated(
@@ -141,7 +145,7 @@ impl Picture<'_> {
                 for y in 0..self.rect.size.height {
                     for channel in 0..self.channels {
                         let convert = converter(channel);
-                        match self.pipeline.layout {
+                        match self.layout {
                             Layout::Chw => {
                                 let values = out[channel * area + y * width..][..width].iter_mut();
                                 self.row(y, channel, values, convert);
@@ -157,7 +161,7 @@ impl Picture<'_> {
         );
     }
 
-    /// The pixels that go to row `y`.
+    /// The canvas pixels for row `y` of the output.
     #[inline(always)]
     fn source(&self, y: usize) -> &[u8] {
         self.canvas.row(self.rect, if self.plan.flip_y { self.rect.size.height - 1 - y } else { y })
@@ -173,7 +177,7 @@ impl Picture<'_> {
     ) {
         let row = self.source(y);
         if self.canvas.depth == 1 {
-            self.fill(out, row, |&level| convert(level));
+            self.fill(out, row, |&byte| convert(byte));
         } else {
             // Shifting whole pixels vectorises well; picking every fourth byte does not.
             self.fill(out, row.as_chunks::<4>().0, |&pixel| {
@@ -202,7 +206,7 @@ impl Picture<'_> {
 }
 
 #[inline(always)]
-fn linear(tone: Tone) -> impl Fn(f32) -> f32 + Copy {
-    let (gain, bias) = (tone.gain as f32, tone.bias as f32);
+fn linear(scale: Scale) -> impl Fn(f32) -> f32 + Copy {
+    let (gain, bias) = (scale.gain as f32, scale.bias as f32);
     move |value| value * gain + bias
 }

@@ -1,16 +1,22 @@
-//! The whole path, from bytes to a picture that is ready to write.
+//! A list of transforms with its decoding options, and the whole path from bytes to a finished picture.
 
 use fast_image_resize::Resizer;
 use serde::{Deserialize, Serialize};
 
-use crate::decode::{Decoder, Encoded};
-use crate::geometry::Canvas;
-use crate::plan::{Action, Plan};
-use crate::space::check_room;
-use crate::tone::{self, Tone, Toning};
-use crate::{ImageError, Input, Interpolation, Layout, Leader, Mode, Picture, Sample, Transform};
+use crate::canvas::Canvas;
+use crate::codecs::{Decoder, Encoded, Input};
+use crate::error::ImageError;
+use crate::geometry::{ResizeTo, Size};
+use crate::kernels::resample::{Filter, Interpolation};
+use crate::mode::{Layout, Mode, Sample};
+use crate::op::{Effects, Op, signatures};
+use crate::output::Picture;
+use crate::pixel_format::{Normalisation, PixelFormat, Scale};
+use crate::plan::{Leader, Plan, Planner};
+use crate::signature::Signature;
+use crate::transform::Transform;
 
-/// What to make of an image.
+/// How to decode and transform an image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Pipeline {
@@ -19,18 +25,18 @@ pub struct Pipeline {
     pub layout: Layout,
     /// Turn the picture as its EXIF orientation says, before the transforms.
     pub exif: bool,
-    /// Decode a baseline JPEG at a half, a quarter or an eighth of its size, where it is shrunk that much anyway.
+    /// Decode a baseline JPEG at a half, a quarter or an eighth of its size, if it is resized that much anyway.
     #[serde(default)]
     pub draft: bool,
-    /// Fields of one view share their geometry, and different views draw apart, whatever their members.
+    /// Fields with the same view share their crops, flips and rotations. Different views draw independently.
     #[serde(default)]
     pub view: Option<String>,
-    /// Shrink a picture whose shorter side is longer than this, with this filter, before the transforms.
+    /// Before the transforms, downscale a picture whose shorter side is longer than this.
     #[serde(skip)]
-    pub(crate) longest_shorter: Option<(u32, Interpolation)>,
-    /// Write the levels themselves, for a [`Toning`] to be applied later.
+    max_shorter_side: Option<(u32, Interpolation)>,
+    /// Output raw uint8 pixels, and leave the [`Normalisation`] to the caller.
     #[serde(skip)]
-    untoned: bool,
+    defers_normalisation: bool,
 }
 
 /// One thread's working memory, reused from picture to picture.
@@ -39,161 +45,196 @@ pub struct Scratch {
     decoder: Decoder,
     plan: Plan,
     resizer: Resizer,
-    current: Canvas,
+    canvas: Canvas,
     spare: Canvas,
 }
 
 impl Pipeline {
-    /// RGB, channels first.
+    /// A pipeline that gives RGB pictures with the channels first.
     pub fn new(transforms: impl IntoIterator<Item = Transform>) -> Self {
         Self { transforms: transforms.into_iter().collect(), ..Self::default() }
     }
 
-    /// Says what is wrong with the arguments, if anything is. The other methods rely on it.
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<(), String> {
-        for (at, transform) in self.transforms.iter().enumerate() {
-            transform.check()?;
-            // Normalisation is put off to the end, and so meets the channels that are left then.
-            let met = if tone::is_tonal(transform) { self.transforms.len() } else { at };
-            transform.check_against(self.mode, self.channels_after(met))?;
-            self.check_scale(transform, &self.transforms[..at])?;
-        }
-        Ok(())
-    }
-
-    fn check_scale(&self, transform: &Transform, before: &[Transform]) -> Result<(), String> {
-        let unscaled = Tone::of(before, self.mode, 0) == Tone::SAME && !self.mode.keeps_values();
-        match transform {
-            Transform::Normalize { mean, std }
-                if unscaled
-                    && before.iter().any(tone::is_tonal)
-                    && mean.iter().chain(std).all(|&one| one <= 1.0) =>
-            {
-                Err("Normalize has values for the 0..1 scale, but the ToDtype before it keeps 0..255. \
-                     Give that scale=True, or put it after Normalize"
-                    .into())
-            }
-            Transform::ToDtype { dtype, .. } if !dtype.is_float() => {
-                let holds = |sample: Sample| sample as u8;
-                if tone::sample(before, self.mode).is_float() || holds(*dtype) < holds(self.mode.sample()) {
-                    return Err("ToDtype: that type would lose values. Choose a wider one, or a float".into());
-                }
-                Ok(())
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// The channels that the first `count` transforms leave.
-    pub(crate) fn channels_after(&self, count: usize) -> usize {
-        let grey = self.transforms[..count].iter().rev().find_map(|transform| match transform {
-            Transform::Grayscale { channels } => Some(usize::from(*channels)),
-            _ => None,
-        });
-        grey.unwrap_or(self.mode.channels())
-    }
-
+    /// The number of channels in the output.
     pub fn channels(&self) -> usize {
-        self.channels_after(self.transforms.len())
+        self.output_format().channels
     }
 
     /// The type of the output.
     pub fn sample(&self) -> Sample {
-        if self.untoned { Sample::UInt8 } else { tone::sample(&self.transforms, self.mode) }
+        self.sample_for(&self.output_format())
     }
 
-    /// What gives the upright picture as [`Input::Levels`] for this pipeline, with a shorter side of at most `side`.
+    fn sample_for(&self, output: &PixelFormat) -> Sample {
+        if self.defers_normalisation { Sample::UInt8 } else { output.sample() }
+    }
+
+    fn output_format(&self) -> PixelFormat {
+        let mut format = PixelFormat::new(self.mode);
+        self.transforms.iter().for_each(|transform| transform.update_format(&mut format));
+        format
+    }
+
+    /// Each transform, with the format of the picture that it receives.
+    fn transforms_with_input(&self) -> impl Iterator<Item = (&Transform, PixelFormat)> {
+        self.transforms.iter().scan(PixelFormat::new(self.mode), |format, transform| {
+            let input = *format;
+            transform.update_format(format);
+            Some((transform, input))
+        })
+    }
+
+    /// Checks the transforms' arguments. The methods below assume that this has passed.
     #[doc(hidden)]
-    pub fn shrinking(&self, side: u32) -> Option<Self> {
+    pub fn check(&self) -> Result<(), String> {
+        self.transforms_with_input().try_for_each(|(transform, mut input)| {
+            transform.check()?;
+            // Conversions are applied last, so they see the output's channels.
+            if transform.effects().contains(Effects::CONVERSION) {
+                input.channels = self.channels();
+            }
+            transform.check_input(&input)
+        })
+    }
+
+    /// A warning if the result differs from torchvision's because conversions are applied last, wherever listed.
+    #[doc(hidden)]
+    pub fn order_warning(&self) -> Option<String> {
+        let mut transforms = self.transforms_with_input();
+        let name = transforms.find_map(|(transform, input)| transform.differs_on_raw_pixels(&input))?;
+        Some(format!(
+            "{name} comes after Normalize or ToTensor, but here it works on the picture's own levels, before them, \
+             and so gives another result than torchvision's. List it first, with any fill on the 0..255 scale: \
+             what is 0 after Normalize is 255 * mean"
+        ))
+    }
+
+    /// Whether a single transform has all of `effects`.
+    fn has(&self, effects: Effects) -> bool {
+        self.transforms.iter().any(|transform| transform.effects().contains(effects))
+    }
+
+    /// Whether any transform is random.
+    #[doc(hidden)]
+    pub fn is_random(&self) -> bool {
+        self.has(Effects::RANDOM)
+    }
+
+    /// Whether any crop, flip or rotation is random.
+    #[doc(hidden)]
+    pub fn has_random_geometry(&self) -> bool {
+        self.has(Effects::RANDOM | Effects::GEOMETRY)
+    }
+
+    /// The geometric transforms, for comparing with another pipeline's.
+    #[doc(hidden)]
+    pub fn signature(&self) -> Signature {
+        Signature(signatures(&self.transforms))
+    }
+
+    /// Whether the first resize asks for nearest interpolation, as a mask's does.
+    #[doc(hidden)]
+    pub fn asks_for_nearest(&self) -> bool {
+        self.first_filter().is_some_and(|filter| filter.interpolation == Interpolation::Nearest)
+    }
+
+    fn first_filter(&self) -> Option<Filter> {
+        self.transforms.iter().find_map(Op::resize_filter)
+    }
+
+    /// The pipeline that fills the image cache for this one: it only decodes, to a shorter side of at most `side`.
+    ///
+    /// Its output is read back as [`Input::Pixels`], so there is none for modes with more than 8 bits.
+    #[doc(hidden)]
+    pub fn for_cache(&self, side: u32) -> Option<Self> {
         let Self { mode, exif, draft, .. } = *self;
-        let filter = if self.asks_for_nearest() { Interpolation::Nearest } else { Interpolation::Bilinear };
-        (!mode.is_wide()).then(|| Self {
+        let interpolation =
+            if self.asks_for_nearest() { Interpolation::Nearest } else { Interpolation::Bilinear };
+        (!mode.has_float_canvas()).then(|| Self {
             mode,
             exif,
             draft,
             layout: Layout::Hwc,
-            longest_shorter: Some((side, filter)),
+            max_shorter_side: Some((side, interpolation)),
             ..Self::default()
         })
     }
 
-    /// The same pipeline with uint8 output, and what then makes the very same floats of it.
+    /// Splits a pipeline with float output into one with uint8 output and the arithmetic that gives the same
+    /// floats.
     ///
-    /// `None` if the output is no function of levels alone: an erasure can write any value.
+    /// Returns `None` if uint8 cannot carry the output. For example, erasing can write any value.
     #[doc(hidden)]
-    pub fn untoned(&self) -> Option<(Self, Toning)> {
-        fn erases(transform: &Transform) -> bool {
-            match transform {
-                Transform::RandomApply { transforms, .. } => transforms.iter().any(erases),
-                _ => matches!(transform, Transform::RandomErasing { .. }),
-            }
-        }
-        (self.sample().is_float() && !self.mode.is_wide() && !self.transforms.iter().any(erases))
-            .then(|| (Self { untoned: true, ..self.clone() }, Toning::of(self)))
+    pub fn defer_normalisation(&self) -> Option<(Self, Normalisation)> {
+        let can_defer =
+            self.sample().is_float() && !self.mode.has_float_canvas() && !self.has(Effects::ERASING);
+        can_defer.then(|| {
+            let normalisation = Normalisation::new(&self.output_format(), self.layout);
+            (Self { defers_normalisation: true, ..self.clone() }, normalisation)
+        })
     }
 
-    /// For `channel`, the function from an output value back to the level that it stands for.
+    /// The function that maps an output value of `channel` back to its raw pixel value.
     #[doc(hidden)]
-    pub fn undo(&self, channel: usize) -> impl Fn(f64) -> f64 + use<> {
-        let tone = Tone::of(&self.transforms, self.mode, channel);
-        move |value| tone.to(Tone::SAME, value)
+    pub fn denormaliser(&self, channel: usize) -> impl Fn(f64) -> f64 + use<> {
+        let scale = self.output_format().scales()[channel];
+        move |value| scale.to(Scale::RAW, value)
     }
 
     /// Decodes and transforms `input`. The random choices depend on `seed` alone.
+    ///
+    /// A `leader` must have been run with the same seed, by a pipeline that this one can follow.
     #[doc(hidden)]
     pub fn run<'a>(
-        &'a self,
+        &self,
         input: Input,
         seed: u64,
+        leader: Option<Leader>,
         max_pixels: u64,
         scratch: &'a mut Scratch,
     ) -> Result<Picture<'a>, ImageError> {
-        self.run_after(None, input, seed, max_pixels, scratch)
+        let Scratch { decoder, plan, resizer, canvas, spare } = scratch;
+        let mut encoded = Encoded::open(input, self.mode, self.exif, max_pixels)?;
+        self.plan(encoded.size(), seed, leader, plan)?;
+        plan.check_size(max_pixels)?;
+        if self.draft && encoded.can_reduce(self.mode) {
+            encoded.reduce(plan.use_draft());
+        }
+        decoder.decode(encoded, plan.source_rect(), self.mode, canvas)?;
+        let rect = plan.run(resizer, canvas, spare)?;
+        let (channels, sample) = (plan.format.channels, self.sample_for(&plan.format));
+        Ok(Picture { plan, canvas, rect, channels, sample, layout: self.layout })
     }
 
-    /// The same for a picture that follows `leader`, which had the same seed and the same [`Self::moves`].
-    #[doc(hidden)]
-    pub fn run_after<'a>(
-        &'a self,
-        leader: Option<Leader>,
-        input: Input,
+    /// Fills `plan` for a picture of size `source`.
+    fn plan(
+        &self,
+        source: Size,
         seed: u64,
-        max_pixels: u64,
-        scratch: &'a mut Scratch,
-    ) -> Result<Picture<'a>, ImageError> {
-        let Scratch { decoder, plan, resizer, current, spare } = scratch;
-        let mut encoded = Encoded::open(input, self.mode, self.exif, max_pixels)?;
-        plan.make(self, encoded.size(), seed, leader)?;
-        for stage in &plan.stages {
-            stage.output().within(max_pixels)?;
+        leader: Option<Leader>,
+        plan: &mut Plan,
+    ) -> Result<(), ImageError> {
+        plan.reset(source, self.mode);
+        if let Some((shorter, interpolation)) = self.max_shorter_side
+            && source.width.min(source.height) > shorter as usize
+        {
+            let size = source.resized(ResizeTo::Shorter { shorter, max_size: None });
+            plan.resize(size, Filter { interpolation, antialias: true });
         }
-        if self.draft && encoded.can_reduce(self.mode) {
-            encoded.reduce(plan.reduce());
+        let mut planner = Planner::new(plan, seed);
+        if let Some(leader) = leader {
+            // A pipeline that never resizes may be a mask's, for which only nearest is safe.
+            let nearest = Filter { interpolation: Interpolation::Nearest, antialias: true };
+            planner.set_leader(leader, self.has_random_geometry(), self.first_filter().unwrap_or(nearest));
         }
-        decoder.decode(encoded, plan.stages[0].reads(), self.mode, current)?;
-
-        let mut rect = current.size.whole();
-        for (at, stage) in plan.stages.iter().enumerate() {
-            if at > 0 {
-                rect = stage.reads();
-            }
-            if stage.action.is_some() {
-                spare.reserve(stage.output())?;
-            }
-            match stage.action {
-                Some(Action::Scale(scale)) => {
-                    check_room(scale.working_bytes(self.mode))?;
-                    scale.apply(resizer, current, rect, self.mode, spare);
-                }
-                Some(Action::Pad(pad)) => pad.apply(current, rect, spare),
-                Some(Action::Rotate(rotation)) => rotation.apply(current, rect, self.mode, spare),
-                Some(Action::Retouch(retouch)) => retouch.apply(current, rect, spare),
-                None => continue,
-            }
-            std::mem::swap(current, spare);
-            rect = current.size.whole();
+        let uses_kernel =
+            |transform: &Transform| transform.effects().intersects(Effects::GEOMETRY | Effects::COLOUR);
+        let last_kernel = self.transforms.iter().rposition(uses_kernel);
+        for (index, transform) in self.transforms.iter().enumerate() {
+            planner.kernels_are_done = last_kernel.is_none_or(|last| index > last);
+            transform.plan(&mut planner)?;
+            transform.update_format(&mut planner.plan.format);
         }
-        Ok(Picture { pipeline: self, plan, canvas: current, rect, channels: self.channels() })
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Choosing instructions at run time.
+//! Chooses SIMD instructions at run time.
 
 /// Whether code built for AVX2 and BMI2 can run here.
 #[cfg(target_arch = "x86_64")]
@@ -9,7 +9,7 @@ pub(crate) fn has_avx2() -> bool {
 
 /// Runs a copy of `work` that the compiler built for the best instructions on this machine.
 ///
-/// Only code that is inlined into `work` profits, so mark it and its callees `#[inline(always)]`.
+/// Only code that is inlined into `work` benefits, so mark it and its callees `#[inline(always)]`.
 #[inline(always)]
 pub(crate) fn accelerated<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]

@@ -1,70 +1,22 @@
-//! The transforms, with torchvision's arguments.
+//! The public list of transforms, with torchvision's arguments, and the dispatch of each to its file in `ops/`.
 
 use serde::{Deserialize, Serialize};
 
-use crate::Sample;
+use crate::error::ImageError;
+use crate::geometry::ResizeTo;
+use crate::kernels::border::Padding;
+use crate::kernels::resample::{Filter, Interpolation};
+use crate::mode::Sample;
+use crate::op::{Effects, Op};
+use crate::ops::{
+    center_crop, color_jitter, grayscale, normalize, pad, random_apply, random_crop, random_erasing,
+    random_flip, random_resized_crop, random_rotation, resize, to_dtype,
+};
+use crate::pixel_format::PixelFormat;
+use crate::plan::Planner;
+use crate::signature::Step;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Interpolation {
-    Nearest,
-    #[default]
-    Bilinear,
-    Bicubic,
-    Box,
-    Hamming,
-    Lanczos,
-}
-
-/// The target of a [`Transform::Resize`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum ResizeTo {
-    /// Keeps the aspect ratio. The longer side is held to `max_size`, if that is given.
-    Shorter {
-        shorter: u32,
-        max_size: Option<u32>,
-    },
-    Exact {
-        height: u32,
-        width: u32,
-    },
-}
-
-/// What a border shows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum PaddingMode {
-    /// The fill.
-    #[default]
-    Constant,
-    Edge,
-    /// The picture, mirrored about its last pixel.
-    Reflect,
-    /// The picture, mirrored about its edge.
-    Symmetric,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Padding {
-    /// Left, top, right and bottom.
-    pub sides: [u32; 4],
-    /// One level in all, or one for each channel.
-    pub fill: Vec<f64>,
-    pub mode: PaddingMode,
-}
-
-impl Padding {
-    /// A black border.
-    pub fn all(pixels: u32) -> Self {
-        Self { sides: [pixels; 4], fill: vec![0.0], mode: PaddingMode::Constant }
-    }
-}
-
-/// A step from the decoded picture towards the batch. Sizes are `[height, width]`.
+/// An image transform, with the meaning of torchvision's of the same name. Sizes are `[height, width]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Transform {
@@ -96,7 +48,7 @@ pub enum Transform {
         pad_if_needed: bool,
     },
     Pad(Padding),
-    /// Counter-clockwise, about `center` (`[x, y]`) or the middle.
+    /// Rotates counter-clockwise, about `center` (`[x, y]`) or the middle.
     RandomRotation {
         degrees: [f64; 2],
         interpolation: Interpolation,
@@ -104,7 +56,7 @@ pub enum Transform {
         center: Option<[f64; 2]>,
         fill: Vec<f64>,
     },
-    /// Each is the range of a factor, but for `hue`, which is that of a share of a turn.
+    /// Each argument is the range of a factor, except `hue`, whose range is in turns of the colour wheel.
     ColorJitter {
         brightness: Option<[f64; 2]>,
         contrast: Option<[f64; 2]>,
@@ -114,7 +66,7 @@ pub enum Transform {
     Grayscale {
         channels: u8,
     },
-    /// `value` is on the scale that the transforms before it leave. With none, the rectangle gets noise.
+    /// `value` is on the scale that the earlier transforms give. `None` fills the rectangle with noise.
     RandomErasing {
         p: f64,
         scale: [f64; 2],
@@ -127,12 +79,12 @@ pub enum Transform {
     },
     /// Gives float32 in 0..1.
     ToTensor,
-    /// Sets the output's type. Levels stay in 0..255 unless `scale` is set.
+    /// Sets the output's type. Values stay in 0..255 unless `scale` is set.
     ToDtype {
         dtype: Sample,
         scale: bool,
     },
-    /// Takes its values on the 0..1 scale, one in all or one for each channel, and gives float32.
+    /// Gives float32. `mean` and `std` are on the 0..1 scale, with one value in all or one for each channel.
     Normalize {
         mean: Vec<f64>,
         std: Vec<f64>,
@@ -157,20 +109,78 @@ impl Transform {
         }
     }
 
-    pub(crate) fn moves_pixels(&self) -> bool {
-        match self {
-            Self::RandomApply { transforms, .. } => transforms.iter().any(Self::moves_pixels),
-            _ => !matches!(
-                self,
-                Self::ColorJitter { .. } | Self::Grayscale { .. } | Self::RandomErasing { .. }
-            ),
-        }
+    /// Checks the arguments on their own, without a pipeline.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<(), String> {
+        Op::check(self)
     }
 
-    pub(crate) fn only_erases(&self) -> bool {
-        match self {
-            Self::RandomApply { transforms, .. } => transforms.iter().all(Self::only_erases),
-            _ => matches!(self, Self::RandomErasing { .. }),
+    /// Calls `f` with the implementation of this transform, which borrows its arguments.
+    #[inline(always)]
+    fn dispatch<R>(&self, f: impl FnOnce(&dyn Op) -> R) -> R {
+        match *self {
+            Self::Resize { to, interpolation, antialias } => {
+                f(&resize::Resize { to, filter: Filter { interpolation, antialias } })
+            }
+            Self::CenterCrop { size } => f(&center_crop::CenterCrop { size }),
+            Self::RandomResizedCrop { size, scale, ratio, interpolation, antialias } => {
+                let filter = Filter { interpolation, antialias };
+                f(&random_resized_crop::RandomResizedCrop { size, scale, ratio, filter })
+            }
+            Self::RandomHorizontalFlip { p } => f(&random_flip::RandomFlip { p, is_vertical: false }),
+            Self::RandomVerticalFlip { p } => f(&random_flip::RandomFlip { p, is_vertical: true }),
+            Self::RandomCrop { size, ref padding, pad_if_needed } => {
+                f(&random_crop::RandomCrop { size, padding, pad_if_needed })
+            }
+            Self::Pad(ref padding) => f(&pad::Pad(padding)),
+            Self::RandomRotation { degrees, interpolation, expand, center, ref fill } => {
+                f(&random_rotation::RandomRotation { degrees, interpolation, expand, center, fill })
+            }
+            Self::ColorJitter { brightness, contrast, saturation, hue } => {
+                f(&color_jitter::ColorJitter { ranges: [brightness, contrast, saturation, hue] })
+            }
+            Self::Grayscale { channels } => f(&grayscale::Grayscale { channels }),
+            Self::RandomErasing { p, scale, ratio, ref value } => {
+                f(&random_erasing::RandomErasing { p, scale, ratio, value: value.as_deref() })
+            }
+            Self::RandomApply { ref transforms, p } => f(&random_apply::RandomApply { transforms, p }),
+            Self::ToTensor => f(&to_dtype::ToTensor),
+            Self::ToDtype { dtype, scale } => f(&to_dtype::ToDtype { dtype, scale }),
+            Self::Normalize { ref mean, ref std } => f(&normalize::Normalize { mean, std }),
         }
+    }
+}
+
+impl Op for Transform {
+    fn effects(&self) -> Effects {
+        self.dispatch(|op| op.effects())
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.dispatch(|op| op.check())
+    }
+
+    fn check_input(&self, input: &PixelFormat) -> Result<(), String> {
+        self.dispatch(|op| op.check_input(input))
+    }
+
+    fn update_format(&self, format: &mut PixelFormat) {
+        self.dispatch(|op| op.update_format(format));
+    }
+
+    fn plan(&self, planner: &mut Planner) -> Result<(), ImageError> {
+        self.dispatch(|op| op.plan(planner))
+    }
+
+    fn signature(&self) -> Option<Step> {
+        self.dispatch(|op| op.signature())
+    }
+
+    fn resize_filter(&self) -> Option<Filter> {
+        self.dispatch(|op| op.resize_filter())
+    }
+
+    fn differs_on_raw_pixels(&self, input: &PixelFormat) -> Option<&'static str> {
+        self.dispatch(|op| op.differs_on_raw_pixels(input))
     }
 }

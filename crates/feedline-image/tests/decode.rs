@@ -1,4 +1,4 @@
-//! Decoding a part gives what the whole would, and no input makes it panic.
+//! Tests that decoding a region matches decoding the whole picture, and that damaged input never panics.
 
 use feedline_image::{ImageError, Interpolation, Layout, Mode, Pipeline, ResizeTo, Scratch, Transform};
 use feedline_order::Rng;
@@ -44,7 +44,7 @@ fn run(
 ) -> Result<Decoded, ImageError> {
     let mut pipeline = Pipeline::new(transforms.to_vec());
     (pipeline.layout, pipeline.mode) = (Layout::Hwc, mode);
-    let picture = pipeline.run(feedline_image::Input::File(file), seed, 1 << 20, scratch)?;
+    let picture = pipeline.run(feedline_image::Input::File(file), seed, None, 1 << 20, scratch)?;
     let mut out = vec![0; picture.shape().iter().product()];
     picture.write(&mut out);
     Ok((out, picture.size().0, picture.size().1))

@@ -135,7 +135,7 @@ impl Dataset {
 
     /// This dataset with its images left as uint8, and as JSON the normalisation that each field still needs.
     fn defer_normalization(&self) -> (Self, String) {
-        let (data, normalizations) = self.0.untoned();
+        let (data, normalizations) = self.0.defer_normalisation();
         (Self(data), to_json(&normalizations))
     }
 

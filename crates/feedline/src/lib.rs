@@ -44,11 +44,11 @@ pub use feedline_core::{
     Array, Cancel, Column, DType, DecodeError, Error, ErrorKind, Json, Ragged, RawSample, Result,
 };
 pub use feedline_formats::{Memory, OpenOptions, Sequence, ShardInfo, Values};
+#[doc(hidden)]
+pub use feedline_image::{Downscale, Normalisation};
 pub use feedline_image::{
     Interpolation, Layout, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Sample, Transform,
 };
-#[doc(hidden)]
-pub use feedline_image::{Shrink, Toning};
 pub use feedline_order::LastBatch;
 pub use feedline_store::{CacheOptions, Credentials, CredentialsProvider, StorageOptions};
 pub use fields::array::ArrayOptions;

@@ -106,7 +106,7 @@ impl<'a> ArrayView<'a> {
         let (shape, dtype) = (&*self.shape, self.dtype);
         match self.geometry() {
             Some((width, height, _, planar)) if dtype == DType::UInt8 => {
-                Ok(Input::Levels { levels: self.bytes, width, height, planar })
+                Ok(Input::Pixels { pixels: self.bytes, width, height, planar })
             }
             Some((width, height, 1, _)) if mode.keeps_values() => {
                 values.clear();

@@ -6,30 +6,33 @@
 use std::ops::Range;
 
 use super::bits::{Bits, Scan};
-use super::colour::{Colour, Plane};
+use super::colour::{ColourConverter, Plane};
+use super::header::{Header, damaged};
 use super::huffman::{Invalid, Table, read_block};
-use super::idct::{self, Block, PLACE, Quantiser};
-use super::{Header, damaged};
-use crate::geometry::{Canvas, Rect};
+use super::idct::{self, Block, Quantiser, ZIGZAG_TO_BLOCK};
+use crate::buffer::PixelBuffer;
+use crate::canvas::Canvas;
+use crate::error::ImageError;
+use crate::geometry::Rect;
+use crate::mode::Mode;
 use crate::simd::accelerated;
-use crate::space::Space;
-use crate::{ImageError, Mode};
 
-/// What is kept of a block.
+// The values of `KEEP`: a block is skipped, reconstructed in full, or reconstructed at a reduced size.
 const NOTHING: u8 = 0;
 const WHOLE: u8 = 1;
 const REDUCED: u8 = 2;
 
+/// The decoder's buffers and tables, which are reused from picture to picture.
 #[derive(Default)]
-pub(crate) struct Baseline {
+pub(crate) struct BaselineDecoder {
     scan: Scan,
-    /// DC and AC, for each component.
+    /// Each component's DC and AC Huffman tables.
     tables: Box<[[Table; 2]; 3]>,
-    planes: [Space; 3],
-    colour: Colour,
+    planes: [PixelBuffer; 3],
+    colour: ColourConverter,
 }
 
-/// The coding units that a region needs.
+/// The picture's grid of MCUs (minimum coded units), and the columns and rows of it that a region needs.
 struct Grid {
     across: usize,
     total: usize,
@@ -72,15 +75,17 @@ struct Channel<'a> {
     quantiser: Quantiser,
     sampling: [usize; 2],
     samples: &'a mut [u8],
-    /// Of the samples that a block gives.
+    /// The width and height of a reconstructed block: 8, or less at a reduced size.
     side: usize,
     stride: usize,
-    level: i16,
+    /// The previous block's DC coefficient, which the next is coded relative to.
+    predictor: i16,
 }
 
-impl Baseline {
-    /// The header must be one for which [`Header::is_baseline`] holds. `region` is of the picture made `factor`
-    /// (1, 2, 4 or 8) times smaller.
+impl BaselineDecoder {
+    /// Decodes `region` of the picture, scaled down by `factor` (1, 2, 4 or 8), into `out`.
+    ///
+    /// [`Header::is_baseline`] must hold. `region` is in the coordinates of the scaled picture.
     pub fn decode(
         &mut self,
         header: &Header,
@@ -91,15 +96,15 @@ impl Baseline {
     ) -> Result<(), ImageError> {
         let components = header.components();
         let (grid, side) = (Grid::new(header, factor, region), 8 / factor);
-        // Halved chroma is reduced half as much, as libjpeg does it, and then needs no upsampling.
+        // As in libjpeg, 4:2:0 chroma is reduced half as much as luma, and then needs no upsampling.
         let keeps_chroma = factor > 1 && components.len() > 1 && components[0].sampling == [2, 2];
         let sides = [side, side << u8::from(keeps_chroma), side << u8::from(keeps_chroma)];
         self.scan.load(&header.bytes[header.scan..]);
-        if self.scan.disordered {
+        if self.scan.has_misplaced_restart {
             return Err(damaged("a restart marker is missing"));
         }
 
-        // Components that share tables use one copy, which leaves more of the processor's cache.
+        // Components that share tables use one copy, which saves space in the CPU cache.
         let owner = |at: usize| {
             let tables = |at: usize| (components[at].dc_table, components[at].ac_table);
             (0..at).find(|&earlier| tables(earlier) == tables(at)).unwrap_or(at)
@@ -127,14 +132,14 @@ impl Baseline {
                 samples,
                 side,
                 stride,
-                level: 0,
+                predictor: 0,
             }
         });
         let read = if factor == 1 { read_scan::<WHOLE> } else { read_scan::<REDUCED> };
         read(&self.scan, header.restart_interval, &grid, &mut channels[..components.len()]).map_err(
             |Invalid| match self.scan.closed {
                 true => damaged("its picture data is not valid"),
-                false => ImageError::JpegCut(header.bytes.len()),
+                false => ImageError::JpegTruncated(header.bytes.len()),
             },
         )?;
 
@@ -156,14 +161,16 @@ impl Baseline {
     }
 }
 
+/// Reorders a stored quantisation table to match the layout of a [`Block`].
 fn quantiser(table: &[u8]) -> Quantiser {
     let mut values = [0; 64];
-    for (&place, value) in PLACE.iter().zip(table.chunks_exact(table.len() / 64)) {
+    for (&place, value) in ZIGZAG_TO_BLOCK.iter().zip(table.chunks_exact(table.len() / 64)) {
         values[usize::from(place)] = value.iter().fold(0, |sum: i16, &byte| sum << 8 | i16::from(byte));
     }
     values
 }
 
+/// Reconstructs the units that `grid` needs, and parses as few of the others as possible.
 fn read_scan<const KEEP: u8>(
     scan: &Scan,
     restart_interval: usize,
@@ -175,7 +182,7 @@ fn read_scan<const KEEP: u8>(
         let end = (start + interval).min(grid.total);
         let bytes = scan.interval(number).ok_or(Invalid)?;
         let mut bits = scan.bits_from(bytes.start);
-        channels.iter_mut().for_each(|channel| channel.level = 0);
+        channels.iter_mut().for_each(|channel| channel.predictor = 0);
 
         let mut unit = start;
         while let Some(run) = grid.next_run(unit).filter(|run| run.start < end) {
@@ -188,7 +195,8 @@ fn read_scan<const KEEP: u8>(
                 return Err(Invalid);
             }
         }
-        // A file with no end marker may be cut. Whether it is must not depend on the crop.
+        // A file with no end marker may be truncated. Read it to the end, so that the error does not depend
+        // on the crop.
         if !scan.closed && end == grid.total {
             read_units::<NOTHING>(&mut bits, channels, 0, unit..end)?;
             if !bits.is_within(bytes.end) {
@@ -199,7 +207,7 @@ fn read_scan<const KEEP: u8>(
     Ok(())
 }
 
-/// Reads one unit for each of `columns`. What is kept of it goes to that column and `row` of the planes.
+/// Reads one unit for each of `columns`. Unless `KEEP` is `NOTHING`, writes its samples at that column of `row`.
 fn read_units<const KEEP: u8>(
     reader: &mut Bits,
     channels: &mut [Channel],
@@ -216,18 +224,18 @@ fn read_units<const KEEP: u8>(
                 for channel in channels.iter_mut() {
                     let [h, v] = channel.sampling;
                     for part in 0..h * v {
-                        let Channel { dc, ac, quantiser, samples, side, stride, level, .. } = channel;
+                        let Channel { dc, ac, quantiser, samples, side, stride, predictor, .. } = channel;
                         let side = if KEEP == REDUCED { *side } else { 8 };
                         match KEEP == NOTHING || side == 1 {
-                            true => read_block::<false>(&mut bits, dc, ac, level, &mut block)?,
-                            false => read_block::<true>(&mut bits, dc, ac, level, &mut block)?,
+                            true => read_block::<false>(&mut bits, dc, ac, predictor, &mut block)?,
+                            false => read_block::<true>(&mut bits, dc, ac, predictor, &mut block)?,
                         }
                         if KEEP != NOTHING {
-                            // `h` is 1 or 2.
+                            // `h` is 1 or 2, so a mask and a shift replace the division.
                             let (x, y) = (column * h + (part & (h - 1)), row * v + (part >> (h - 1)));
                             let corner = &mut samples[(y * *stride + x) * side..];
                             match side {
-                                1 => corner[0] = idct::mean(*level, quantiser),
+                                1 => corner[0] = idct::mean(*predictor, quantiser),
                                 2 => idct::reduced::<2>(&mut block, quantiser, corner, *stride),
                                 4 => idct::reduced::<4>(&mut block, quantiser, corner, *stride),
                                 _ => idct::inverse(&mut block, quantiser, corner, *stride),

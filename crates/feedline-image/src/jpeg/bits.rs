@@ -1,8 +1,8 @@
-//! A scan's coded data, and reading it bit by bit.
+//! Unstuffs a scan's entropy-coded data, and reads it bit by bit.
 
 use std::ops::Range;
 
-/// Lets a reader load whole words near the end.
+/// Zero bytes appended to the data, so that a reader can load whole words near the end.
 const SLACK: usize = 16;
 
 /// The coded data with its byte stuffing and restart markers taken out, so that reading needs no checks.
@@ -11,17 +11,17 @@ pub(super) struct Scan {
     data: Vec<u8>,
     /// Where each restart interval ends in `data`.
     ends: Vec<usize>,
-    /// A marker closed the scan, so the file was not cut inside it.
+    /// Whether a marker ended the scan, which shows that the file is not truncated inside it.
     pub closed: bool,
-    /// A restart marker was out of turn.
-    pub disordered: bool,
+    /// Whether a restart marker was out of sequence.
+    pub has_misplaced_restart: bool,
 }
 
 impl Scan {
     pub fn load(&mut self, bytes: &[u8]) {
         self.data.clear();
         self.ends.clear();
-        (self.closed, self.disordered) = (false, false);
+        (self.closed, self.has_misplaced_restart) = (false, false);
         let mut from = 0;
         for at in memchr::memchr_iter(0xff, bytes) {
             let code = bytes.get(at + 1).copied();
@@ -31,7 +31,7 @@ impl Scan {
                 Some(0) => {}
                 Some(0xff) | None => from = at + 1,
                 Some(code @ 0xd0..=0xd7) => {
-                    self.disordered |= usize::from(code & 7) != self.ends.len() % 8;
+                    self.has_misplaced_restart |= usize::from(code & 7) != self.ends.len() % 8;
                     self.ends.push(self.data.len());
                 }
                 Some(_) => {
@@ -58,12 +58,12 @@ impl Scan {
     }
 }
 
-/// Past the end it reads zeros; [`Bits::is_within`] tells whether any were used.
+/// A bit reader. Past the end of the data it reads zeros, and [`Bits::is_within`] tells whether any were used.
 #[derive(Clone, Copy)]
 pub(super) struct Bits<'a> {
     data: &'a [u8],
     next: usize,
-    /// The coming bits, the first at the top.
+    /// The upcoming bits, starting at the most significant bit.
     pub word: u64,
     count: u32,
 }
@@ -85,7 +85,7 @@ impl Bits<'_> {
         self.count -= bits;
     }
 
-    /// The signed number in the last `size` of the coming `bits` bits.
+    /// The signed number in the last `size` of the next `bits` bits.
     #[inline(always)]
     pub fn magnitude(&self, bits: u32, size: u32) -> i16 {
         let mask = (1i32 << size) - 1;
@@ -93,6 +93,7 @@ impl Bits<'_> {
         (raw - (((raw + raw - mask) >> 31) & mask)) as i16
     }
 
+    /// Whether all the bits consumed so far lie before byte `end`.
     pub fn is_within(&self, end: usize) -> bool {
         self.next * 8 - self.count as usize <= end * 8
     }

@@ -1,10 +1,10 @@
-//! Chroma upsampling and YCbCr to RGB, rounded as libjpeg rounds them.
+//! Upsamples chroma and converts YCbCr to RGB, with libjpeg's rounding.
 
-use crate::Mode;
-use crate::decode::luma;
-use crate::geometry::{Canvas, Rect, Size};
+use crate::buffer::grown;
+use crate::canvas::{Canvas, luma};
+use crate::geometry::{Rect, Size};
+use crate::mode::Mode;
 use crate::simd::accelerated;
-use crate::space::grown;
 
 /// The decoded part of one component.
 pub(super) struct Plane<'a> {
@@ -22,12 +22,13 @@ impl Plane<'_> {
 }
 
 #[derive(Default)]
-pub(super) struct Colour {
+pub(super) struct ColourConverter {
     chroma: [Upsampler; 2],
 }
 
-impl Colour {
-    /// `sampling` is how many pixels, across and down, share a chroma sample.
+impl ColourConverter {
+    /// Converts `region` of `planes` into `out`. `sampling` is how many pixels, across and down, share a
+    /// chroma sample.
     pub fn convert(
         &mut self,
         planes: &[Plane],
@@ -80,9 +81,10 @@ impl Colour {
 #[inline(always)]
 fn rgba(y: u8, cb: u8, cr: u8) -> [u8; 4] {
     let (y, cb, cr) = (i32::from(y), i32::from(cb) - 128, i32::from(cr) - 128);
-    // The whole part of each factor is added apart, so that what is multiplied fits in 16 bits.
-    let level = |whole: i32, fraction: i32| (y + whole + ((fraction + 0x8000) >> 16)).clamp(0, 255) as u32;
-    let (r, g, b) = (level(cr, 26345 * cr), level(-cr, 18734 * cr - 22554 * cb), level(2 * cb, -14942 * cb));
+    // The whole part of each factor is added separately, so that the multiplier fits in 16 bits.
+    let channel = |whole: i32, fraction: i32| (y + whole + ((fraction + 0x8000) >> 16)).clamp(0, 255) as u32;
+    let (r, g, b) =
+        (channel(cr, 26345 * cr), channel(-cr, 18734 * cr - 22554 * cb), channel(2 * cb, -14942 * cb));
     (r | g << 8 | b << 16 | 0xff << 24).to_le_bytes()
 }
 
@@ -125,7 +127,7 @@ impl Upsampler {
             return row;
         }
         if width <= 2 {
-            // libjpeg only repeats the samples of so narrow a picture.
+            // libjpeg only repeats the samples of a picture this narrow.
             let row = grown(&mut self.row, len);
             (x..).zip(row.iter_mut()).for_each(|(x, out)| *out = plane.row(near, x / 2, 1)[0]);
             return row;
@@ -133,15 +135,18 @@ impl Upsampler {
 
         // Vertical sums for the samples in `wanted` and one more on each side, repeated at the edges.
         let wanted = x / 2..(x + len).div_ceil(2);
-        let held = x.saturating_sub(1) / 2..((x + len) / 2 + 1).min(width);
+        let available = x.saturating_sub(1) / 2..((x + len) / 2 + 1).min(width);
         let sums = grown(&mut self.sums, wanted.len() + 2);
-        let lead = held.start + 1 - wanted.start;
-        let (near, far) = (plane.row(near, held.start, held.len()), plane.row(far, held.start, held.len()));
+        let lead = available.start + 1 - wanted.start;
+        let (near, far) = (
+            plane.row(near, available.start, available.len()),
+            plane.row(far, available.start, available.len()),
+        );
         for ((sum, &near), &far) in sums[lead..].iter_mut().zip(near).zip(far) {
             *sum = 3 * u16::from(near) + u16::from(far);
         }
         sums[0] = sums[lead];
-        sums[wanted.len() + 1] = sums[lead + held.len() - 1];
+        sums[wanted.len() + 1] = sums[lead + available.len() - 1];
 
         let (left_bias, right_bias) = if v == 1 { (4, 8) } else { (8, 7) };
         let row = grown(&mut self.row, 2 * wanted.len());

@@ -1,25 +1,29 @@
-//! The marker segments up to the first scan.
+//! Parses a JPEG's marker segments, up to the first scan.
 
-use super::damaged;
-use crate::ImageError;
+use crate::error::ImageError;
 use crate::geometry::Size;
 
 const START_OF_SCAN: u8 = 0xda;
 pub(super) const END_OF_IMAGE: u8 = 0xd9;
 
+pub(super) fn damaged(detail: impl ToString) -> ImageError {
+    ImageError::damaged("JPEG", detail)
+}
+
+/// One colour component, with the tables that it uses.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Component<'a> {
     pub id: u8,
-    /// Blocks across and down in each coding unit.
+    /// The number of blocks across and down in each MCU (minimum coded unit).
     pub sampling: [usize; 2],
-    /// 64 values of one or two bytes, in zigzag order.
+    /// The quantisation table: 64 values of one or two bytes, in zigzag order.
     pub quantiser: &'a [u8],
-    /// Each is 16 counts of codes by length, and then their symbols.
+    /// Each Huffman table holds 16 counts of codes by length, and then the symbols.
     pub dc_table: &'a [u8],
     pub ac_table: &'a [u8],
 }
 
-/// Walks from segment to segment, passing over fill bytes, stray bytes and coded data.
+/// Walks from segment to segment, skipping fill bytes, stray bytes and coded data.
 pub(super) struct Segments<'a> {
     pub bytes: &'a [u8],
     pub at: usize,
@@ -28,24 +32,25 @@ pub(super) struct Segments<'a> {
 impl<'a> Segments<'a> {
     /// The next marker and its content.
     pub fn next(&mut self) -> Result<(u8, &'a [u8]), ImageError> {
-        let cut = || ImageError::JpegCut(self.bytes.len());
+        let truncated = || ImageError::JpegTruncated(self.bytes.len());
         loop {
-            self.at += memchr::memchr(0xff, &self.bytes[self.at..]).ok_or_else(cut)? + 1;
+            self.at += memchr::memchr(0xff, &self.bytes[self.at..]).ok_or_else(truncated)? + 1;
             match self.bytes[self.at..] {
                 [END_OF_IMAGE, ..] => return Ok((END_OF_IMAGE, &[])),
                 [0 | 1 | 0xd0..=0xd8 | 0xff, ..] => {}
                 [marker, high, low, ..] => {
                     let end = self.at + 1 + usize::from(u16::from_be_bytes([high, low])).max(2);
-                    let content = self.bytes.get(self.at + 3..end).ok_or_else(cut)?;
+                    let content = self.bytes.get(self.at + 3..end).ok_or_else(truncated)?;
                     self.at = end;
                     return Ok((marker, content));
                 }
-                _ => return Err(cut()),
+                _ => return Err(truncated()),
             }
         }
     }
 }
 
+/// Everything that a JPEG declares before its first scan.
 #[derive(Default)]
 pub(crate) struct Header<'a> {
     pub size: Size,
@@ -58,7 +63,7 @@ pub(crate) struct Header<'a> {
     components: [Component<'a>; 4],
     count: usize,
     jfif: bool,
-    /// Huffman-coded, 8 bits, and all in one scan.
+    /// Whether the file is Huffman-coded, has 8-bit samples, and holds all components in one scan.
     sequential: bool,
 }
 
@@ -140,16 +145,16 @@ impl<'a> Header<'a> {
 
     /// Whether three components are R, G and B rather than Y, Cb and Cr, by libjpeg's rule.
     fn is_rgb(&self) -> bool {
-        let named = || self.components().iter().map(|component| component.id).eq(*b"RGB");
-        !self.jfif && self.adobe_transform.map_or_else(named, |transform| transform == 0)
+        let is_named_rgb = || self.components().iter().map(|component| component.id).eq(*b"RGB");
+        !self.jfif && self.adobe_transform.map_or_else(is_named_rgb, |transform| transform == 0)
     }
 
-    /// Whether [`super::Baseline`] takes this file: grey, or YCbCr with chroma at full or half size.
+    /// Whether our baseline decoder supports this file: grey, or YCbCr with chroma at full or half size.
     pub fn is_baseline(&self) -> bool {
-        let tabled = |one: &Component| {
+        let has_tables = |one: &Component| {
             [one.quantiser, one.dc_table, one.ac_table].iter().all(|table| !table.is_empty())
         };
-        let sampled = match self.components() {
+        let has_usual_sampling = match self.components() {
             [_] => true,
             [y, cb, cr] => {
                 matches!(y.sampling, [1 | 2, 1 | 2])
@@ -158,15 +163,15 @@ impl<'a> Header<'a> {
             }
             _ => false,
         };
-        self.sequential && sampled && self.components().iter().all(tabled)
+        self.sequential && has_usual_sampling && self.components().iter().all(has_tables)
     }
 }
 
-/// Tables by number. An empty one has not been defined.
+/// The file's tables, indexed by their numbers. An empty table has not been defined.
 #[derive(Default)]
 struct Tables<'a> {
     quantisers: [&'a [u8]; 4],
-    /// DC, then AC.
+    /// The DC tables, then the AC tables.
     huffman: [[&'a [u8]; 4]; 2],
 }
 

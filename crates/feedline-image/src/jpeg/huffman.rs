@@ -1,24 +1,26 @@
-//! Huffman tables, and decoding one block with them.
+//! Builds Huffman look-up tables, and decodes a block's coefficients with them.
 
 use super::bits::Bits;
-use super::idct::{Block, PLACE};
+use super::idct::{Block, ZIGZAG_TO_BLOCK};
 
 /// Codes up to this long are found by a table look-up.
 const LOOKUP: u32 = 11;
-/// An advance that passes the last coefficient from anywhere, and that no run of zeros can make.
+/// The advance of the end-of-block symbol. It passes the last coefficient, and exceeds any run of zeros.
 const END: usize = 128;
+/// The zigzag index of a block's last coefficient.
 const LAST: usize = 63;
 
-/// The coded data breaks the rules.
+/// The error for coded data or a table that is not valid JPEG.
 pub(super) struct Invalid;
 
-/// One table of codes.
+/// A Huffman code, arranged for decoding one symbol at a time.
 pub(super) struct Code {
-    /// Length in the high byte and symbol in the low, by the coming bits. Zero for longer codes.
+    /// Indexed by the upcoming bits: the code's length in the high byte and its symbol in the low. Zero for
+    /// longer codes.
     short: [u16; 1 << LOOKUP],
     /// For each length, the first 16-bit word that starts with a longer code.
     limits: [u32; 17],
-    /// For each length, what turns a code into an index in `symbols`.
+    /// For each length, the number to add to a code to get its index in `symbols`.
     offsets: [i32; 17],
     symbols: [u8; 256],
 }
@@ -68,30 +70,30 @@ impl Code {
 
 /// How far an AC symbol moves along the block, and how many bits of magnitude follow it.
 #[inline(always)]
-fn meaning(symbol: u8) -> (usize, u32) {
+fn advance_and_size(symbol: u8) -> (usize, u32) {
     let (zeros, size) = (usize::from(symbol >> 4), u32::from(symbol & 15));
     (if size == 0 && zeros != 15 { END } else { zeros + 1 }, size)
 }
 
-/// What the coming bits hold: one whole AC coefficient and the code of the next, or just one code.
+/// A look-up entry that decodes one whole AC coefficient and the code of the next, or else a single code.
 ///
-/// Each look-up has to wait for the one before, so taking two symbols at once is most of the speed.
+/// Each look-up has to wait for the one before, so decoding two symbols at once accounts for most of the speed.
 #[derive(Clone, Copy)]
 #[repr(C, align(4))]
 struct Pair {
-    /// Bits in all, the last symbol's magnitude included. Zero for a code too long to look up.
+    /// The total number of bits, the last symbol's magnitude included. Zero for a code too long to look up.
     bits: u8,
-    /// The advance in all.
+    /// How far both symbols together move along the block.
     advance: u8,
-    /// The first coefficient's run of zeros, and in the low half the last one's size.
+    /// The first coefficient's run of zeros in the high four bits, and the last one's size in the low four.
     zeros_and_size: u8,
-    /// With a lone code this is a zero, put where a zero or the coefficient itself belongs.
+    /// The first coefficient. For a single code it is zero, which is either correct or overwritten at once.
     first: i8,
 }
 
 const LONG: Pair = Pair { bits: 0, advance: END as u8, zeros_and_size: 0, first: 0 };
 
-/// A table that is rebuilt only when a file brings a different one.
+/// A Huffman table with its look-ups, which are rebuilt only when a file brings a different one.
 pub(super) struct Table {
     source: Vec<u8>,
     code: Code,
@@ -122,23 +124,23 @@ impl Table {
     }
 
     fn fill_pairs(&mut self) {
-        // Each turn fills the span of entries that share their symbols.
+        // Each iteration fills the span of entries that share their symbols.
         let mut at = 0;
         while at < self.pairs.len() {
-            let (pair, settled) = self.pair_at(at);
-            let span = 1 << (LOOKUP - settled);
+            let (pair, significant_bits) = self.pair_at(at);
+            let span = 1 << (LOOKUP - significant_bits);
             self.pairs[at..at + span].fill(pair);
             at += span;
         }
     }
 
-    /// The entry for these coming bits, and how many of them decide it.
-    fn pair_at(&self, coming: usize) -> (Pair, u32) {
-        let look = |coming: usize| {
-            let entry = self.code.short[coming % (1 << LOOKUP)];
-            (u32::from(entry >> 8), meaning(entry as u8))
+    /// The entry for the `upcoming` bits, and how many of those bits determine it.
+    fn pair_at(&self, upcoming: usize) -> (Pair, u32) {
+        let look = |upcoming: usize| {
+            let entry = self.code.short[upcoming % (1 << LOOKUP)];
+            (u32::from(entry >> 8), advance_and_size(entry as u8))
         };
-        let (length, (advance, size)) = look(coming);
+        let (length, (advance, size)) = look(upcoming);
         if length == 0 {
             return (LONG, LOOKUP);
         }
@@ -147,11 +149,11 @@ impl Table {
         if advance == END || used >= LOOKUP || size > 7 {
             return (lone, length);
         }
-        let (next_length, (next_advance, next_size)) = look(coming << used);
+        let (next_length, (next_advance, next_size)) = look(upcoming << used);
         if next_length == 0 || used + next_length > LOOKUP {
             return (lone, LOOKUP);
         }
-        let (raw, mask) = ((coming >> (LOOKUP - used)) as i32 & ((1 << size) - 1), (1 << size) - 1);
+        let (raw, mask) = ((upcoming >> (LOOKUP - used)) as i32 & ((1 << size) - 1), (1 << size) - 1);
         let pair = Pair {
             bits: (used + next_length + next_size) as u8,
             advance: (advance + next_advance) as u8,
@@ -162,30 +164,30 @@ impl Table {
     }
 }
 
-/// Reads one block and adds its DC difference to `level`.
+/// Reads one block and adds its DC difference to `predictor`.
 ///
-/// With `KEEP` its coefficients go into `block`, which must be all zeros. Without, they are only passed over.
+/// If `KEEP` is set, the coefficients are written to `block`, which must be all zeros. Otherwise they are skipped.
 #[inline(always)]
 pub(super) fn read_block<const KEEP: bool>(
     bits: &mut Bits,
     dc: &Table,
     ac: &Table,
-    level: &mut i16,
+    predictor: &mut i16,
     block: &mut Block,
 ) -> Result<(), Invalid> {
     bits.refill();
     let (length, size) = dc.code.read(bits.word)?;
     let size = u32::from(size & 15);
-    *level = level.wrapping_add(bits.magnitude(length + size, size));
+    *predictor = predictor.wrapping_add(bits.magnitude(length + size, size));
     bits.consume(length + size);
 
     let mut put = |at: usize, value: i16| {
         if KEEP {
-            block.0[usize::from(PLACE[at & 255]) & 127] = value;
+            block.0[usize::from(ZIGZAG_TO_BLOCK[at & 255]) & 127] = value;
         }
     };
-    put(0, *level);
-    // The coefficient most recently read.
+    put(0, *predictor);
+    // The zigzag index of the coefficient that was read last.
     let mut at = 0;
     loop {
         // A pair takes 26 bits at most, so one refill serves two.
@@ -210,7 +212,7 @@ pub(super) fn read_block<const KEEP: bool>(
             // The code is long, or the pair's first symbol ends the block and its second is the next block's.
             bits.refill();
             let (length, symbol) = ac.code.read(bits.word)?;
-            let (advance, size) = meaning(symbol);
+            let (advance, size) = advance_and_size(symbol);
             at += advance;
             put(at, bits.magnitude(length + size, size));
             bits.consume(length + size);

@@ -21,14 +21,14 @@ const COLUMN_BIAS: i32 = 1 << (COLUMN_SHIFT - 1);
 /// Rounds, and moves the result up to 0..255.
 const ROW_BIAS: i32 = 257 << (ROW_SHIFT - 1);
 
-/// Coefficients in the first 64 places. The rest take the writes that a block's last symbols overshoot.
+/// A block's coefficients, in the first 64 entries. The rest absorb out-of-range writes, which saves a branch.
 #[repr(align(32))]
 pub(super) struct Block(pub [i16; 128]);
 
 pub(super) type Quantiser = [i16; 64];
 
-/// Where each coefficient of the zigzag order is stored.
-pub(super) const PLACE: [u8; 256] = {
+/// The index in a [`Block`] for each zigzag index. Indices past the last coefficient map to a spare entry.
+pub(super) const ZIGZAG_TO_BLOCK: [u8; 256] = {
     let mut rank = [0; 8];
     let mut at = 0;
     while at < 8 {
@@ -65,11 +65,11 @@ pub(super) fn inverse(block: &mut Block, quantiser: &Quantiser, out: &mut [u8], 
 
 /// The mean of a block's samples, from its first coefficient alone.
 #[inline(always)]
-pub(super) fn mean(level: i16, quantiser: &Quantiser) -> u8 {
-    (((i32::from(level) * i32::from(quantiser[0]) + 4) >> 3) + 128).clamp(0, 255) as u8
+pub(super) fn mean(dc: i16, quantiser: &Quantiser) -> u8 {
+    (((i32::from(dc) * i32::from(quantiser[0]) + 4) >> 3) + 128).clamp(0, 255) as u8
 }
 
-/// As [`inverse`], but with only the `SIDE` by `SIDE` means of its samples.
+/// Like [`inverse`], but averages the 8x8 samples down to `SIDE` by `SIDE`.
 #[inline(always)]
 pub(super) fn reduced<const SIDE: usize>(
     block: &mut Block,
@@ -81,7 +81,7 @@ pub(super) fn reduced<const SIDE: usize>(
     let mut samples = [0; 64];
     inverse(block, quantiser, &mut samples, 8);
     for (y, rows) in samples.as_chunks().0.chunks_exact(8 / SIDE).enumerate() {
-        // Four sums side by side, each of two columns.
+        // Four 16-bit sums packed in one word, each over two columns.
         let sums: u64 =
             rows.iter().map(|&row| u64::from_le_bytes(row)).map(|row| (row & EVEN) + (row >> 8 & EVEN)).sum();
         let means = match SIDE {
@@ -93,7 +93,8 @@ pub(super) fn reduced<const SIDE: usize>(
     }
 }
 
-/// Wraps and saturates just where the vector version does, so that even damaged files decode alike.
+/// The version without AVX2. It wraps and saturates just where that one does, so that even damaged files
+/// decode alike.
 fn portable(block: &mut Block, quantiser: &Quantiser, out: &mut [u8], stride: usize) {
     // Eight transforms side by side, which the compiler turns into vector instructions.
     fn pass(input: &[[i16; 8]; 8], bias: i32, shift: i32) -> [[i16; 8]; 8] {
@@ -133,7 +134,8 @@ mod avx2 {
 
     use super::{Block, COLUMN_BIAS, COLUMN_SHIFT, Quantiser, ROW_BIAS, ROW_SHIFT, WEIGHTS};
 
-    /// Gives outputs (0, 1), (2, 3), (4, 5) and (6, 7), each two packed into one vector.
+    /// One pass over eight lines. Returns outputs (0, 1), (2, 3), (4, 5) and (6, 7), each pair packed in one
+    /// vector.
     #[target_feature(enable = "avx2")]
     #[inline]
     fn pass<const SHIFT: i32>(pairs: [__m256i; 4], bias: i32) -> [__m256i; 4] {
@@ -159,7 +161,7 @@ mod avx2 {
         let rows = pass::<COLUMN_SHIFT>([group(0), group(1), group(2), group(3)], COLUMN_BIAS);
         block.0[..64].fill(0);
 
-        // Transposes pairs of columns: from two rows a vector to all eight rows of one pair.
+        // Transposes pairs of columns: each vector held two rows, and will hold all eight rows of one pair.
         let gather = |a: __m256i, b: __m256i| -> [__m256i; 2] {
             let (a, b) = (cast(a), cast(b));
             [cast(_mm256_shuffle_ps::<0x88>(a, b)), cast(_mm256_shuffle_ps::<0xdd>(a, b))]

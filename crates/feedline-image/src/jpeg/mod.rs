@@ -1,23 +1,17 @@
-//! JPEG.
+//! Decodes JPEG files.
 //!
 //! Ordinary baseline files go through a decoder of our own, because no library that builds with a C
-//! compiler alone can pass over the blocks outside a crop. Its pixels are exactly libjpeg-turbo's.
+//! compiler alone can skip the blocks outside a crop. Its pixels are exactly libjpeg-turbo's.
 //! Every other kind goes to zune-jpeg.
 
 mod baseline;
 mod bits;
 mod colour;
-mod general;
+mod fallback;
 mod header;
 mod huffman;
 mod idct;
 
-pub(crate) use baseline::Baseline;
-pub(crate) use general::decode_general;
+pub(crate) use baseline::BaselineDecoder;
+pub(crate) use fallback::decode_with_zune;
 pub(crate) use header::Header;
-
-use crate::ImageError;
-
-fn damaged(detail: impl ToString) -> ImageError {
-    ImageError::damaged("JPEG", detail)
-}

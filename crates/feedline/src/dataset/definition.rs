@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, ErrorKind, Result, printable};
 use feedline_formats::{Name, Record, ShardInfo};
-use feedline_image::Toning;
+use feedline_image::Normalisation;
 use feedline_order::{Blocks, Draw, LastBatch, Order, Source, hash};
 
 use super::part::Part;
@@ -83,7 +83,7 @@ impl Dataset {
 
     /// The same dataset with uint8 images where that is possible, and the normalisation that each field still needs.
     #[doc(hidden)]
-    pub fn untoned(&self) -> (Self, Vec<Option<Toning>>) {
+    pub fn defer_normalisation(&self) -> (Self, Vec<Option<Normalisation>>) {
         let mut parts = self.parts.to_vec();
         let left = defer_normalisation(
             &mut parts.iter_mut().map(|part| &mut part.fields.codecs).collect::<Vec<_>>(),

@@ -110,7 +110,7 @@ impl FieldCache {
     /// `None` if the pictures of `pipeline` cannot be cached.
     pub fn new(shared: &Arc<ImageCache>, pipeline: &Pipeline, samples: u64) -> Option<Self> {
         let pages = (0..samples.div_ceil(PAGE_SLOTS)).map(|_| OnceLock::new()).collect();
-        Some(Self { shared: shared.clone(), shrinking: pipeline.shrinking(shared.options.side)?, pages })
+        Some(Self { shared: shared.clone(), shrinking: pipeline.for_cache(shared.options.side)?, pages })
     }
 
     /// The shrunk picture of `sample`. If it is not kept, `decode` runs the pipeline that it is given.

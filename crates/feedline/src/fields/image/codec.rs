@@ -84,7 +84,7 @@ impl FieldCodec for ImageCodec {
                 Ok(decoder.decode(input.content()?, shrinking, None, 0, max_pixels)?)
             })?),
         };
-        let leader = view.leader.map(|(field, bond)| Leader { geometry: &geometries[field], bond });
+        let leader = view.leader.map(|(field, relation)| Leader { geometry: &geometries[field], relation });
         let picture =
             decoder.decode(content, &self.pipeline, leader, hash(&[draw.seed, view.number]), max_pixels)?;
         geometries[input.field].clone_from(picture.geometry());
@@ -142,7 +142,7 @@ fn problem_with(picture: &Picture, view: View) -> Option<String> {
              transforms and the same {} as its picture; or, if it has none, a view of its own",
             option("view")
         ))
-    } else if picture.has_strayed() {
+    } else if picture.is_misaligned() {
         Some(format!(
             "has another size than a picture with the same crops, so the two are cropped in different places. \
              If they show one scene, give their fields the same {} and check {}; if not, give them different views",

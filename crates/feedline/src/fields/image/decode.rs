@@ -27,7 +27,7 @@ impl PictureDecoder {
             Content::Bytes(bytes) => Input::File(bytes),
             Content::Array(array) => array.to_image_input(pipeline.mode, &mut self.widened)?,
         };
-        catch_panic(|| pipeline.run_after(leader, input, seed, max_pixels, &mut self.scratch))
+        catch_panic(|| pipeline.run(input, seed, leader, max_pixels, &mut self.scratch))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use feedline_core::{ErrorKind, Result};
-use feedline_image::Toning;
+use feedline_image::Normalisation;
 
 use super::cache::{FieldCache, ImageCache, ImageCacheOptions};
 use super::codec::ImageCodec;
@@ -19,7 +19,7 @@ pub(crate) fn check_cacheable<'a>(
     let mut images = codecs.filter_map(ImageCodec::of).peekable();
     if options.side == 0
         || images.peek().is_none()
-        || images.any(|image| image.pipeline.shrinking(options.side).is_none())
+        || images.any(|image| image.pipeline.for_cache(options.side).is_none())
     {
         return Err(ErrorKind::Argument.error(
             "image_cache needs a side from 1 up, and Image fields with 8 bits a channel. Leave it out",
@@ -41,17 +41,17 @@ pub(crate) fn with_cache(codecs: &mut Codecs, samples: u64, cache: &Arc<ImageCac
 /// Makes image fields give uint8 where that is possible, and returns the normalisation that each field still needs.
 ///
 /// `mix` has the codecs of each dataset of a mix. A column is normalised as a whole, so they must agree on it.
-pub(crate) fn defer_normalisation(mix: &mut [&mut Codecs]) -> Vec<Option<Toning>> {
+pub(crate) fn defer_normalisation(mix: &mut [&mut Codecs]) -> Vec<Option<Normalisation>> {
     let split = |codec: &Arc<dyn FieldCodec>| {
         let image = ImageCodec::of(codec)?;
-        let (pipeline, toning) = image.pipeline.untoned()?;
-        Some((ImageCodec { pipeline, ..image.clone() }, toning))
+        let (pipeline, normalisation) = image.pipeline.defer_normalisation()?;
+        Some((ImageCodec { pipeline, ..image.clone() }, normalisation))
     };
     let fields = mix[0].len();
     let defer = |field: usize| {
         let pairs: Vec<_> = mix.iter().map(|codecs| split(&codecs[field])).collect::<Option<_>>()?;
-        let (images, mut tonings): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
-        let shared = tonings.pop().filter(|last| tonings.iter().all(|other| other == last))?;
+        let (images, mut normalisations): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        let shared = normalisations.pop().filter(|last| normalisations.iter().all(|other| other == last))?;
         mix.iter_mut().zip(images).for_each(|(codecs, image)| codecs[field] = Arc::new(image));
         Some(shared)
     };

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use feedline_core::{ErrorKind, Result};
 use feedline_formats::Selector;
-use feedline_image::{Bond, Mode, Pipeline, ResizeTo, Transform};
+use feedline_image::{Mode, Pipeline, Relation};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::read::Located;
@@ -18,7 +18,7 @@ pub(super) struct View {
     /// Fields with the same number get the same random draws.
     pub number: u64,
     /// The field whose geometry this one follows.
-    pub leader: Option<(usize, Bond)>,
+    pub leader: Option<(usize, Relation)>,
     /// The field seems to be a mask, but it is not clear of which picture.
     pub is_in_doubt: bool,
 }
@@ -58,7 +58,7 @@ impl Views {
 /// Fails if `pipeline` cannot have the same geometry as those of the `others` that name its view.
 pub(super) fn check<'a>(pipeline: &Pipeline, mut others: impl Iterator<Item = &'a Pipeline>) -> Result<()> {
     let Some(view) = &pipeline.view else { return Ok(()) };
-    if others.any(|other| other.view == pipeline.view && other.moves(false) != pipeline.moves(false)) {
+    if others.any(|other| other.view == pipeline.view && !other.signature().matches(&pipeline.signature())) {
         return Err(ErrorKind::Argument.error(format!(
             "the fields of view {view:?} cannot share their geometry. Give them the same crops, borders, flips and \
              rotations in the same order (sizes, filters and fills may differ), or different views"
@@ -81,32 +81,18 @@ impl ImageField<'_> {
         u8::from(self.pipeline.mode == Mode::L) + 2 * u8::from(self.pipeline.mode.keeps_values())
     }
 
-    fn bond_to(&self, leader: &Self) -> Bond {
+    fn relation_to(&self, leader: &Self) -> Relation {
         match self.mask_score() > leader.mask_score() {
-            true if self.pipeline.mode.keeps_values() || self.pipeline.asks_for_nearest() => Bond::Mask,
-            true => Bond::Grey,
-            false => Bond::Unsure,
+            true if self.pipeline.mode.keeps_values() || self.pipeline.asks_for_nearest() => Relation::Mask,
+            true => Relation::MaybeMask,
+            false => Relation::Unknown,
         }
     }
 
     /// How well the two fields' sizes agree: 2 for all their transforms, 1 for the output alone, and else 0.
     fn likeness(&self, other: &Self) -> u8 {
-        let (ours, theirs) = (self.pipeline.moves(true), other.pipeline.moves(true));
-        u8::from(ours == theirs) + u8::from(last_size(&ours) == last_size(&theirs))
+        self.pipeline.signature().size_agreement(&other.pipeline.signature())
     }
-}
-
-/// The size that the last resize or crop gives.
-fn last_size(moves: &[Transform]) -> Option<ResizeTo> {
-    moves.iter().rev().find_map(|one| match *one {
-        Transform::Resize { to, .. } => Some(to),
-        Transform::CenterCrop { size: [height, width] }
-        | Transform::RandomCrop { size: [height, width], .. }
-        | Transform::RandomResizedCrop { size: [height, width], .. } => {
-            Some(ResizeTo::Exact { height, width })
-        }
-        _ => None,
-    })
 }
 
 /// Gives each field a view. `members` says which of the sample's members each image field reads.
@@ -127,7 +113,7 @@ fn assign(pipelines: &[Option<&Pipeline>], selectors: &[Selector], members: &[Op
         let leader = view.min_by_key(|other| other.mask_score()).filter(|leader| leader.at != one.at);
         let number = xxh3_64(one.pipeline.view.as_deref().unwrap_or_default().as_bytes());
         views[one.at] =
-            View { number, leader: leader.map(|leader| (leader.at, Bond::View)), is_in_doubt: false };
+            View { number, leader: leader.map(|leader| (leader.at, Relation::SameView)), is_in_doubt: false };
     }
 
     // The photo's fields are settled first, so that they keep their draws and masks follow them.
@@ -151,23 +137,23 @@ fn assign(pipelines: &[Option<&Pipeline>], selectors: &[Selector], members: &[Op
                 && views[other.at].leader.is_none()
                 && !siblings().any(|sibling| views[sibling.at].leader.is_some_and(|(at, _)| at == other.at))
         };
-        let candidates =
-            settled.iter().filter(is_free).filter(|other| one.pipeline.can_follow(other.pipeline));
+        let candidates = settled
+            .iter()
+            .filter(is_free)
+            .filter(|other| one.pipeline.signature().can_follow(&other.pipeline.signature()));
         let candidates: Vec<_> = candidates.collect();
         let leader = candidates.iter().min_by_key(|other| Reverse(one.likeness(other)));
-        let is_in_doubt = one.pipeline.moves_at_random()
+        let is_in_doubt = one.pipeline.has_random_geometry()
             && match leader {
                 Some(leader) => one.likeness(leader) == 0 && candidates.len() > fields_of(one.member).count(),
-                None => settled
-                    .iter()
-                    .chain(&named)
-                    .filter(is_free)
-                    .any(|other| other.pipeline.moves_at_random() && one.bond_to(other) == Bond::Mask),
+                None => settled.iter().chain(&named).filter(is_free).any(|other| {
+                    other.pipeline.has_random_geometry() && one.relation_to(other) == Relation::Mask
+                }),
             };
         views[one.at].is_in_doubt = is_in_doubt;
         if let Some(leader) = leader {
             views[one.at].number = views[leader.at].number;
-            views[one.at].leader = Some((leader.at, one.bond_to(leader)));
+            views[one.at].leader = Some((leader.at, one.relation_to(leader)));
         } else if one.pipeline.is_random()
             && siblings()
                 .any(|other| other.pipeline.is_random() && views[other.at].number == views[one.at].number)

@@ -7,7 +7,7 @@ use feedline_core::{Cancel, ErrorKind, Result};
 use feedline_formats::names::split_name;
 use feedline_formats::tar::{PackNote, TAR_BLOCK, tar_bytes};
 use feedline_formats::{OpenOptions, Record};
-use feedline_image::Shrink;
+use feedline_image::Downscale;
 use feedline_order::Permutation;
 use indicatif::ProgressBar;
 
@@ -27,7 +27,7 @@ pub struct PackOptions {
     pub max_size: u64,
     /// The seed of the shuffle. With `None`, the samples keep their order.
     pub seed: Option<u64>,
-    pub shrink: Option<Shrink>,
+    pub downscale: Option<Downscale>,
     /// Whether to skip a sample that cannot be read or resized, instead of failing.
     pub skip_bad: bool,
     pub threads: Option<usize>,
@@ -139,9 +139,9 @@ impl Job<'_> {
         let mut members = Vec::new();
         for member in sample.members() {
             let (name, mut bytes) = (&sample.shard.names[member.name], reader.read_as_file(sample, member)?);
-            if let Some(shrink) = self.options.shrink.filter(|_| name.is_image) {
+            if let Some(downscale) = self.options.downscale.filter(|_| name.is_image) {
                 let smaller =
-                    catch_panic(|| shrink.run(&bytes, reader.context.max_pixels, &mut pictures.scratch));
+                    catch_panic(|| downscale.run(&bytes, reader.context.max_pixels, &mut pictures.scratch));
                 bytes = smaller.map_err(|problem| sample.bad(member, problem))?.unwrap_or(bytes);
             }
             members.push((name.text.replace(['/', '\0'], "_"), bytes));

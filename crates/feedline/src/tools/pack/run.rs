@@ -112,8 +112,8 @@ pub fn pack(
 /// The note that the pack's shards carry. Its id is a hash of the source's identity and of the settings.
 fn new_note(data: &Dataset, options: &PackOptions) -> PackNote {
     let classes = data.parts[0].shards.class_names().to_vec();
-    let shrink = options.shrink.map(|shrink| (shrink.max_side, shrink.quality));
-    let settings = (data.identity(), &classes, options.max_count, options.max_size, options.seed, shrink);
+    let downscale = options.downscale.map(|downscale| (downscale.max_side, downscale.quality));
+    let settings = (data.identity(), &classes, options.max_count, options.max_size, options.seed, downscale);
     let pack = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(format!("{settings:?}").as_bytes()));
     PackNote { version: PackNote::VERSION, pack, shard: 0, shards: 0, classes }
 }

@@ -59,7 +59,7 @@ pub(super) fn paste(
     let view = ArrayView { bytes: array.bytes(), dtype: array.dtype(), shape: Shape::default() };
     let (planar, channels) = (pipeline.layout == Layout::Chw, pipeline.channels());
     let [height, width] = [1, 2].map(|axis| array.shape()[axis + usize::from(planar)]);
-    let denormalise: Vec<_> = (0..channels).map(|channel| pipeline.undo(channel)).collect();
+    let denormalise: Vec<_> = (0..channels).map(|channel| pipeline.denormaliser(channel)).collect();
     let channel = |at: usize| if planar { at / (width * height) } else { at % channels };
     let values = (0..view.count()).map(|at| denormalise[channel(at)](view.get(at).to_f64()));
     // Values that are not 8-bit levels, such as depths, are stretched from black to white.
@@ -78,7 +78,7 @@ pub(super) fn paste(
     fit.layout = Layout::Hwc;
     let (mut tile, mut scratch) = (vec![0; across * down * 3], Scratch::default());
     let picture =
-        fit.run(Input::Levels { levels: &levels, width, height, planar }, 0, u64::MAX, &mut scratch);
+        fit.run(Input::Pixels { pixels: &levels, width, height, planar }, 0, None, u64::MAX, &mut scratch);
     picture.map_err(|error| ErrorKind::Internal.error(error.to_string()))?.write(&mut tile);
     for (row, pixels) in (y + (side - down) / 2..).zip(tile.chunks_exact(across * 3)) {
         sheet.at(x + (side - across) / 2, row)[..pixels.len()].copy_from_slice(pixels);

@@ -1,37 +1,32 @@
-//! Working memory for pixels.
+//! Allocates working memory for pixels, and reports a lack of it as an error.
 
+use feedline_core::memory;
 use memmap2::MmapMut;
 
-use crate::ImageError;
+use crate::error::ImageError;
 
 /// From this size on, memory comes straight from the system, and so goes straight back. Through
 /// `malloc` it would linger in the arenas of threads that have ended, and grow from epoch to epoch.
 const MAP_FROM: usize = 128 << 10;
-/// More than this is given back when a picture needs less than an eighth of it.
+/// A mapping larger than this is released when a picture needs less than an eighth of it.
 const KEPT_BYTES: usize = 64 << 20;
-/// From this size on, bytes are neither cleared by hand nor left to a library unchecked.
+/// From this size on, zeros come from fresh pages, and a library's allocation is tried out first.
 const HUGE: usize = 16 << 20;
 
 /// Bytes that are reused from picture to picture.
 #[derive(Default)]
-pub(crate) struct Space {
-    /// Words, so that the bytes can hold `f32` too.
+pub(crate) struct PixelBuffer {
+    /// Stored as words, so that the bytes are aligned for `f32`.
     small: Vec<u32>,
     large: Option<MmapMut>,
 }
 
-impl Space {
-    /// `len` bytes, with arbitrary leftovers in them.
+impl PixelBuffer {
+    /// Returns `len` bytes, which may hold stale data.
     pub fn take(&mut self, len: usize) -> Result<&mut [u8], ImageError> {
-        if self
-            .large
-            .as_ref()
-            .is_some_and(|map| map.len() < len || (map.len() > KEPT_BYTES && len < map.len() / 8))
-        {
-            self.large = None;
-        }
+        self.large.take_if(|map| map.len() < len || (map.len() > KEPT_BYTES && len < map.len() / 8));
         if self.large.is_none() && len >= MAP_FROM {
-            // Pages that are never touched cost nothing, so rounding up only spares later mappings.
+            // Pages that are never touched cost nothing, and rounding up saves mapping again for a larger picture.
             self.large = Some(map(len.next_power_of_two()).or_else(|_| map(len))?);
         }
         if self.large.is_none() {
@@ -40,7 +35,7 @@ impl Space {
         Ok(&mut self.bytes_mut()[..len])
     }
 
-    /// `len` zeros. Huge ones are new pages, so a file that only claims to be huge costs only what it fills.
+    /// Returns `len` zeros. A huge buffer gets fresh pages, so a file with a false size costs only what it fills.
     pub fn zeros(&mut self, len: usize) -> Result<&mut [u8], ImageError> {
         if len >= HUGE {
             self.large = None;
@@ -55,7 +50,7 @@ impl Space {
         self.large.as_deref_mut().unwrap_or(bytemuck::cast_slice_mut(&mut self.small))
     }
 
-    /// What [`Self::take`] gave last, and perhaps more.
+    /// The whole buffer, which starts with the bytes that [`Self::take`] last returned.
     pub fn bytes(&self) -> &[u8] {
         self.large.as_deref().unwrap_or(bytemuck::cast_slice(&self.small))
     }
@@ -66,11 +61,11 @@ fn map(len: usize) -> Result<MmapMut, ImageError> {
 }
 
 /// Fails unless a library could allocate `len` bytes now. If its own allocation failed, the process would abort.
-pub(crate) fn check_room(len: usize) -> Result<(), ImageError> {
-    if len < HUGE { Ok(()) } else { map(len).map(drop) }
+pub(crate) fn check_allocation(len: usize) -> Result<(), ImageError> {
+    if len < HUGE { Ok(()) } else { memory::check(len).map_err(|_| ImageError::NoMemory(len)) }
 }
 
-/// The first `len` items of `buffer`, with whatever they held before.
+/// The first `len` items of `buffer`, which grows if it is shorter. They may hold stale data.
 pub(crate) fn grown<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
     if buffer.len() < len {
         buffer.resize(len, T::default());

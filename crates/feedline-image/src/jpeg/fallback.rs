@@ -1,24 +1,23 @@
-//! Progressive, CMYK, oddly subsampled and other rarer JPEGs, through zune-jpeg.
+//! Decodes progressive, CMYK, oddly subsampled and other rarer JPEGs with zune-jpeg.
 
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::header::{END_OF_IMAGE, Segments};
-use super::{Header, damaged};
-use crate::ImageError;
-use crate::space::{Space, check_room};
+use super::header::{END_OF_IMAGE, Header, Segments, damaged};
+use crate::buffer::{PixelBuffer, check_allocation};
+use crate::error::ImageError;
 
-/// Leaves the whole picture in `pixels`, and returns its number of channels: 1 or 3.
-pub(crate) fn decode_general(header: &Header, pixels: &mut Space) -> Result<usize, ImageError> {
-    // A progressive file that is cut between scans would otherwise pass as a blurred picture.
+/// Decodes the whole picture into `pixels`, and returns its number of channels: 1 or 3.
+pub(crate) fn decode_with_zune(header: &Header, pixels: &mut PixelBuffer) -> Result<usize, ImageError> {
+    // A progressive file that is truncated between scans would otherwise pass as a blurred picture.
     let mut segments = Segments { bytes: header.bytes, at: header.scan };
     while segments.next()?.0 != END_OF_IMAGE {}
 
     // Every block takes at least one bit. The library would fill gigabytes before it found the data missing.
     if header.size.area() / (64 * 8) > header.bytes.len() {
-        return Err(ImageError::JpegCut(header.bytes.len()));
+        return Err(ImageError::JpegTruncated(header.bytes.len()));
     }
 
     let (colour, channels) = if header.is_grey() { (ColorSpace::Luma, 1) } else { (ColorSpace::RGB, 3) };
@@ -28,7 +27,7 @@ pub(crate) fn decode_general(header: &Header, pixels: &mut Space) -> Result<usiz
         .set_max_height(usize::MAX);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(header.bytes), options);
     decoder.decode_headers().map_err(damaged)?;
-    // Stray bytes between headers do no harm, but a lenient decoder would paint over damaged data.
+    // Stray bytes between headers do no harm, but a lenient decoder would hide damaged picture data.
     decoder.set_options(options.set_strict_mode(true));
     let len = header.size.area() * channels;
     if decoder.output_buffer_size() != Some(len) {
@@ -36,7 +35,7 @@ pub(crate) fn decode_general(header: &Header, pixels: &mut Space) -> Result<usiz
     }
     let pixels = pixels.take(len)?;
     // The library keeps two bytes for each coefficient, of up to four components.
-    check_room(8 * header.size.area())?;
+    check_allocation(8 * header.size.area())?;
     decoder.decode_into(pixels).map_err(damaged)?;
     Ok(channels)
 }

@@ -1,11 +1,50 @@
-//! Borders.
+//! Draws a border around a picture.
 
-use crate::PaddingMode;
-use crate::geometry::{Canvas, Rect, Size};
+use serde::{Deserialize, Serialize};
 
-/// A picture of `size` with the source's corner at `x`, `y`. A later crop moves that corner, perhaps outside.
+use crate::canvas::Canvas;
+use crate::geometry::{Rect, Size};
+
+/// What a border shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum PaddingMode {
+    /// The fill colour.
+    #[default]
+    Constant,
+    /// The picture's outermost pixels, repeated.
+    Edge,
+    /// The picture, mirrored about its last pixel.
+    Reflect,
+    /// The picture, mirrored about its edge.
+    Symmetric,
+}
+
+/// A border's widths and content.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Padding {
+    /// The left, top, right and bottom widths.
+    pub sides: [u32; 4],
+    /// One value for all channels, or one for each.
+    pub fill: Vec<f64>,
+    pub mode: PaddingMode,
+}
+
+impl Padding {
+    /// A black border of the same width on every side.
+    pub fn all(pixels: u32) -> Self {
+        Self { sides: [pixels; 4], fill: vec![0.0], mode: PaddingMode::Constant }
+    }
+
+    pub(crate) fn widths(&self) -> [usize; 4] {
+        self.sides.map(|side| side as usize)
+    }
+}
+
+/// Places the source's top left corner at `x`, `y` in a picture of `size`. A fused crop can make them negative.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Pad {
+pub(crate) struct Border {
     pub x: isize,
     pub y: isize,
     pub size: Size,
@@ -13,8 +52,8 @@ pub(crate) struct Pad {
     pub mode: PaddingMode,
 }
 
-impl Pad {
-    /// The source position that shows at `at`, along an axis of `len`. `None` is the fill.
+impl Border {
+    /// The source position that shows at `at`, along an axis of `len`. `None` means the fill colour.
     fn source(&self, at: isize, len: usize) -> Option<usize> {
         let len = len as isize;
         let folded = |period: isize, turn: isize| {

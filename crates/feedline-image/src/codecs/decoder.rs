@@ -1,0 +1,120 @@
+//! Decodes a region of an opened image onto a canvas.
+
+use image::ColorType;
+
+use super::convert::{copy_colours, copy_values};
+use super::input::{Body, Encoded};
+use super::orientation::Orientation;
+use super::raw::read_values;
+use super::tiff::apply_tiff_palette;
+use crate::buffer::{PixelBuffer, check_allocation};
+use crate::canvas::Canvas;
+use crate::error::ImageError;
+use crate::geometry::Rect;
+use crate::jpeg::{BaselineDecoder, decode_with_zune};
+use crate::mode::Mode;
+
+/// One thread's decoding buffers, reused from picture to picture.
+#[derive(Default)]
+pub(crate) struct Decoder {
+    baseline: BaselineDecoder,
+    /// The whole picture, in the sample format that a library decoded it to.
+    native: PixelBuffer,
+    values: Vec<f64>,
+    /// The region before its orientation is applied.
+    unoriented: Canvas,
+}
+
+impl Decoder {
+    /// Decodes `region` of the upright picture into `out`.
+    pub fn decode(
+        &mut self,
+        encoded: Encoded,
+        region: Rect,
+        mode: Mode,
+        out: &mut Canvas,
+    ) -> Result<(), ImageError> {
+        let orientation = encoded.orientation;
+        if orientation == Orientation::default() {
+            return self.decode_stored(encoded, region, mode, out);
+        }
+        let region = orientation.stored_rect(region, encoded.stored);
+        let mut unoriented = std::mem::take(&mut self.unoriented);
+        self.decode_stored(encoded, region, mode, &mut unoriented)?;
+        out.reserve(region.size)?;
+        orientation.apply(&unoriented, out);
+        self.unoriented = unoriented;
+        Ok(())
+    }
+
+    /// Decodes `region` of the picture as it is stored, ignoring its orientation.
+    fn decode_stored(
+        &mut self,
+        Encoded { body, file, stored, factor, .. }: Encoded,
+        region: Rect,
+        mode: Mode,
+        out: &mut Canvas,
+    ) -> Result<(), ImageError> {
+        let Self { baseline, native, values, .. } = self;
+        out.reserve(region.size)?;
+        let (pixels, channels, sample_bytes): (&[u8], _, _) = match body {
+            Body::Values(values) => return copy_values(|at| values[at], stored, region, mode, out),
+            _ if mode.keeps_values() && read_values(file, stored, values)? => {
+                return copy_values(|at| values[at], stored, region, mode, out);
+            }
+            Body::RawTiff => {
+                let pixels = native.take(3 * stored.area())?;
+                read_values(file, stored, values)?;
+                apply_tiff_palette(file, values, pixels)?;
+                (pixels, 3, 1)
+            }
+            Body::Pixels { pixels, planar: true } if pixels.len() > stored.area() && !mode.keeps_values() => {
+                let channels = pixels.len() / stored.area();
+                let interleaved = native.take(pixels.len())?;
+                for (channel, plane) in pixels.chunks_exact(stored.area()).enumerate() {
+                    let targets = interleaved[channel..].iter_mut().step_by(channels);
+                    targets.zip(plane).for_each(|(to, from)| *to = *from);
+                }
+                (interleaved, channels, 1)
+            }
+            Body::Pixels { pixels, .. } => (pixels, pixels.len() / stored.area(), 1),
+            Body::Jpeg(header)
+                if header.is_baseline()
+                    && (!mode.keeps_values() || (mode == Mode::P && header.is_grey())) =>
+            {
+                return baseline.decode(&header, factor, region, mode, out);
+            }
+            Body::Jpeg(header) => {
+                let channels = decode_with_zune(&header, native)?;
+                (native.bytes(), channels, 1)
+            }
+            Body::Library(name, decoder) => {
+                let colour = decoder.color_type();
+                if matches!(colour, ColorType::Rgb32F | ColorType::Rgba32F) {
+                    return Err(ImageError::damaged(name, "its samples are floating-point"));
+                }
+                // Some decoders draw over the buffer's content, so the previous picture must be cleared.
+                let pixels = native.zeros(decoder.total_bytes() as usize)?;
+                // Decoders other than these keep up to two more copies of the picture.
+                if !matches!(name, "PNG" | "BMP") {
+                    check_allocation(2 * pixels.len())?;
+                }
+                decoder.read_image_boxed(pixels).map_err(|error| ImageError::damaged(name, error))?;
+                let channels = usize::from(colour.channel_count());
+                (pixels, channels, usize::from(colour.bytes_per_pixel()) / channels)
+            }
+        };
+        match (channels, sample_bytes) {
+            _ if !mode.keeps_values() => {
+                copy_colours(pixels, stored.width, channels, sample_bytes, region, mode, out);
+                Ok(())
+            }
+            (1, 1) => copy_values(|at| pixels[at].into(), stored, region, mode, out),
+            (1, _) => {
+                let words = pixels.as_chunks().0;
+                copy_values(|at| u16::from_ne_bytes(words[at]).into(), stored, region, mode, out)
+            }
+            _ => Err(ImageError::NotOneChannel),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! One file for each transform: its argument checks, its random draws and the work that it adds to the plan.
+
+pub(crate) mod center_crop;
+pub(crate) mod color_jitter;
+pub(crate) mod grayscale;
+pub(crate) mod normalize;
+pub(crate) mod pad;
+pub(crate) mod random_apply;
+pub(crate) mod random_crop;
+pub(crate) mod random_erasing;
+pub(crate) mod random_flip;
+pub(crate) mod random_resized_crop;
+pub(crate) mod random_rotation;
+pub(crate) mod resize;
+pub(crate) mod to_dtype;

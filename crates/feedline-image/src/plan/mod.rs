@@ -1,0 +1,12 @@
+//! Turns a list of transforms into the fewest passes over one picture's pixels.
+
+mod follow;
+mod fusion;
+mod planner;
+mod stage;
+
+pub(crate) use follow::PaddedCrop;
+pub use follow::{Geometry, Leader, Relation};
+pub(crate) use fusion::{Patch, Plan};
+pub(crate) use planner::Planner;
+pub(crate) use stage::Action;
