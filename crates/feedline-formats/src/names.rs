@@ -23,19 +23,19 @@ const JUNK_FILES: [&[u8]; 6] =
     [b"thumbs.db", b"desktop.ini", b"readme", b"readme.md", b"readme.txt", b"readme.rst"];
 
 /// Removes the `./` that `tar cf x.tar .` puts before a path.
-pub fn trim_path(mut path: &[u8]) -> &[u8] {
+pub(crate) fn trim_path(mut path: &[u8]) -> &[u8] {
     while let Some(rest) = path.strip_prefix(b"./") {
         path = rest;
     }
     path
 }
 
-pub fn is_image_file(path: &[u8]) -> bool {
+pub(crate) fn is_image_file(path: &[u8]) -> bool {
     has_ending(path, &IMAGE_ENDINGS)
 }
 
 /// Whether a member's name, such as `jpg` or `seg.png`, is that of an image.
-pub fn is_image_member(name: &str) -> bool {
+pub(crate) fn is_image_member(name: &str) -> bool {
     IMAGE_ENDINGS.contains(&name) || is_image_file(name.as_bytes())
 }
 

@@ -2,9 +2,8 @@
 
 mod seeds;
 
-use feedline::Transform;
 use feedline_formats::probes;
-use feedline_image::{Input, Pipeline, Scratch};
+use feedline_image::{Input, Pipeline, Scratch, Transform};
 
 pub struct Target {
     pub name: &'static str,

@@ -10,5 +10,6 @@ mod view;
 pub use array::{ArrayView, Shape};
 pub use json::parse_json;
 pub use number::{Number, parse_numbers};
-pub use text::{excerpt, parse_label, parse_text};
+pub(crate) use text::excerpt;
+pub use text::{parse_label, parse_text};
 pub use view::Content;

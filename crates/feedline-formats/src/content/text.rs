@@ -7,7 +7,7 @@ use feedline_core::{memory, option};
 use crate::encoding::Charset;
 
 /// The start of `text`, for quoting in a message.
-pub fn excerpt(text: &str) -> &str {
+pub(crate) fn excerpt(text: &str) -> &str {
     // A URL's query may be a secret.
     let text =
         text.split_once('?').filter(|(before, _)| before.contains("://")).map_or(text, |(before, _)| before);

@@ -74,7 +74,7 @@ impl Charset {
     }
 
     /// The most memory that [`Self::decode`] takes for `bytes`.
-    pub fn memory_for(self, bytes: &[u8]) -> usize {
+    pub(crate) fn memory_for(self, bytes: &[u8]) -> usize {
         if self.table == UTF_8 && !bytes.starts_with(&[0xff]) && !bytes.starts_with(&[0xfe]) {
             0
         } else {

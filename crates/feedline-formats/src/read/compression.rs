@@ -15,7 +15,7 @@ pub enum Compression {
 
 impl Compression {
     /// The compression that a file's first bytes announce, if any.
-    pub fn from_magic(start: &[u8]) -> Option<Self> {
+    fn from_magic(start: &[u8]) -> Option<Self> {
         match start {
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             // The second pattern is a skippable frame, which `pzstd` writes first.

@@ -43,6 +43,7 @@ fn read_headers(reader: &mut BufferedReader, name: &Location) -> Result<Index> {
     // Otherwise everything after a block of zeros, as in two tars joined by `cat`, would be lost unnoticed.
     archive.set_ignore_zeros(true);
 
+    // `end` is where the last member ended. A gap is the zeros between two members.
     let (mut end, mut longest_gap) = (start, 0);
     for entry in archive.entries_with_seek().map_err(|error| Error::io(name, &error))? {
         let mut entry = entry.map_err(|error| cursor.borrow().explain(name, end, &error))?;
@@ -73,20 +74,17 @@ fn read_headers(reader: &mut BufferedReader, name: &Location) -> Result<Index> {
             EntryType::Regular | EntryType::Continuous if !path.ends_with(b"/") => {
                 let mut header = [0; TAR_BLOCK as usize];
                 cursor.reader.fill(offset - TAR_BLOCK, &mut header)?;
-                entries
-                    .add(path, read_entry(cursor.reader, &header, offset, entry.size())?)
-                    .map_err(no_memory)?;
+                let file = read_entry(cursor.reader, &header, offset, entry.size())?;
+                entries.add(path, file).map_err(no_memory)?;
             }
             EntryType::Link => {
                 let target = entry.link_name_bytes().unwrap_or_default();
-                let member = entries.link_target(trim_path(&target)).map_err(no_memory)?;
-                let lost = || {
-                    damaged(problem(&format!(
-                        "it links to {}, which is not before it in the shard",
-                        printable(&target)
-                    )))
+                let Some(file) = entries.link_target(trim_path(&target)).map_err(no_memory)? else {
+                    let lost =
+                        format!("it links to {}, which is not before it in the shard", printable(&target));
+                    return Err(damaged(problem(&lost)));
                 };
-                entries.add(path, member.ok_or_else(lost)?).map_err(no_memory)?;
+                entries.add(path, file).map_err(no_memory)?;
             }
             EntryType::Regular | EntryType::Directory | EntryType::XGlobalHeader => {}
             _ => {
