@@ -11,7 +11,8 @@ use crate::arguments::{Pack, Preview, Ranks, Sources};
 use crate::report::{Report, counted};
 
 pub fn index(sources: &Sources, ranks: &Ranks, cancel: &Cancel) -> Result<Report> {
-    let shards = tools::index(&sources.sources, &sources.options(cancel), ranks.share())?;
+    let tools::Indexed { shards, has_unindexed } =
+        tools::index(&sources.sources, &sources.options(cancel), ranks.share())?;
     let warnings: Vec<_> = shards.iter().flat_map(|shard| shard.warnings.clone()).collect();
     let samples = shards.iter().map(|shard| shard.samples).sum();
     let ignored = shards.iter().map(|shard| shard.ignored).sum();
@@ -21,7 +22,7 @@ pub fn index(sources: &Sources, ranks: &Ranks, cancel: &Cancel) -> Result<Report
         counted(shards.len() as u64, "shard"),
         counted(ignored, "other file")
     );
-    if shards.iter().any(|shard| shard.kind != "tar") {
+    if has_unindexed {
         text += "\nOnly tars need an index, so none was written for the other sources.";
     }
     Ok(Report::new(text, &json!({ "samples": samples, "ignored": ignored, "shards": shards }), &warnings))

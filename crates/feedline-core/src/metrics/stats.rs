@@ -91,8 +91,9 @@ impl Stats {
                 format!("Decoding is the bottleneck: {waits}, so raise threads from {threads}.")
             }
             Bottleneck::Decoding => format!(
-                "Decoding is the bottleneck: {waits} with threads={threads} on every core, so add cores, or decode less \
+                "Decoding is the bottleneck: {waits} with {} on every core, so add cores, or decode less \
                  with {} or image_cache.",
+                spelt(format!("{threads} threads"), format!("threads={threads}")),
                 spelt("`draft`", "draft=True")
             ),
             Bottleneck::Storage if self.requests == 0 => {

@@ -37,6 +37,16 @@ pub fn write_sidecar(store: &Store, shard: &Location, index: &Index, cancel: &Ca
     store.publish(&mut staged, cancel).map(drop)
 }
 
+/// Writes the sidecar that `shard` needs, if any, and returns whether it is a tar. Other shards have no index.
+pub fn publish_index(store: &Store, shard: &Shard, cancel: &Cancel) -> Result<bool> {
+    let Some(tar) = Tar::from_shard(shard) else { return Ok(false) };
+    // A compressed shard has to be unpacked on each machine anyway, and is indexed then.
+    if tar.data.location == shard.location {
+        write_sidecar(store, &shard.location, &tar.index, cancel)?;
+    }
+    Ok(true)
+}
+
 /// Opens the tars of one dataset.
 pub(super) struct Indexer<'a> {
     context: &'a Context<'a>,

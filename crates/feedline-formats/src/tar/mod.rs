@@ -12,7 +12,7 @@ mod unpack;
 pub use container::Tar;
 pub(crate) use format::TarFormat;
 pub use index::Index;
-pub use indexer::write_sidecar;
+pub use indexer::{publish_index, write_sidecar};
 pub use pack_note::PackNote;
 pub use scan::scan_file;
 

@@ -12,7 +12,7 @@ mod share;
 mod verify;
 
 pub use files::{Copied, CopyOptions, copy, ls};
-pub use index::index;
+pub use index::{Indexed, index};
 pub use inspect::{Inspection, MemberFacts, inspect};
 pub use pack::{PackOptions, Packed, pack};
 pub use preview::{Preview, PreviewOptions, Tile};
