@@ -53,6 +53,7 @@ impl Buffer {
 impl Deref for Buffer {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         match &self.memory {
             Memory::Small(lines) => &bytemuck::cast_slice(lines)[..self.len],
@@ -62,6 +63,7 @@ impl Deref for Buffer {
 }
 
 impl DerefMut for Buffer {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         match &mut self.memory {
             Memory::Small(lines) => &mut bytemuck::cast_slice_mut(lines)[..self.len],

@@ -36,24 +36,28 @@ impl DType {
     }
 
     /// Bytes in one value.
+    #[inline]
     pub fn size(self) -> usize {
         self.properties().1
     }
 
     /// Bytes in an array of `shape`. An overflow gives `usize::MAX`, which no allocation can have.
     #[doc(hidden)]
+    #[inline]
     pub fn bytes_for(self, shape: &[usize]) -> usize {
         shape.iter().fold(self.size(), |bytes, &axis| bytes.saturating_mul(axis))
     }
 
     /// NumPy's letter for the kind of number: `b`, `i`, `u` or `f`.
     #[doc(hidden)]
+    #[inline]
     pub fn kind(self) -> char {
         self.properties().0
     }
 
     /// The type with NumPy's letter `kind` and `size` bytes.
     #[doc(hidden)]
+    #[inline]
     pub fn of(kind: char, size: usize) -> Option<Self> {
         Self::ALL.into_iter().find(|dtype| (dtype.kind(), dtype.size()) == (kind, size))
     }
@@ -62,6 +66,7 @@ impl DType {
         self.properties().2
     }
 
+    #[inline]
     fn properties(self) -> (char, usize, TypeId) {
         fn of<T: 'static>(kind: char) -> (char, usize, TypeId) {
             (kind, size_of::<T>(), TypeId::of::<T>())
@@ -84,6 +89,7 @@ impl DType {
 
     /// The values of an integer type, or `None` for any other.
     #[doc(hidden)]
+    #[inline]
     pub fn int_range(self) -> Option<RangeInclusive<i128>> {
         let span = 1i128 << (8 * self.size());
         match self.kind() {

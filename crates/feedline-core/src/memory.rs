@@ -12,6 +12,7 @@ fn exhausted(bytes: usize) -> String {
 /// Fails unless `bytes` could be allocated now. Call it before a step whose own allocations cannot report failure.
 ///
 /// The trial allocation is never written to, so it takes no physical memory.
+#[inline]
 pub fn check(bytes: usize) -> Result<(), String> {
     if bytes >= SMALL {
         let mut trial = Vec::<u8>::new();
@@ -56,6 +57,7 @@ pub fn first_bytes(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8], String
 }
 
 /// `bytes.to_vec()`, with an error in place of an abort.
+#[inline]
 pub fn copy(bytes: &[u8]) -> Result<Vec<u8>, String> {
     let mut copy = Vec::new();
     reserve(&mut copy, bytes.len())?;

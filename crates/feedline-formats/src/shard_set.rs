@@ -108,16 +108,19 @@ impl ShardSet {
     }
 
     /// Whether the members come from the caller's own code. Such a shard is always the only one.
+    #[inline]
     pub fn has_callback(&self) -> bool {
         self.list[0].container.callback().is_some()
     }
 
     /// The number of the shard that holds `sample`.
+    #[inline]
     pub fn shard_of(&self, sample: u64) -> usize {
         self.starts.partition_point(|&start| start <= sample) - 1
     }
 
     /// Overwrites `record` with that of `sample`, and gives its shard's number.
+    #[inline]
     pub fn locate(&self, sample: u64, record: &mut Record) -> usize {
         let number = self.shard_of(sample);
         self.list[number].container.locate(sample - self.starts[number], record);

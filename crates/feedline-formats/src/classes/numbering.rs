@@ -92,6 +92,7 @@ impl Classes {
     }
 
     /// Puts the class number into `record`, which is from the shard at position `shard_number`.
+    #[inline]
     pub fn label(&self, shard_number: usize, shard: &Shard, record: &mut Record) {
         if let Some(by_folder) = &self.by_folder {
             let folders = folder_of(&record.key).strip_prefix(&self.folder_prefix[..]);

@@ -47,6 +47,7 @@ impl Shape {
 impl Deref for Shape {
     type Target = [usize];
 
+    #[inline]
     fn deref(&self) -> &[usize] {
         &self.axes[..self.count]
     }
@@ -66,6 +67,7 @@ pub struct ArrayView<'a> {
 #[doc(hidden)]
 impl<'a> ArrayView<'a> {
     /// The count of its numbers.
+    #[inline]
     pub fn count(&self) -> usize {
         self.bytes.len() / self.dtype.size()
     }
@@ -75,6 +77,7 @@ impl<'a> ArrayView<'a> {
     }
 
     /// Fills `out` with the array's leading numbers, converted to `dtype`.
+    #[inline]
     pub fn cast(&self, out: &mut [u8], dtype: DType) -> Result<(), String> {
         if dtype == self.dtype {
             out.copy_from_slice(&self.bytes[..out.len()]);

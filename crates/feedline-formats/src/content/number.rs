@@ -72,6 +72,7 @@ impl Number {
     }
 
     /// Writes this number into every item of `out`. An empty `out` never fails.
+    #[inline]
     pub fn fill(self, out: &mut [u8], dtype: DType) -> Result<(), String> {
         let Some((first, rest)) = out.split_at_mut_checked(dtype.size()) else { return Ok(()) };
         self.write(first, dtype)?;

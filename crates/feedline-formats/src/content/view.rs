@@ -18,6 +18,7 @@ pub enum Content<'a> {
 
 impl<'a> Content<'a> {
     /// The bytes. If the content is an array, the error says so, in words for the user.
+    #[inline]
     pub fn bytes(self) -> Result<&'a [u8], String> {
         match self {
             Self::Bytes(bytes) => Ok(bytes),
@@ -49,6 +50,7 @@ impl<'a> Content<'a> {
 
     /// The one number that the content holds, as text or as an array.
     #[doc(hidden)]
+    #[inline]
     pub fn number(self) -> Result<Number, String> {
         match self {
             Self::Array(array) if array.count() == 1 => Ok(array.get(0)),

@@ -244,11 +244,9 @@ impl Index {
                 let short = rest.split_off(..if size <= MAX_INLINE as u64 { size as usize } else { 0 })?;
                 block = offset.wrapping_add(size).div_ceil(TAR_BLOCK);
                 if wanted {
-                    let mut inline = [0; MAX_INLINE];
-                    inline[..short.len()].copy_from_slice(short);
+                    let inline = short.iter().rfold(0, |bytes, &byte| bytes << 8 | u64::from(byte));
                     let range = offset.wrapping_sub(TAR_BLOCK)..offset.wrapping_add(size);
-                    let detail = [check.into(), u64::from_le_bytes(inline)];
-                    record.members.push(Member::at(name, size, range).with_detail(detail));
+                    record.members.push(Member::at(name, size, range).with_detail([check.into(), inline]));
                 }
             }
             if wanted {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -110,6 +110,8 @@ pub(crate) struct Depth {
 
 pub(crate) struct Queue {
     state: Mutex<State>,
+    /// Whether `State::stop` is set, for the decode threads to check between samples without a lock.
+    is_stopped: AtomicBool,
     for_planner: Condvar,
     for_workers: Condvar,
     for_consumer: Condvar,
@@ -118,8 +120,8 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub fn new(depth: Depth) -> Self {
-        let (state, for_planner, for_workers, for_consumer) = Default::default();
-        Self { state, for_planner, for_workers, for_consumer, depth }
+        let (state, is_stopped, for_planner, for_workers, for_consumer) = Default::default();
+        Self { state, is_stopped, for_planner, for_workers, for_consumer, depth }
     }
 
     /// Adds `step`, and then waits until there is room for another.
@@ -224,10 +226,15 @@ impl Queue {
         entry.batch.transpose()
     }
 
+    pub(super) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::Relaxed)
+    }
+
     /// Ends every wait, now and later, with `reason` or with an earlier one.
     pub fn stop(&self, reason: Error) {
         let mut state = lock(&self.state);
         state.stop.get_or_insert(reason);
+        self.is_stopped.store(true, Ordering::Relaxed);
         state.entries.clear();
         state.requests.clear();
         [&self.for_planner, &self.for_workers, &self.for_consumer].into_iter().for_each(Condvar::notify_all);

@@ -26,6 +26,7 @@ impl<'a> Input<'a> {
     ///
     /// # Panics
     /// If the field's selector is [`Selector::NOTHING`].
+    #[inline]
     pub fn content(&mut self) -> Result<Content<'_>> {
         self.reader.read_gunzipped(self.sample, &self.members[0])
     }

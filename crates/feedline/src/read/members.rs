@@ -82,11 +82,13 @@ impl MemberReader {
     }
 
     /// The member's content, still compressed if the member itself is a `.gz` file.
+    #[inline]
     pub fn read<'r>(&'r mut self, sample: &Located<'r>, member: &Member) -> Result<Content<'r>> {
         self.content(sample, member, false).map_err(|error| sample.placed(Some(member), error))
     }
 
     /// The member's content, decompressed if its name ends in `.gz`.
+    #[inline]
     pub fn read_gunzipped<'r>(&'r mut self, sample: &Located<'r>, member: &Member) -> Result<Content<'r>> {
         let is_gzip = sample.name_of(member).ends_with(".gz");
         self.content(sample, member, is_gzip).map_err(|error| sample.placed(Some(member), error))

@@ -19,7 +19,7 @@ pub(crate) fn run(job: &Job, number: usize) -> Result<()> {
     decoder.enqueue = Some(&enqueue);
     while let Some((step, early)) = job.queue.join() {
         let (began, step_number) = (Instant::now(), step.number);
-        let filled = fill_rows(job, &mut decoder, &step, early)?;
+        let filled = fill_rows(job, &mut decoder, &step, early);
         if step.count_filled(filled) {
             job.read.files.check_unchanged()?;
         }
@@ -41,17 +41,11 @@ pub(crate) fn run(job: &Job, number: usize) -> Result<()> {
 }
 
 /// Decodes the `early` rows of `step`, or else claims and decodes rows until none is left. Returns their number.
-fn fill_rows(
-    job: &Job,
-    decoder: &mut Decoder,
-    step: &Step,
-    mut early: Option<Range<usize>>,
-) -> Result<usize> {
+fn fill_rows(job: &Job, decoder: &mut Decoder, step: &Step, mut early: Option<Range<usize>>) -> usize {
     let (early_pool, mut filled) = (early.is_some().then_some(&job.early_pool), 0);
     let claims =
         std::iter::from_fn(|| if early_pool.is_some() { early.take() } else { step.claim(job.threads) });
-    for row in claims.flatten() {
-        job.cancel.check()?;
+    for row in claims.flatten().take_while(|_| !job.queue.is_stopped()) {
         let (origin, fetched) = &step.rows[row];
         step.assembly.fill(row, early_pool, |slot| {
             let decoded = decoder.decode(&job.data, *origin, fetched.as_deref(), slot);
@@ -62,7 +56,7 @@ fn fill_rows(
     if early_pool.is_none() {
         step.assembly.move_early_rows();
     }
-    Ok(filled)
+    filled
 }
 
 /// The batch stage: joins the rows into columns, and applies the batch transforms.
