@@ -31,9 +31,10 @@ pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'
         unsupported(&format!("its values ({descr}) are not plain numbers"))
     })?;
 
-    let axes = axes.strip_prefix('(').and_then(|rest| rest.split_once(')')).ok_or_else(damaged)?.0;
+    let axes = axes.strip_prefix('(').and_then(|rest| rest.split_once([')'])).ok_or_else(damaged)?.0;
     let mut shape = Shape::default();
-    for axis in axes.split(',').map(str::trim).filter(|axis| !axis.is_empty()) {
+    // On so few bytes, a pattern in brackets is quicker than a `char`, which would call `memchr`.
+    for axis in axes.split([',']).map(str::trim).filter(|axis| !axis.is_empty()) {
         shape = shape.with(axis.trim_end_matches('L').parse().map_err(|_| damaged())?)?;
     }
     if shape.bytes(dtype) != Some(bytes.len()) {
@@ -68,7 +69,7 @@ fn split(file: &[u8]) -> Option<(&str, &[u8])> {
         _ => return None,
     };
     let (header, bytes) = rest.split_at_checked(len)?;
-    Some((std::str::from_utf8(header.trim_ascii_end()).ok()?, bytes))
+    Some((std::str::from_utf8(header).ok()?, bytes))
 }
 
 /// A shortcut to the type, order and shape in a header that is spelt exactly as NumPy writes it.

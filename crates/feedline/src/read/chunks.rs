@@ -62,6 +62,7 @@ impl Chunk {
     }
 
     /// Loads `range` into the processor's cache, ahead of several small reads from it.
+    #[inline]
     pub(super) fn touch(&self, range: Range<u64>) {
         if let (Some(Ok(bytes)), Some(start)) =
             (self.outcome.get(), range.start.checked_sub(self.range.start))

@@ -65,8 +65,8 @@ impl RangeReader {
             if !chunk.has_ended() {
                 self.wait_for(chunk, sample);
             }
-            if !std::mem::replace(&mut self.is_touched, true) {
-                small_range(sample).into_iter().for_each(|all| chunk.touch(all));
+            if !std::mem::replace(&mut self.is_touched, true) && small_range(sample).is_some() {
+                sample.record.members.iter().filter_map(Member::range).for_each(|range| chunk.touch(range));
             }
             return chunk.read(range, &mut self.buffer);
         }

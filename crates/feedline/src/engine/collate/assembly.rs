@@ -78,8 +78,10 @@ impl Assembly {
 
     /// The batch, or the error of its first bad row. Every row must have been filled.
     pub fn collate(mut self, fields: &FieldSet, epoch: u64, step: u64) -> Result<Batch> {
-        let outcomes = self.rows.iter().map(|row| lock(row).take().expect("every row has been filled"));
-        let mut rows = outcomes.collect::<Result<Vec<_>>>()?;
+        let mut rows = Vec::with_capacity(self.rows.len());
+        for row in self.rows {
+            rows.push(row.into_inner().ok().flatten().expect("every row has been filled")?);
+        }
         let (mut columns, mut mismatch) = (Vec::with_capacity(fields.len()), None);
         for (at, codec) in fields.codecs.iter().enumerate() {
             let stack = self.stacks.take(at);

@@ -86,6 +86,7 @@ struct Decoding<'a> {
 
 impl Decoding<'_> {
     /// Decodes `field` unless that has been done, and first any field that it follows. `depth` counts its followers.
+    #[inline]
     fn decode(&mut self, field: usize, slot: &mut RowSlot, depth: usize) -> Result<()> {
         if !matches!(self.row.values[field], Row::Pending) {
             return Ok(());

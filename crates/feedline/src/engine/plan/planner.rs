@@ -27,22 +27,22 @@ pub(crate) fn run(job: &Job) -> Result<()> {
             continue;
         }
         prefetchers.iter_mut().try_for_each(|prefetcher| prefetcher.begin_step(&rows))?;
-        let plan = |Row { slot, content }| match content {
-            Some((draw, piece)) => {
-                let fetched = prefetchers[draw.source].fetch(draw.sample, &piece)?;
-                prefetchers[draw.source].release(&piece);
-                Ok((Origin { slot, draw, attempt: None }, fetched))
+        let mut planned = Vec::with_capacity(rows.len());
+        for Row { slot, content } in rows {
+            if let Some((draw, piece)) = content {
+                let prefetcher = &mut prefetchers[draw.source];
+                planned.push((Origin { slot, draw, attempt: None }, prefetcher.fetch(draw.sample, &piece)?));
+                prefetcher.release(&piece);
+            } else {
+                let padding = job.order.substitute(number, slot, 0);
+                planned.push((Origin { slot, draw: padding, attempt: Some(0) }, None));
             }
-            None => {
-                Ok((Origin { slot, draw: job.order.substitute(number, slot, 0), attempt: Some(0) }, None))
-            }
-        };
-        let rows = rows.into_iter().map(plan).collect::<Result<Vec<_>>>()?;
-        let assembly = Assembly::new(job.data.fields(), rows.len(), job.resources.pool.clone());
+        }
+        let assembly = Assembly::new(job.data.fields(), planned.len(), job.resources.pool.clone());
         let ended = Instant::now();
         counters.add(|stats| stats.plan_seconds += (ended - began).as_secs_f64());
         counters.trace.record(Track::Planner, "plan", [began, ended], ("step", number));
-        job.queue.push(Step::new(number, rows, assembly))?;
+        job.queue.push(Step::new(number, planned, assembly))?;
     }
     Ok(())
 }
