@@ -1,5 +1,7 @@
 //! What a loader hands out.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
 use feedline_core::{Column, Error};
 use feedline_order::Draw;
 use serde::Serialize;
@@ -75,3 +77,7 @@ impl Batch {
         self.skipped.iter().map(|(_, skipped)| skipped)
     }
 }
+
+// Programs may rely on these traits, which the boxed cause in `Error` would take away. `mismatch` never has a cause.
+impl UnwindSafe for Batch {}
+impl RefUnwindSafe for Batch {}
