@@ -117,6 +117,8 @@ def install(arguments: list[str]) -> None:
 
 
 def demo(arguments: list[str]) -> None:
+    # The net sets the demo's pace, so a fully optimised loader is not worth minutes of compiling.
+    os.environ.setdefault("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1")
     (programs,) = with_feedline("demo")
     run(programs / "feedline", "demo", *arguments, cwd=Path.cwd())
 
