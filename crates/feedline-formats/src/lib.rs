@@ -1,7 +1,7 @@
 //! Recognises sources and opens them as shards, which say where each sample's members lie.
 //!
 //! A [`Format`] opens a file as a [`Shard`], and the engine reads that through its [`Container`]. Each built-in
-//! format has a folder here and a line in `catalogue.rs`.
+//! format has a file or a folder here and a line in `catalogue.rs`.
 
 mod catalogue;
 mod cifar;

@@ -2,14 +2,12 @@
 
 mod builder;
 mod container;
-mod file;
 mod left_out;
 mod table;
 mod tree;
 
 pub(crate) use builder::TableBuilder;
 pub(crate) use container::SeparateFiles;
-pub(crate) use file::{File, Storage};
 pub(crate) use left_out::LeftOut;
 pub(crate) use table::{MemberData, Table};
-pub(crate) use tree::{FileTree, TreeRules};
+pub(crate) use tree::{File, FileTree, Storage, TreeRules};

@@ -4,7 +4,7 @@ use feedline_core::leb128::{put, put_bytes, take, take_bytes};
 use feedline_core::{Error, ErrorKind, Result, memory};
 use feedline_store::Location;
 
-use super::file::{File, Storage};
+use super::tree::{File, Storage};
 use crate::names::Interner;
 use crate::record::{Member, Record};
 

@@ -1,9 +1,10 @@
 //! The files of a folder, a glob or an archive, before they are grouped into samples.
 
-use feedline_core::Result;
+use std::ops::Range;
+
+use feedline_core::{Error, Result};
 use feedline_store::Location;
 
-use super::file::File;
 use crate::context::Context;
 
 pub(crate) struct FileTree<'a> {
@@ -14,6 +15,25 @@ pub(crate) struct FileTree<'a> {
     pub rules: TreeRules,
     /// Reads one of the files whole, such as a label list.
     pub read: &'a dyn Fn(&File) -> Result<Vec<u8>>,
+}
+
+/// A file that may become a member of a sample.
+#[derive(Clone, Debug)]
+pub(crate) struct File {
+    pub path: Vec<u8>,
+    pub size: u64,
+    pub storage: Storage,
+}
+
+/// Where a file's bytes are.
+#[derive(Clone, Debug)]
+pub(crate) enum Storage {
+    /// In a range of an archive. `detail` is for the archive's container, which gets it as the member's detail.
+    Embedded { range: Range<u64>, detail: [u64; 3] },
+    /// In a stored object of its own.
+    Separate { version: String },
+    /// The file cannot be read. The error is raised only if the file turns out to be needed.
+    Unreadable(Box<Error>),
 }
 
 /// The ways in which trees differ by where they come from.

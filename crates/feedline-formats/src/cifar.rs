@@ -1,4 +1,6 @@
-//! Reads a CIFAR batch into memory. Each row is one or two bytes of labels, and then three planes of 32x32 pixels.
+//! Reads a binary batch of CIFAR-10 or CIFAR-100 into memory.
+//!
+//! Each row is one or two bytes of labels, and then three planes of 32x32 pixels.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Recognises an image file, and opens it as a list of one path.
+//! Recognises an image file that is named as a source, and opens it as a list of one path.
 
 use feedline_core::Result;
 use feedline_store::Object;
