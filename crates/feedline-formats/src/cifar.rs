@@ -8,7 +8,6 @@ use feedline_core::path::{file_name, has_ending, split_ending};
 use feedline_core::{DType, ErrorKind, Result};
 use feedline_store::{Location, Object};
 
-use crate::content::Shape;
 use crate::context::Context;
 use crate::format::{FileRole, Format, several_splits};
 use crate::in_memory::from_columns;
@@ -83,13 +82,16 @@ impl Format for CifarFormat {
             );
             return Err(ErrorKind::Data.at(location, problem));
         };
-        let (stride, memory): (_, Memory) = (edition.row_bytes(), Arc::new(bytes));
-        let column = |name: &str, start: usize, axes: &[usize]| {
-            let (rows, shape) = ((memory.len() / stride) as u64, Shape::new(axes).unwrap_or_default());
-            (name.to_owned(), Values::strided(memory.clone(), start, stride, rows, DType::UInt8, shape))
+        let (rows, stride) = (bytes.len() / edition.row_bytes(), edition.row_bytes() as isize);
+        let (memory, mut columns): (Memory, _) = (Arc::new(bytes), Vec::new());
+        let view = |start, axes: &[usize], strides: &[isize]| {
+            Values::view(memory.clone(), start, DType::UInt8, axes, strides, false)
         };
-        let labels = edition.labels.iter().enumerate().rev().map(|(at, (name, _))| column(name, at, &[]));
-        let columns = labels.chain([column("png", edition.labels.len(), &[3, 32, 32])]).collect();
+        for (at, &(name, _)) in edition.labels.iter().enumerate().rev() {
+            columns.push((name.into(), view(at, &[rows], &[stride])?));
+        }
+        let images = view(edition.labels.len(), &[rows, 3, 32, 32], &[stride, 32 * 32, 32, 1])?;
+        columns.push(("png".into(), images));
         // CIFAR comes in several files, whose rows must not share their keys.
         let key_prefix = [split_ending(location.name()).0, b"/"].concat();
         let shard = from_columns(location, self.name(), key_prefix, columns)?;

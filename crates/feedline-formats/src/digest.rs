@@ -20,9 +20,15 @@ pub(crate) struct Digest {
     power: u64,
 }
 
+/// The digest of no samples.
+impl Default for Digest {
+    fn default() -> Self {
+        Self { sum: 0, power: 1 }
+    }
+}
+
 impl Digest {
     const PRIME: u64 = (1 << 61) - 1;
-    pub const EMPTY: Self = Self { sum: 0, power: 1 };
 
     pub fn hash(bytes: &[u8]) -> Self {
         Self { sum: xxh3_64(bytes) >> 4, power: 0x0d6e_8feb_8666_5fd9 }

@@ -114,7 +114,7 @@ impl Shard {
             warnings: Vec::new(),
             is_whole_folder: false,
             bytes: 0,
-            digest: Digest::EMPTY,
+            digest: Digest::default(),
             exact_endings: false,
             labels: Vec::new(),
             labels_are_handwritten: false,

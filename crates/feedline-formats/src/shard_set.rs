@@ -65,7 +65,7 @@ impl ShardSet {
         let mut starts = vec![0];
         list.iter().for_each(|shard| starts.push(starts[starts.len() - 1] + shard.samples));
         let bytes = list.iter().fold(0, |sum: u64, shard| sum.saturating_add(shard.bytes));
-        let digest = list.iter().fold(Digest::EMPTY, |digest, shard| digest.then(shard.digest)).sum;
+        let digest = list.iter().fold(Digest::default(), |digest, shard| digest.then(shard.digest)).sum;
         let (mut warnings, exact_endings) = (Vec::new(), name_different_images(selectors));
         list.iter_mut().for_each(|shard| shard.exact_endings = exact_endings);
         let classes = Classes::new(&mut list, options.classes.as_deref(), selectors, &mut warnings)?;

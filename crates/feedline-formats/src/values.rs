@@ -81,8 +81,10 @@ impl Values {
             axes.split_first().ok_or_else(|| wrong("it has no axis for the samples".into()))?;
         let shape = Shape::new(axes).map_err(wrong)?;
         let len = shape.bytes(dtype).filter(|len| len.checked_mul(rows) == Some(memory.len()));
-        let stride = len.ok_or_else(|| wrong("its size does not fit its shape".into()))?;
-        Ok(Self::strided(memory, 0, stride, rows as u64, dtype, shape))
+        let row_bytes = len.ok_or_else(|| wrong("its size does not fit its shape".into()))?;
+        let (stride, rows) = (row_bytes as isize, rows as u64);
+        let numbers = Numbers { memory, start: 0, stride, row_bytes, rows, dtype, shape, scattered: None };
+        Ok(Self { rows: Rows::Numbers(numbers), missing: None })
     }
 
     /// Wraps any view of `memory` that NumPy can make.
@@ -134,20 +136,6 @@ impl Values {
     /// Wraps rows that are each the bytes of a file: an encoded image, text, an npy array and so on.
     pub fn files(rows: Vec<Vec<u8>>) -> Self {
         Self { rows: Rows::Files(rows.into()), missing: None }
-    }
-
-    /// Wraps contiguous rows that lie `stride` bytes apart. The caller must have checked that `memory` holds them all.
-    pub(crate) fn strided(
-        memory: Memory,
-        start: usize,
-        stride: usize,
-        rows: u64,
-        dtype: DType,
-        shape: Shape,
-    ) -> Self {
-        let (stride, row_bytes) = (stride as isize, shape.bytes(dtype).unwrap_or(0));
-        let numbers = Numbers { memory, start, stride, row_bytes, rows, dtype, shape, scattered: None };
-        Self { rows: Rows::Numbers(numbers), missing: None }
     }
 
     pub(crate) fn rows(&self) -> u64 {

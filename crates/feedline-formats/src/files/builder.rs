@@ -30,21 +30,18 @@ pub(crate) struct TableBuilder {
 
 impl TableBuilder {
     pub fn new(location: &Location) -> Self {
-        let (hidden, ignored, warnings, table, names, classes, class_bytes, bytes, scratch) =
-            Default::default();
-        let (location, digest) = (location.clone(), Digest::EMPTY);
         Self {
-            location,
-            hidden,
-            ignored,
-            warnings,
-            table,
-            names,
-            classes,
-            class_bytes,
-            digest,
-            bytes,
-            scratch,
+            location: location.clone(),
+            hidden: None,
+            ignored: Ignored::default(),
+            warnings: Vec::new(),
+            table: Table::default(),
+            names: Interner::default(),
+            classes: Interner::default(),
+            class_bytes: 0,
+            digest: Digest::default(),
+            bytes: 0,
+            scratch: Vec::new(),
         }
     }
 

@@ -40,7 +40,7 @@ pub(super) struct Entry {
 }
 
 /// The facts about the whole shard, which an index stores as JSON.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     /// The indexed shard's size, and its ETag or modification time.
     pub shard_size: u64,
@@ -74,6 +74,7 @@ pub struct Index {
 }
 
 /// Encodes an index, one sample at a time.
+#[derive(Default)]
 pub(super) struct IndexBuilder {
     summary: Summary,
     /// The offset of each group in `body`.
@@ -87,23 +88,9 @@ pub(super) struct IndexBuilder {
 
 impl IndexBuilder {
     pub fn new(names: Vec<String>, ignored: Ignored, warnings: Vec<String>, note: Option<PackNote>) -> Self {
-        let (shard_size, shard_version, probe_hash, samples, bytes) = Default::default();
-        let summary = Summary {
-            shard_size,
-            shard_version,
-            probe_hash,
-            samples,
-            bytes,
-            digest: Digest::EMPTY,
-            names,
-            ignored: ignored.count,
-            ignored_names: ignored.names,
-            warnings,
-            note,
-            packed_from: None,
-        };
-        let (table, body, key, block, scratch) = Default::default();
-        Self { summary, table, body, key, block, scratch }
+        let Ignored { count: ignored, names: ignored_names } = ignored;
+        let summary = Summary { names, ignored, ignored_names, warnings, note, ..Summary::default() };
+        Self { summary, ..Self::default() }
     }
 
     /// Appends a sample, whose `members` must be sorted by name.
