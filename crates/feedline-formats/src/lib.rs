@@ -43,5 +43,5 @@ pub use selector::{ReadAs, Selector};
 pub use sequence::Sequence;
 pub use shard::{Name, Shard, ShardInfo};
 pub use shard_set::ShardSet;
-pub use source::{Opened, Recognised, Source, open_all, recognise, unfinished_packs};
+pub use source::{Opened, Recognised, Source, open_all, recognise};
 pub use values::{Memory, Values};

@@ -45,14 +45,6 @@ pub struct Shard {
     pub(crate) ignored: Ignored,
     /// The format's own advice for a source with no samples.
     pub(crate) empty_advice: Option<&'static str>,
-    pub(crate) pack: Option<Pack>,
-}
-
-/// The run of `feedline pack` that wrote a shard.
-pub(crate) struct Pack {
-    pub id: String,
-    /// The number of shards that the run set out to write.
-    pub shards: u64,
 }
 
 /// A member's name.
@@ -121,7 +113,6 @@ impl Shard {
             keys_are_paths: false,
             ignored: Ignored::default(),
             empty_advice: None,
-            pack: None,
         }
     }
 

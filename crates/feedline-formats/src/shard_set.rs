@@ -9,7 +9,8 @@ use crate::options::OpenOptions;
 use crate::record::Record;
 use crate::selector::{Selector, name_different_images};
 use crate::shard::Shard;
-use crate::source::{Opened, Recognised, Source, open_all, recognise, unfinished_packs};
+use crate::source::{Opened, Recognised, Source, open_all, recognise};
+use crate::tar::unfinished_packs;
 
 pub struct ShardSet {
     pub store: Store,

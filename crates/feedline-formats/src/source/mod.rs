@@ -7,4 +7,4 @@ mod recognise;
 
 pub use description::Source;
 pub use open::{Opened, open_all};
-pub use recognise::{Recognised, recognise, unfinished_packs};
+pub use recognise::{Recognised, recognise};

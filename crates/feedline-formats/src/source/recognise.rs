@@ -13,7 +13,6 @@ use crate::format::FileRole;
 use crate::names::{SIDECAR_SUFFIX, is_junk, is_media};
 use crate::options::OpenOptions;
 use crate::selector::Selector;
-use crate::shard::Shard;
 
 /// A glob that matches text files, and more files than this, is taken to match samples rather than label lists.
 const MAX_LISTS: usize = 64;
@@ -180,18 +179,4 @@ impl Recogniser<'_> {
         }
         Ok(Vec::new())
     }
-}
-
-/// A warning for each of [`Recognised::folders`] that has fewer `shards` than `feedline pack` meant to write there.
-pub fn unfinished_packs(folders: &[Range<usize>], shards: &[Shard]) -> Vec<String> {
-    let warning = |shards: &[Shard]| {
-        let (shard, pack) = shards.iter().find_map(|shard| Some((shard, shard.pack.as_ref()?)))?;
-        let packs = shards.iter().filter_map(|shard| shard.pack.as_ref());
-        let (present, planned) = (packs.filter(|other| other.id == pack.id).count() as u64, pack.shards);
-        let folder = shard.location.folder();
-        (present < planned).then(|| {
-            format!("{folder}: it has {present} of the {planned} shards of a pack. Run `feedline pack` again to finish it")
-        })
-    };
-    folders.iter().filter_map(|range| warning(&shards[range.clone()])).collect()
 }

@@ -1,5 +1,6 @@
-//! Reads the members of a tar through its index.
+//! Reads the members of a tar through its index, and tells from the indexes whether a pack is finished.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use feedline_core::{DecodeError, ErrorKind};
@@ -12,7 +13,7 @@ use crate::content::Content;
 use crate::digest::TAR_BLOCK;
 use crate::names::{Ignored, SIDECAR_SUFFIX};
 use crate::record::{Member, Record};
-use crate::shard::{Name, Pack, Shard};
+use crate::shard::{Name, Shard};
 
 /// A member's range is its header block and its content. Its detail is the header's check value, and then a copy of
 /// the content if that is short.
@@ -39,7 +40,6 @@ impl Tar {
             empty_advice: Some(
                 "A sample is the files that share a name up to its first dot, such as 0001.jpg and 0001.cls",
             ),
-            pack: summary.note.as_ref().map(|note| Pack { id: note.pack.clone(), shards: note.shards }),
             ..Shard::unmeasured(location, "tar", Self { location: location.clone(), data, index, index_path })
         }
     }
@@ -53,6 +53,22 @@ impl Tar {
     pub fn pack_note(shard: &Shard) -> Option<&PackNote> {
         Self::from_shard(shard)?.index.summary.note.as_ref()
     }
+}
+
+/// A warning for each folder that has fewer shards than `feedline pack` meant to write there.
+///
+/// `folders` has the range of `shards` that came from each.
+pub fn unfinished_packs(folders: &[Range<usize>], shards: &[Shard]) -> Vec<String> {
+    let warning = |shards: &[Shard]| {
+        let (shard, note) = shards.iter().find_map(|shard| Some((shard, Tar::pack_note(shard)?)))?;
+        let notes = shards.iter().filter_map(Tar::pack_note);
+        let (present, planned) = (notes.filter(|other| other.pack == note.pack).count() as u64, note.shards);
+        let folder = shard.location.folder();
+        (present < planned).then(|| {
+            format!("{folder}: it has {present} of the {planned} shards of a pack. Run `feedline pack` again to finish it")
+        })
+    };
+    folders.iter().filter_map(|range| warning(&shards[range.clone()])).collect()
 }
 
 impl Container for Tar {

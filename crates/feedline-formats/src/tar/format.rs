@@ -9,6 +9,8 @@ use crate::context::Context;
 use crate::format::Format;
 use crate::shard::Shard;
 
+pub const ENDINGS: [&str; 5] = ["tar", "tar.gz", "tgz", "tar.zst", "tzst"];
+
 pub(crate) struct TarFormat;
 
 impl Format for TarFormat {
@@ -17,7 +19,7 @@ impl Format for TarFormat {
     }
 
     fn matches_name(&self, path: &[u8]) -> bool {
-        has_ending(path, &["tar", "tar.gz", "tgz", "tar.zst", "tzst"])
+        has_ending(path, &ENDINGS)
     }
 
     fn matches_start(&self, _path: &[u8], start: &[u8]) -> bool {

@@ -9,7 +9,8 @@ mod pack_note;
 mod scan;
 mod unpack;
 
-pub use container::Tar;
+pub use container::{Tar, unfinished_packs};
+pub use format::ENDINGS;
 pub(crate) use format::TarFormat;
 pub use index::Index;
 pub use indexer::{publish_index, write_sidecar};

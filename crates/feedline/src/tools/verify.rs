@@ -3,6 +3,7 @@
 use feedline_core::{ErrorKind, Result, progress};
 use feedline_formats::content::{Content, npy, parse_json, parse_text};
 use feedline_formats::encoding::DEFAULT_CHARSET;
+use feedline_formats::tar::unfinished_packs;
 use feedline_formats::{LABEL, Member, Name, OpenOptions, Recognised, Record, ShardSet};
 use feedline_image::{Mode, Pipeline};
 use feedline_store::Store;
@@ -51,7 +52,7 @@ pub fn verify(
         }
     }
     if report.bad.is_empty() {
-        report.warnings.extend(feedline_formats::unfinished_packs(&folders, &list));
+        report.warnings.extend(unfinished_packs(&folders, &list));
     } else if list.iter().all(|shard| shard.samples == 0) {
         return Ok(report);
     }

@@ -13,7 +13,7 @@ use feedline_core::{Cancel, Error, ErrorKind, Result};
 use feedline_formats::content::Content;
 use feedline_formats::names::is_junk;
 use feedline_formats::read::BufferedReader;
-use feedline_formats::tar::{PackNote, Tar, write_sidecar};
+use feedline_formats::tar::{PackNote, Tar, publish_index};
 use feedline_formats::{Record, SIDECAR_SUFFIX, Shard, Source};
 use feedline_store::{Location, Object, Store};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
@@ -145,8 +145,8 @@ impl Job<'_> {
                 return Err(stale());
             }
         }
-        if !has_sidecar && data.location == shard.location {
-            write_sidecar(store, &shard.location, index, cancel)?;
+        if !has_sidecar {
+            publish_index(store, shard, cancel)?;
         }
         Ok(skipped)
     }

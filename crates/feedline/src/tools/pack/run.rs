@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use feedline_core::path::has_ending;
 use feedline_core::{ErrorKind, Result, each_in_parallel, lock, printable, progress};
-use feedline_formats::tar::PackNote;
+use feedline_formats::tar::{self, PackNote};
 use feedline_formats::{OpenOptions, SIDECAR_SUFFIX, Shard};
 use feedline_order::{Permutation, hash};
 use feedline_store::{Location, StagedFile, Store, without_secrets};
@@ -83,8 +83,7 @@ pub fn pack(
 
     let own_shards = options.share.of((0u64..).zip(plan))?;
     let conflicts = |location: &Location| {
-        pattern.matches(location)
-            || (!is_pattern && has_ending(location.path(), &["tar", "tgz", "tar.gz", "tar.zst", "tzst"]))
+        pattern.matches(location) || (!is_pattern && has_ending(location.path(), &tar::ENDINGS))
     };
     let existing = job.existing_shards(&store, &targets, &conflicts)?;
     let (kept, to_write): (Vec<_>, Vec<_>) =
