@@ -3,7 +3,7 @@
 import inspect
 import types
 
-from feedline.integrations import _hooks
+from feedline._frameworks import _hooks
 from support import finish, python
 
 

@@ -34,7 +34,6 @@ fn reader_of(name: &[u8]) -> Option<&'static str> {
 }
 
 /// A file that looks like part of another tool's checkpoint.
-#[doc(hidden)]
 pub struct ForeignCheckpoint {
     pub file: Location,
     reader: &'static str,

@@ -30,8 +30,7 @@ impl Format for ListFormat {
 
     fn open(&self, context: &Context, object: &Object) -> Result<Shard> {
         let (location, root) = (&object.location, object.location.folder());
-        let find = |paths: &[String]| find_in_store(context, &root, paths);
-        let finder = Finder { bases: usual_bases(location.name()), find: &find, chunk: chunk_for(&root) };
+        let finder = finder_in_store(context, &root, usual_bases(location.name()));
         let max_files = Limit::FILES.get()?;
         let bytes =
             context.stream(object, |stream| read_all(object, LineLimit { stream, lines: 0, max_files }))?;
@@ -60,10 +59,15 @@ pub(crate) fn open_paths(context: &Context, paths: &[String], labels: Option<&[S
         grid.push(at, [(0, &path[skip..])].into_iter().chain(label)).map_err(bad)?;
     }
     let columns = Columns::for_paths(context, &grid).map_err(bad)?;
-    let find = |paths: &[String]| find_in_store(context, &root, paths);
-    let finder = Finder { bases: vec![String::new()], find: &find, chunk: chunk_for(&root) };
+    let finder = finder_in_store(context, &root, vec![String::new()]);
     let builder = build(&root, &grid, &columns, &finder, &mut |_| {})?;
     Ok(builder.finish("files", |table| SeparateFiles { root: root.clone(), table }))
+}
+
+fn finder_in_store<'a>(context: &'a Context, root: &'a Location, bases: Vec<String>) -> Finder<'a> {
+    // Each lookup in a bucket lists its folders again, so there all the paths go together.
+    let chunk = if root.is_local() { CHUNK } else { usize::MAX };
+    Finder { bases, find: Box::new(move |paths| find_in_store(context, root, paths)), chunk }
 }
 
 fn find_in_store(context: &Context, root: &Location, paths: &[String]) -> Result<Vec<Option<File>>> {
@@ -75,11 +79,6 @@ fn find_in_store(context: &Context, root: &Location, paths: &[String]) -> Result
         Some(File { path: path.clone().into_bytes(), size, storage: Storage::Separate { version } })
     };
     Ok(found.into_iter().zip(paths).map(file).collect())
-}
-
-/// The paths to look up at a time. Each lookup in a bucket lists its folders again, so there all go together.
-fn chunk_for(root: &Location) -> usize {
-    if root.is_local() { CHUNK } else { usize::MAX }
 }
 
 /// Stops the reading of a list that has far more lines than it may have samples. The rows are counted exactly later.

@@ -102,7 +102,7 @@ pub(crate) fn read_in_tree(
     let mut is_used = vec![false; tree.files.len()];
     let mut mark_used = |file: &File| is_used[positions[&file.path[..]]] = true;
     mark_used(list);
-    let finder = Finder { bases, find: &find, chunk: CHUNK };
+    let finder = Finder { bases, find: Box::new(find), chunk: CHUNK };
     let mut builder = read_list(tree.context, &location, bytes, charset, &finder, &mut mark_used)?;
     (builder.location, builder.ignored) = (tree.root.clone(), ignored);
     for warning in &mut builder.warnings {

@@ -25,7 +25,7 @@ type Find<'a> = dyn Fn(&[String]) -> Result<Vec<Option<File>>> + 'a;
 pub(super) struct Finder<'a> {
     /// The folders that the paths may start from, the likeliest first. One of them applies to the whole list.
     pub bases: Vec<String>,
-    pub find: &'a Find<'a>,
+    pub find: Box<Find<'a>>,
     /// The most paths in one call of `find`.
     pub chunk: usize,
 }

@@ -15,19 +15,15 @@ pub enum Compression {
 
 impl Compression {
     /// The compression that a file's first bytes announce, if any.
-    fn from_magic(start: &[u8]) -> Option<Self> {
-        match start {
-            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
-            // The second pattern is a skippable frame, which `pzstd` writes first.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
-            _ => None,
-        }
-    }
-
     pub(crate) fn detect(reader: &mut BufferedReader) -> Result<Option<Self>> {
         let mut magic = [0; 4];
         reader.fill(0, &mut magic)?;
-        Ok(Self::from_magic(&magic))
+        Ok(match magic {
+            [0x1f, 0x8b, 8, _] => Some(Self::Gzip),
+            // The second pattern is a skippable frame, which `pzstd` writes first.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Self::Zstd),
+            _ => None,
+        })
     }
 
     pub fn decoder<'a>(self, compressed: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {

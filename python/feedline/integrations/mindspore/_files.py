@@ -10,10 +10,6 @@ from feedline import _arguments, _storage
 from feedline._errors import ArgumentError
 
 
-def _copy(source: str, target: str, options: _storage.Options) -> None:
-    _storage.store(options).copy_file(source, target)
-
-
 def save_checkpoint(
     save_obj: Any, url: _arguments.PathLike, storage_options: _storage.Options = None, **options: Any
 ) -> None:
@@ -23,7 +19,7 @@ def save_checkpoint(
     with tempfile.TemporaryDirectory() as folder:
         local = os.path.join(folder, f"weights.{options.get('format', 'ckpt')}")
         mindspore.save_checkpoint(save_obj, local, **options)
-        _copy(local, _arguments.path("url", url), storage_options)
+        _storage.store(storage_options).copy_file(local, _arguments.path("url", url))
 
 
 def load_checkpoint(
@@ -32,5 +28,5 @@ def load_checkpoint(
     """`mindspore.load_checkpoint` from any store, with that function's keywords."""
     with tempfile.TemporaryDirectory() as folder:
         local = os.path.join(folder, f"weights.{options.get('format', 'ckpt')}")
-        _copy(_arguments.path("url", url), local, storage_options)
+        _storage.store(storage_options).copy_file(_arguments.path("url", url), local)
         return mindspore.load_checkpoint(local, net, **options)
