@@ -1,25 +1,84 @@
 //! Chooses SIMD instructions at run time.
 
-/// Whether code built for AVX2 and BMI2 can run here.
-#[cfg(target_arch = "x86_64")]
-#[inline]
-pub(crate) fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2")
+/// A set of instructions that a kernel can be written for. Every level must give the same pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Level {
+    /// Plain Rust, which the compiler vectorises for the target's baseline: SSE2 or NEON.
+    Portable,
+    /// AVX2, BMI1, BMI2, LZCNT and MOVBE.
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    /// Those, and AVX-512 F, BW, VL, VBMI, VBMI2 and VNNI: Ice Lake, Zen 4 and later.
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
 }
 
-/// Runs a copy of `work` that the compiler built for the best instructions on this machine.
+/// The level to use. Code may rely on the processor supporting it, and all the levels below it.
+#[inline]
+pub(crate) fn level() -> Level {
+    static BEST: std::sync::LazyLock<Level> = std::sync::LazyLock::new(detect);
+    #[cfg(test)]
+    if let Some(level) = testing::LIMIT.get() {
+        return level.min(*BEST);
+    }
+    *BEST
+}
+
+fn detect() -> Level {
+    #[cfg(target_arch = "x86_64")]
+    {
+        macro_rules! has {
+            ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
+        }
+        if has!("avx2", "bmi1", "bmi2", "lzcnt", "movbe") {
+            let is_wide = has!("avx512f", "avx512bw", "avx512vl", "avx512vbmi", "avx512vbmi2", "avx512vnni");
+            return if is_wide { Level::Avx512 } else { Level::Avx2 };
+        }
+    }
+    Level::Portable
+}
+
+/// Runs a copy of `work` that the compiler built for AVX2, if this machine has it.
 ///
 /// Only code that is inlined into `work` benefits, so mark it and its callees `#[inline(always)]`.
 #[inline(always)]
 pub(crate) fn accelerated<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
-    if has_avx2() {
-        #[target_feature(enable = "avx2,bmi1,bmi2")]
+    if level() >= Level::Avx2 {
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,movbe")]
         fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
-        // SAFETY: the processor has just been found to support these features.
+        // SAFETY: the processor supports the features of its level.
         return unsafe { with_avx2(work) };
     }
     work()
+}
+
+#[cfg(test)]
+pub(crate) mod testing {
+    use std::cell::Cell;
+
+    use super::Level;
+
+    thread_local! {
+        pub(super) static LIMIT: Cell<Option<Level>> = const { Cell::new(None) };
+    }
+
+    /// Runs `work` at each level that this processor has, and checks that all give the same result.
+    #[track_caller]
+    pub fn same_at_every_level<T: PartialEq>(mut work: impl FnMut() -> T) -> T {
+        let mut at = |level| {
+            LIMIT.set(Some(level));
+            let result = work();
+            LIMIT.set(None);
+            result
+        };
+        let portable = at(Level::Portable);
+        #[cfg(target_arch = "x86_64")]
+        for level in [Level::Avx2, Level::Avx512] {
+            assert!(at(level) == portable, "{level:?} differs from the portable code");
+        }
+        portable
+    }
 }

@@ -56,8 +56,8 @@ pub(super) const ZIGZAG_TO_BLOCK: [u8; 256] = {
 #[inline(always)]
 pub(super) fn inverse(block: &mut Block, quantiser: &Quantiser, out: &mut [u8], stride: usize) {
     #[cfg(target_arch = "x86_64")]
-    if crate::simd::has_avx2() {
-        // SAFETY: the processor has just been found to support AVX2.
+    if crate::simd::level() >= crate::simd::Level::Avx2 {
+        // SAFETY: the processor supports the features of its level.
         return unsafe { avx2::inverse(block, quantiser, out, stride) };
     }
     portable(block, quantiser, out, stride);
@@ -200,10 +200,11 @@ mod tests {
             let values: [i16; 128] =
                 std::array::from_fn(|_| (rng.below(range) as i64 - range as i64 / 2) as i16);
             let quantiser = std::array::from_fn(|_| 1 + rng.below(1 + round % 40) as i16);
-            let (mut chosen, mut plain) = ([0; 64], [0; 64]);
-            inverse(&mut Block(values), &quantiser, &mut chosen, 8);
-            portable(&mut Block(values), &quantiser, &mut plain, 8);
-            assert_eq!(chosen, plain);
+            crate::simd::testing::same_at_every_level(|| {
+                let mut samples = [0; 64];
+                inverse(&mut Block(values), &quantiser, &mut samples, 8);
+                samples
+            });
         }
     }
 }
