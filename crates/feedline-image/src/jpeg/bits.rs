@@ -1,4 +1,5 @@
 //! Unstuffs a scan's entropy-coded data, and reads it bit by bit.
+#![allow(dead_code)]
 
 use std::ops::Range;
 
@@ -45,6 +46,15 @@ impl Scan {
         }
         self.ends.push(self.data.len());
         self.data.extend_from_slice(&[0; SLACK]);
+    }
+
+    /// Appends `slack` zeros, for a reader that looks for the end only now and then.
+    pub fn pad(&mut self, slack: usize) {
+        self.data.resize(self.data.len() + slack, 0);
+    }
+
+    pub fn padded(&self) -> &[u8] {
+        &self.data
     }
 
     /// The bytes of a restart interval.

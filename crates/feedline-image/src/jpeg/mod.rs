@@ -8,9 +8,11 @@ mod baseline;
 mod bits;
 mod colour;
 mod fallback;
+mod grid;
 mod header;
 mod huffman;
 mod idct;
+mod reconstruct;
 
 pub(crate) use baseline::BaselineDecoder;
 pub(crate) use fallback::decode_with_zune;

@@ -1,0 +1,121 @@
+//! Reconstructs a row of blocks into a plane, at full or reduced size, with the best instructions at hand.
+
+use super::constants::{Block, Quantiser, Samples};
+use super::portable;
+#[cfg(target_arch = "x86_64")]
+use super::{avx2, avx512};
+use crate::simd::{Level, level};
+
+/// Where the blocks go. The first one's corner is the first sample, and each next one lies `gap` further right.
+pub(crate) struct Target<'a> {
+    pub samples: &'a mut [u8],
+    pub stride: usize,
+    pub gap: usize,
+}
+
+/// Writes each block as `side` by `side` samples. A side of 1, 2 or 4 averages the 8 by 8.
+pub(crate) fn inverse<'b>(
+    blocks: impl Iterator<Item = &'b Block>,
+    quantiser: &Quantiser,
+    side: usize,
+    target: Target,
+) {
+    if side == 1 {
+        let mean = |block: &Block| ((i32::from(block.0[0]) * i32::from(quantiser[0]) + 4) >> 3) + 128;
+        let samples = target.samples.iter_mut().step_by(target.gap);
+        return blocks.zip(samples).for_each(|(block, sample)| *sample = mean(block).clamp(0, 255) as u8);
+    }
+    match level() {
+        Level::Portable => write_all(blocks, side, target, |block| portable::transform(block, quantiser)),
+        // SAFETY: the processor supports the features of its level.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 => unsafe { with_avx2(blocks, quantiser, side, target) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 => unsafe { with_avx512(blocks, quantiser, side, target) },
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn with_avx2<'b>(
+    blocks: impl Iterator<Item = &'b Block>,
+    quantiser: &Quantiser,
+    side: usize,
+    target: Target,
+) {
+    let quantiser = avx2::unzigzag(quantiser);
+    write_all(blocks, side, target, |block| avx2::transform(block, &quantiser));
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vbmi,avx512vnni")]
+fn with_avx512<'b>(
+    blocks: impl Iterator<Item = &'b Block>,
+    quantiser: &Quantiser,
+    side: usize,
+    target: Target,
+) {
+    write_all(blocks, side, target, |block| avx512::transform(block, quantiser));
+}
+
+#[inline(always)]
+fn write_all<'b>(
+    blocks: impl Iterator<Item = &'b Block>,
+    side: usize,
+    Target { samples, stride, gap }: Target,
+    transform: impl Fn(&Block) -> Samples,
+) {
+    for (at, block) in blocks.enumerate() {
+        let (rows, out) = (transform(block), &mut samples[at * gap..]);
+        match side {
+            2 => write_reduced::<2>(&rows, out, stride),
+            4 => write_reduced::<4>(&rows, out, stride),
+            _ => (0..8).for_each(|y| out[y * stride..y * stride + 8].copy_from_slice(&rows[y])),
+        }
+    }
+}
+
+#[inline(always)]
+fn write_reduced<const SIDE: usize>(rows: &Samples, out: &mut [u8], stride: usize) {
+    const EVEN: u64 = 0x00ff_00ff_00ff_00ff;
+    for (y, rows) in rows.chunks_exact(8 / SIDE).enumerate() {
+        // Four 16-bit sums packed in one word, each over two columns.
+        let sums: u64 =
+            rows.iter().map(|&row| u64::from_le_bytes(row)).map(|row| (row & EVEN) + (row >> 8 & EVEN)).sum();
+        let means = match SIDE {
+            4 => (sums + 0x0002_0002_0002_0002) >> 2,
+            _ => (sums + (sums >> 16) + 0x0000_0008_0000_0008) >> 4,
+        };
+        out[y * stride..][..SIDE]
+            .copy_from_slice(&std::array::from_fn::<_, SIDE, _>(|x| (means >> (x * 64 / SIDE)) as u8));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use feedline_order::Rng;
+
+    use super::*;
+    use crate::simd::testing::same_at_every_level;
+
+    #[test]
+    fn every_instruction_set_gives_the_same_samples() {
+        let mut rng = Rng::new(0);
+        for round in 0..20_000 {
+            let range = 1 << (round % 16 + 1);
+            let block = Block(std::array::from_fn(|_| (rng.below(range) as i64 - range as i64 / 2) as i16));
+            let quantiser = std::array::from_fn(|_| 1 + rng.below(1 + round % 40) as i16);
+            same_at_every_level(|| {
+                let mut samples = [0; 64];
+                inverse(
+                    [&block].into_iter(),
+                    &quantiser,
+                    8,
+                    Target { samples: &mut samples, stride: 8, gap: 8 },
+                );
+                samples
+            });
+        }
+    }
+}
