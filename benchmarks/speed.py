@@ -25,7 +25,7 @@ from common import MIB, Bench, compare, frameworks_python, in_fresh_process
 from contenders import Batches, Task, native, ours, workers
 
 Contender = Callable[[Task], Batches]
-FASTEST = ["DALI", "MindSpore"]
+FASTEST = ["DALI", "MindSpore", "TurboLoader"]
 CIFAR_SAMPLES, LARGE_SAMPLES = 50_000, 512
 
 
@@ -93,6 +93,8 @@ def run(bench: Bench) -> None:
     for shard, link in zip(shards, bare, strict=True):
         os.link(shard, link)
     chunks = in_fresh_process(workers.write_litdata, Path(folder), bench.folder / "litdata")
+    (bench.folder / "one").mkdir()
+    one_tar = bench.pack(bench.folder / "one", 512 * MIB, shards=1)
     remote = bench.pack("s3://data/speed", 512 * MIB)
     entries = {
         "feedline, image cache": (ours.cached, Task(shards, count)),
@@ -101,6 +103,7 @@ def run(bench: Bench) -> None:
         "feedline, first epoch": (ours.unseen, Task(bare, count)),
         "DALI": (native.dali, Task(shards, count)),
         "MindSpore": (native.mindspore, Task(folder, count)),
+        "TurboLoader": (native.turboloader, Task(one_tar, len(fl.Dataset(one_tar)))),
         "feedline from S3": (ours.indexed, Task(remote, count, options=bench.server.options)),
         "SPDL": (native.spdl, Task(folder, count)),
         "LitData": (workers.litdata, Task(chunks, count)),
@@ -112,8 +115,8 @@ def run(bench: Bench) -> None:
         del entries["SPDL"]
     rates = race(bench, entries)
     targets = {
-        "feedline, first epoch": 1.5,
-        "feedline": 2,
+        "feedline, first epoch": 4,
+        "feedline": 5,
         "feedline, image cache": 5,
         "feedline, image cache on disk": 5,
     }
@@ -145,7 +148,7 @@ def recipes(bench: Bench) -> None:
             "torchvision, CIFAR": (workers.cifar, Task(cifar_arrays, CIFAR_SAMPLES)),
         },
     )
-    compare(rates, "feedline, evaluation", FASTEST, 1.4)
+    compare(rates, "feedline, evaluation", ["DALI", "MindSpore"], 1.4)
     compare(rates, "feedline, rotation", "MindSpore, rotation", 1.5)
     compare(rates, "feedline, CIFAR", "torchvision, CIFAR", 20)
 

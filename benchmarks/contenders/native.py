@@ -54,6 +54,16 @@ def mindspore(task: Task) -> Batches:
     return lazily(lambda: batches.create_tuple_iterator(num_epochs=1, output_numpy=True, do_copy=False))
 
 
+def turboloader(task: Task) -> Batches:
+    """The training recipe, from one tar."""
+    import turboloader
+
+    (tar,) = task.source
+    recipe = {"train_aug": True, "antialias": True, "transform": turboloader.ImageNetNormalize()}
+    output = {"image_size": 224, "output_format": "numpy_chw"}
+    return lazily(turboloader.DataLoader(tar, BATCH, num_workers=2, shuffle=True, **recipe, **output))
+
+
 def spdl(task: Task) -> Batches:
     import spdl.io
     import torch
