@@ -4,6 +4,7 @@
 //! different parts of the scan in one loop, each starting at an entry point: a place where the bit, the unit and the
 //! DC predictors are known. Restart markers give those, and in a file without them a quick `survey` finds them.
 
+mod cursor;
 mod decoder;
 mod lanes;
 mod steps;
