@@ -5,6 +5,7 @@
 use std::error::Error;
 use std::time::Instant;
 
+use feedline_core::Buffer;
 use feedline_image::{Input, Pipeline, Scratch, Transform};
 use feedline_order::Rng;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -13,6 +14,10 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
 
 type Outcome = Result<(), Box<dyn Error>>;
+
+const PICTURE_BYTES: usize = 3 * 224 * 224 * size_of::<f32>();
+/// Pictures go to the rows of two batches of 64 in turn, as in a loader, so the destination is never in cache.
+const BATCH_ROWS: usize = 2 * 64;
 
 /// Skips to a crop drawn as `RandomResizedCrop` draws it, and reads its rows.
 fn zune_rows(file: &[u8], rng: &mut Rng, out: &mut Vec<u8>) -> Outcome {
@@ -53,7 +58,8 @@ fn main() -> Outcome {
         Transform::Normalize { mean: vec![0.45], std: vec![0.225] },
     ]);
     let (mut scratch, mut rng, mut rows) = (Scratch::default(), Rng::new(0), Vec::new());
-    let mut out = vec![0f32; 3 * 224 * 224];
+    let (mut batches, mut written) = (Buffer::new(BATCH_ROWS * PICTURE_BYTES)?, 0);
+    batches.fill(1);
     let mut time = |work: &mut dyn FnMut(&[u8], &mut Rng) -> Outcome| -> Result<f64, Box<dyn Error>> {
         let start = Instant::now();
         files.iter().cycle().take(1000).try_for_each(|file| work(file, &mut rng))?;
@@ -62,9 +68,9 @@ fn main() -> Outcome {
     println!("ms a photo: feedline decode + resize + normalise | zune-jpeg decode alone");
     for _ in 0..5 {
         let ours = time(&mut |file, rng| {
-            pipeline
-                .run(Input::File(file), rng.bits(), None, u64::MAX, &mut scratch)?
-                .write(bytemuck::cast_slice_mut(&mut out));
+            let out = &mut batches[written % BATCH_ROWS * PICTURE_BYTES..][..PICTURE_BYTES];
+            pipeline.run(Input::File(file), rng.bits(), None, u64::MAX, &mut scratch)?.write(out);
+            written += 1;
             Ok(())
         })?;
         let theirs = time(&mut |file, rng| zune_rows(file, rng, &mut rows))?;

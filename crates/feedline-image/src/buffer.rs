@@ -1,5 +1,8 @@
 //! Allocates working memory for pixels, and reports a lack of it as an error.
 
+use std::marker::PhantomData;
+
+use bytemuck::{Pod, Zeroable};
 use feedline_core::memory;
 use memmap2::MmapMut;
 
@@ -53,6 +56,38 @@ impl PixelBuffer {
     /// The whole buffer, which starts with the bytes that [`Self::take`] last returned.
     pub fn bytes(&self) -> &[u8] {
         self.large.as_deref().unwrap_or(bytemuck::cast_slice(&self.small))
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([u8; 64]);
+
+/// A small reused array that starts on a cache line, so that no whole vector of it straddles two.
+#[derive(Default)]
+pub(crate) struct AlignedBuffer<T> {
+    lines: Vec<CacheLine>,
+    len: usize,
+    item: PhantomData<T>,
+}
+
+impl<T: Pod> AlignedBuffer<T> {
+    /// Sets the length, and returns the items. They may hold stale data.
+    pub fn take(&mut self, len: usize) -> &mut [T] {
+        let lines = (len * size_of::<T>()).div_ceil(size_of::<CacheLine>());
+        self.lines.resize(lines.max(self.lines.len()), CacheLine::zeroed());
+        self.len = len;
+        self.items_mut()
+    }
+
+    #[inline(always)]
+    pub fn items(&self) -> &[T] {
+        &bytemuck::cast_slice(&self.lines)[..self.len]
+    }
+
+    #[inline(always)]
+    pub fn items_mut(&mut self) -> &mut [T] {
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.len]
     }
 }
 

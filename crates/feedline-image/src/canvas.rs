@@ -14,9 +14,12 @@ pub(crate) struct Canvas {
 }
 
 impl Canvas {
+    /// The spare bytes after the last row, so that a kernel may read whole vectors there.
+    pub const SLACK: usize = 128;
+
     /// Allocates enough for a picture of `size`, at either depth.
     pub fn reserve(&mut self, size: Size) -> Result<(), ImageError> {
-        self.buffer.take(4 * size.area()).map(drop)
+        self.buffer.take(4 * size.area() + Self::SLACK).map(drop)
     }
 
     /// Sets the size, which must have been reserved, and returns the bytes. They still hold stale pixels.
@@ -27,6 +30,11 @@ impl Canvas {
 
     pub fn bytes(&self) -> &[u8] {
         &self.buffer.bytes()[..self.size.area() * self.depth]
+    }
+
+    /// The bytes from the corner of `rect` to the end of the slack.
+    pub fn onwards_from(&self, rect: Rect) -> &[u8] {
+        &self.buffer.bytes()[(rect.y * self.size.width + rect.x) * self.depth..]
     }
 
     /// Row `y` of `rect`, counted from the rectangle's top.

@@ -1,21 +1,24 @@
 //! The output pass, which flips, normalises and transposes a picture straight into the batch.
 
+use std::cell::RefCell;
+
 use feedline_order::Rng;
 use half::f16;
 
-use crate::canvas::Canvas;
-use crate::geometry::Rect;
+use crate::geometry::Size;
+#[cfg(target_arch = "x86_64")]
+use crate::kernels::stream::Stream;
 use crate::mode::{Layout, Sample};
 use crate::pixel_format::Scale;
-use crate::plan::{Geometry, Plan};
+use crate::plan::{Geometry, Plan, Rows};
 use crate::random;
 use crate::simd::accelerated;
 
 /// A transformed picture, ready to be written into a batch.
 pub struct Picture<'a> {
     pub(crate) plan: &'a Plan,
-    pub(crate) canvas: &'a Canvas,
-    pub(crate) rect: Rect,
+    pub(crate) rows: RefCell<Rows<'a>>,
+    pub(crate) size: Size,
     pub(crate) channels: usize,
     pub(crate) sample: Sample,
     pub(crate) layout: Layout,
@@ -24,7 +27,7 @@ pub struct Picture<'a> {
 impl Picture<'_> {
     /// The width and the height.
     pub fn size(&self) -> (usize, usize) {
-        (self.rect.size.width, self.rect.size.height)
+        (self.size.width, self.size.height)
     }
 
     /// The picture's crops, for another picture to follow.
@@ -105,7 +108,7 @@ impl Picture<'_> {
     }
 
     fn write_patches<T>(&self, out: &mut [T], cast: impl Fn(f32) -> T) {
-        let size = self.rect.size;
+        let size = self.size;
         for patch in &self.plan.patches {
             let (area, mut noise) = (patch.area, patch.noise_seed.map(Rng::new));
             for channel in 0..self.channels {
@@ -128,31 +131,86 @@ impl Picture<'_> {
 
     /// Fills `out` from a canvas that holds one `f32` for each pixel.
     fn convert_floats<T>(&self, out: &mut [T], convert: impl Fn(f32) -> T) {
-        for (y, row) in out.chunks_exact_mut(self.rect.size.width).enumerate() {
-            self.fill(row.iter_mut(), self.source(y).as_chunks().0, |&bytes| {
+        let rows = &mut *self.rows.borrow_mut();
+        for (y, row) in out.chunks_exact_mut(self.size.width).enumerate() {
+            self.fill(row.iter_mut(), self.source(rows, y).as_chunks().0, |&bytes| {
                 convert(f32::from_ne_bytes(bytes))
             });
         }
     }
 
     /// Fills `out` from a canvas of bytes. `converter(channel)` gives the function from a byte to an output value.
-    fn convert_bytes<T, F: Fn(u8) -> T>(&self, out: &mut [T], converter: impl Fn(usize) -> F) {
-        let (width, area) = (self.rect.size.width, self.rect.size.area());
+    fn convert_bytes<T: bytemuck::Pod, F: Fn(u8) -> T>(&self, out: &mut [T], converter: impl Fn(usize) -> F) {
+        let (width, area) = (self.size.width, self.size.area());
         assert_eq!(out.len(), area * self.channels, "the output has the picture's shape");
+        let rows = &mut *self.rows.borrow_mut();
+        let depth = rows.depth();
+        #[cfg(target_arch = "x86_64")]
+        if self.layout == Layout::Chw
+            && let Some(stream) = Stream::new(out, width)
+        {
+            return self.stream_planes(rows, stream, converter);
+        }
         accelerated(
             #[inline(always)]
             || {
-                for y in 0..self.rect.size.height {
+                for y in 0..self.size.height {
+                    let row = self.source(rows, y);
+                    if self.layout == Layout::Hwc && (depth, self.channels) == (4, 3) {
+                        let (red, green, blue) = (converter(0), converter(1), converter(2));
+                        let values = out[3 * y * width..].as_chunks_mut().0.iter_mut();
+                        self.fill(values, row.as_chunks().0, |&pixel| {
+                            [red(byte_of(pixel, 0)), green(byte_of(pixel, 1)), blue(byte_of(pixel, 2))]
+                        });
+                        continue;
+                    }
                     for channel in 0..self.channels {
                         let convert = converter(channel);
                         match self.layout {
                             Layout::Chw => {
                                 let values = out[channel * area + y * width..][..width].iter_mut();
-                                self.row(y, channel, values, convert);
+                                self.row(row, depth, channel, values, convert);
                             }
                             Layout::Hwc => {
                                 let pixels = out[y * width * self.channels..].chunks_exact_mut(self.channels);
-                                self.row(y, channel, pixels.map(|pixel| &mut pixel[channel]), convert);
+                                self.row(
+                                    row,
+                                    depth,
+                                    channel,
+                                    pixels.map(|pixel| &mut pixel[channel]),
+                                    convert,
+                                );
+                            }
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    /// As [`Self::convert_bytes`], for an output that is written past the cache.
+    #[cfg(target_arch = "x86_64")]
+    fn stream_planes<T: bytemuck::Pod, F: Fn(u8) -> T>(
+        &self,
+        rows: &mut Rows,
+        mut stream: Stream<T>,
+        converter: impl Fn(usize) -> F,
+    ) {
+        let (height, depth, flip) = (self.size.height, rows.depth(), self.plan.flip_x);
+        accelerated(
+            #[inline(always)]
+            || {
+                for y in 0..height {
+                    let row = self.source(rows, y);
+                    for channel in 0..self.channels {
+                        let (y, convert) = (channel * height + y, converter(channel));
+                        // SAFETY: each row of each channel comes once.
+                        unsafe {
+                            match depth {
+                                1 => stream.write(y, row, flip, convert),
+                                _ => stream.write(y, row.as_chunks().0, flip, |pixel| {
+                                    convert(byte_of(pixel, channel))
+                                }),
                             }
                         }
                     }
@@ -163,26 +221,23 @@ impl Picture<'_> {
 
     /// The canvas pixels for row `y` of the output.
     #[inline(always)]
-    fn source(&self, y: usize) -> &[u8] {
-        self.canvas.row(self.rect, if self.plan.flip_y { self.rect.size.height - 1 - y } else { y })
+    fn source<'r>(&self, rows: &'r mut Rows, y: usize) -> &'r [u8] {
+        rows.get(if self.plan.flip_y { self.size.height - 1 - y } else { y })
     }
 
     #[inline(always)]
     fn row<'o, T: 'o>(
         &self,
-        y: usize,
+        row: &[u8],
+        depth: usize,
         channel: usize,
         out: impl Iterator<Item = &'o mut T>,
         convert: impl Fn(u8) -> T,
     ) {
-        let row = self.source(y);
-        if self.canvas.depth == 1 {
+        if depth == 1 {
             self.fill(out, row, |&byte| convert(byte));
         } else {
-            // Shifting whole pixels vectorises well; picking every fourth byte does not.
-            self.fill(out, row.as_chunks::<4>().0, |&pixel| {
-                convert((u32::from_le_bytes(pixel) >> (8 * channel)) as u8)
-            });
+            self.fill(out, row.as_chunks().0, |&pixel| convert(byte_of(pixel, channel)));
         }
     }
 
@@ -203,6 +258,12 @@ impl Picture<'_> {
             }
         }
     }
+}
+
+/// Shifting whole pixels vectorises well; picking every fourth byte does not.
+#[inline(always)]
+fn byte_of(pixel: [u8; 4], channel: usize) -> u8 {
+    (u32::from_le_bytes(pixel) >> (8 * channel)) as u8
 }
 
 #[inline(always)]

@@ -1,13 +1,14 @@
 //! A list of transforms with its decoding options, and the whole path from bytes to a finished picture.
 
-use fast_image_resize::Resizer;
+use std::cell::RefCell;
+
 use serde::{Deserialize, Serialize};
 
 use crate::canvas::Canvas;
 use crate::codecs::{Decoder, Encoded, Input};
 use crate::error::ImageError;
 use crate::geometry::{ResizeTo, Size};
-use crate::kernels::resample::{Filter, Interpolation};
+use crate::kernels::resample::{Filter, Interpolation, Resizer};
 use crate::mode::{Layout, Mode, Sample};
 use crate::op::{Effects, Op, signatures};
 use crate::output::Picture;
@@ -201,9 +202,9 @@ impl Pipeline {
             encoded.reduce(plan.use_draft());
         }
         decoder.decode(encoded, plan.source_rect(), self.mode, canvas)?;
-        let rect = plan.run(resizer, canvas, spare)?;
+        let rows = RefCell::new(plan.run(resizer, canvas, spare)?);
         let (channels, sample) = (plan.format.channels, self.sample_for(&plan.format));
-        Ok(Picture { plan, canvas, rect, channels, sample, layout: self.layout })
+        Ok(Picture { plan, rows, size: plan.size(), channels, sample, layout: self.layout })
     }
 
     /// Fills `plan` for a picture of size `source`.

@@ -11,6 +11,9 @@ pub(crate) enum Level {
     /// Those, and AVX-512 F, BW, VL, VBMI, VBMI2 and VNNI: Ice Lake, Zen 4 and later.
     #[cfg(target_arch = "x86_64")]
     Avx512,
+    /// NEON, as intrinsics.
+    #[cfg(target_arch = "aarch64")]
+    Neon,
 }
 
 /// The level to use. Code may rely on the processor supporting it, and all the levels below it.
@@ -34,6 +37,10 @@ fn detect() -> Level {
             let is_wide = has!("avx512f", "avx512bw", "avx512vl", "avx512vbmi", "avx512vbmi2", "avx512vnni");
             return if is_wide { Level::Avx512 } else { Level::Avx2 };
         }
+    }
+    #[cfg(target_arch = "aarch64")]
+    if std::arch::is_aarch64_feature_detected!("neon") {
+        return Level::Neon;
     }
     Level::Portable
 }
@@ -65,19 +72,27 @@ pub(crate) mod testing {
         pub(super) static LIMIT: Cell<Option<Level>> = const { Cell::new(None) };
     }
 
+    /// Runs `work` with no instructions above `level`.
+    pub fn at_level<T>(level: Level, work: impl FnOnce() -> T) -> T {
+        LIMIT.set(Some(level));
+        let result = work();
+        LIMIT.set(None);
+        result
+    }
+
     /// Runs `work` at each level that this processor has, and checks that all give the same result.
     #[track_caller]
     pub fn same_at_every_level<T: PartialEq>(mut work: impl FnMut() -> T) -> T {
-        let mut at = |level| {
-            LIMIT.set(Some(level));
-            let result = work();
-            LIMIT.set(None);
-            result
-        };
-        let portable = at(Level::Portable);
-        #[cfg(target_arch = "x86_64")]
-        for level in [Level::Avx2, Level::Avx512] {
-            assert!(at(level) == portable, "{level:?} differs from the portable code");
+        let portable = at_level(Level::Portable, &mut work);
+        for level in [
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512,
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon,
+        ] {
+            assert!(at_level(level, &mut work) == portable, "{level:?} differs from the portable code");
         }
         portable
     }

@@ -1,6 +1,11 @@
 //! The passes over pixels that transforms share. Each reads a rectangle of one canvas and fills another.
 
 pub(crate) mod border;
+pub(crate) mod convolution;
 pub(crate) mod pointwise;
 pub(crate) mod resample;
+#[cfg(test)]
+mod resample_tests;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod stream;
 pub(crate) mod warp;

@@ -2,10 +2,13 @@
 
 use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
 use fast_image_resize::pixels::{F32, U8, U8x4};
-use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::{PixelTrait, ResizeAlg, ResizeOptions};
 use serde::{Deserialize, Serialize};
 
+use super::convolution::{Axis, Convolution, Kernel};
+use crate::buffer::check_allocation;
 use crate::canvas::Canvas;
+use crate::error::ImageError;
 use crate::geometry::{Rect, Size};
 use crate::mode::Mode;
 
@@ -30,6 +33,25 @@ pub(crate) struct Filter {
     pub antialias: bool,
 }
 
+/// The working memory for resizing.
+#[derive(Default)]
+pub(crate) struct Resizer {
+    pub convolution: Convolution,
+    /// For what our own convolution leaves: floats, alpha, and processors without AVX2.
+    library: fast_image_resize::Resizer,
+}
+
+#[cfg(test)]
+impl Resizer {
+    /// A resizer whose library uses no SIMD instructions.
+    pub fn scalar() -> Self {
+        let mut resizer = Self::default();
+        // SAFETY: this asks nothing of the processor.
+        unsafe { resizer.library.set_cpu_extensions(fast_image_resize::CpuExtensions::None) };
+        resizer
+    }
+}
+
 /// Resizes `from` one size `to` another, and keeps `window` of the result.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Resample {
@@ -40,21 +62,18 @@ pub(crate) struct Resample {
 }
 
 impl Resample {
-    /// The convolution kernel, and how many pixels it reaches to each side.
-    fn kernel(&self) -> (Option<FilterType>, f64) {
-        let custom = |name, weight, reach| {
-            (fast_image_resize::Filter::new(name, weight, reach).ok().map(FilterType::Custom), reach)
-        };
-        match self.filter.interpolation {
-            Interpolation::Bicubic if !self.filter.antialias => custom("cubic", sharp_cubic, 2.0),
-            Interpolation::Lanczos if !self.filter.antialias => custom("Lanczos4", lanczos4, 4.0),
-            Interpolation::Nearest => (None, 0.5),
-            Interpolation::Box => (Some(FilterType::Box), 0.5),
-            Interpolation::Bilinear => (Some(FilterType::Bilinear), 1.0),
-            Interpolation::Hamming => (Some(FilterType::Hamming), 1.0),
-            Interpolation::Bicubic => (Some(FilterType::CatmullRom), 2.0),
-            Interpolation::Lanczos => (Some(FilterType::Lanczos3), 3.0),
-        }
+    /// The convolution's kernel, or `None` for nearest.
+    fn kernel(&self) -> Option<Kernel> {
+        Some(match self.filter.interpolation {
+            Interpolation::Nearest => return None,
+            Interpolation::Box => Kernel::Box,
+            Interpolation::Bilinear => Kernel::Triangle,
+            Interpolation::Hamming => Kernel::Hamming,
+            Interpolation::Bicubic if self.filter.antialias => Kernel::CatmullRom,
+            Interpolation::Bicubic => Kernel::SharpCubic,
+            Interpolation::Lanczos if self.filter.antialias => Kernel::Lanczos3,
+            Interpolation::Lanczos => Kernel::Lanczos4,
+        })
     }
 
     /// The window's edges in source coordinates: left and right, then top and bottom.
@@ -70,7 +89,7 @@ impl Resample {
     /// The source pixels that the window depends on.
     pub fn input_rect(&self) -> Rect {
         let span = |[low, high]: [f64; 2], from: usize, to: usize| {
-            let reach = self.kernel().1 * (from as f64 / to as f64).max(1.0);
+            let reach = self.kernel().map_or(0.5, Kernel::reach) * (from as f64 / to as f64).max(1.0);
             let start = (low - reach).max(0.0) as usize;
             (start, ((high + reach).ceil() as usize).min(from) - start)
         };
@@ -80,51 +99,80 @@ impl Resample {
         Rect { x, y, size: Size { width, height } }
     }
 
-    /// An upper bound on what the resizer allocates: rows between its two passes, and for RGBA a weighted
+    /// Where the window lies in [`Self::input_rect`]: across, and then down.
+    fn axes(&self) -> [Axis; 2] {
+        let axis = |[low, high]: [f64; 2], start: usize, inputs: usize, outputs: usize| {
+            let (offset, mut length) = (low - start as f64, high - low);
+            // Where rounding would put the far edge outside the source, move it in by the smallest step.
+            if offset + length > inputs as f64 {
+                length = (inputs as f64 - offset).next_down();
+            }
+            Axis { inputs, offset, length, outputs }
+        };
+        let ([across, down], input, window) = (self.edges(), self.input_rect(), self.window.size);
+        [
+            axis(across, input.x, input.size.width, window.width),
+            axis(down, input.y, input.size.height, window.height),
+        ]
+    }
+
+    /// Prepares `convolution` to give the result row by row. Returns `false` if only [`Self::apply`] can do the work.
+    pub fn prepare(&self, convolution: &mut Convolution, rect: Rect, mode: Mode) -> bool {
+        let kernel = self.kernel().filter(|_| matches!(mode, Mode::Rgb | Mode::L));
+        kernel.is_some_and(|kernel| convolution.prepare(rect, self.axes(), kernel, self.filter.antialias))
+    }
+
+    /// `rect` is where the pixels of [`Self::input_rect`] lie in `source`.
+    pub fn apply(
+        &self,
+        Resizer { convolution, library }: &mut Resizer,
+        source: &Canvas,
+        rect: Rect,
+        mode: Mode,
+        out: &mut Canvas,
+    ) -> Result<(), ImageError> {
+        if self.prepare(convolution, rect, mode) {
+            let (size, depth) = (self.window.size, source.depth);
+            for (y, row) in out.reshape(size, depth).chunks_exact_mut(size.width * depth).enumerate() {
+                row.copy_from_slice(convolution.row(source, y));
+            }
+            return Ok(());
+        }
+        check_allocation(self.library_bytes(mode))?;
+        match source.depth {
+            _ if self.kernel().is_none() => self.pick_nearest(source, rect, out),
+            1 => self.use_library::<U8>(library, source, rect, false, out),
+            _ if mode.has_float_canvas() => self.use_library::<F32>(library, source, rect, false, out),
+            _ => self.use_library::<U8x4>(library, source, rect, mode == Mode::Rgba, out),
+        }
+        Ok(())
+    }
+
+    /// An upper bound on what the library allocates: rows between its two passes, and for RGBA a weighted
     /// copy of the source.
-    pub fn working_bytes(&self, mode: Mode) -> usize {
+    fn library_bytes(&self, mode: Mode) -> usize {
         let (source, window) = (self.input_rect().size, self.window.size);
         let between = (source.height * window.width).max(window.height * source.width);
         4 * (between + if mode == Mode::Rgba { source.area() } else { 0 })
     }
 
-    /// `rect` is where the pixels of [`Self::input_rect`] lie in `source`.
-    pub fn apply(&self, resizer: &mut Resizer, source: &Canvas, rect: Rect, mode: Mode, out: &mut Canvas) {
-        if self.filter.interpolation == Interpolation::Nearest {
-            return self.pick_nearest(source, rect, out);
-        }
-        match source.depth {
-            1 => self.convolve::<U8>(resizer, source, rect, false, out),
-            _ if mode.has_float_canvas() => self.convolve::<F32>(resizer, source, rect, false, out),
-            _ => self.convolve::<U8x4>(resizer, source, rect, mode == Mode::Rgba, out),
-        }
-    }
-
-    fn convolve<P: PixelTrait>(
+    fn use_library<P: PixelTrait>(
         &self,
-        resizer: &mut Resizer,
+        resizer: &mut fast_image_resize::Resizer,
         source: &Canvas,
         rect: Rect,
         alpha: bool,
         out: &mut Canvas,
     ) {
-        let kernel = self.kernel().0.expect("only nearest has no kernel");
+        let kernel = self.kernel().expect("only nearest has no kernel").for_library();
         let algorithm = if self.filter.antialias {
             ResizeAlg::Convolution(kernel)
         } else {
             ResizeAlg::Interpolation(kernel)
         };
-        let input = self.input_rect();
-        // Where rounding would put the far edge outside the source, move it in by the smallest step.
-        let fit = |[low, high]: [f64; 2], start: usize, room: usize| {
-            let (offset, length) = (low - start as f64, high - low);
-            (offset, if offset + length > room as f64 { (room as f64 - offset).next_down() } else { length })
-        };
-        let [across, down] = self.edges();
-        let (left, width) = fit(across, input.x, input.size.width);
-        let (top, height) = fit(down, input.y, input.size.height);
-        let options =
-            ResizeOptions::new().resize_alg(algorithm).use_alpha(alpha).crop(left, top, width, height);
+        let [across, down] = self.axes();
+        let options = ResizeOptions::new().resize_alg(algorithm).use_alpha(alpha);
+        let options = options.crop(across.offset, down.offset, across.length, down.length);
 
         let sides = |size: Size| (size.width as u32, size.height as u32);
         let ((all_w, all_h), (w, h), (out_w, out_h)) =
@@ -163,19 +211,4 @@ impl Resample {
             }
         }
     }
-}
-
-/// Keys' cubic with a slope of -0.75, where Pillow's has -0.5.
-fn sharp_cubic(x: f64) -> f64 {
-    match x.abs() {
-        x @ ..1.0 => (1.25 * x - 2.25) * x * x + 1.0,
-        x @ ..2.0 => -0.75 * (x - 1.0) * (x - 2.0) * (x - 2.0),
-        _ => 0.0,
-    }
-}
-
-fn lanczos4(x: f64) -> f64 {
-    let sinc = |x: f64| if x == 0.0 { 1.0 } else { libm::sin(x) / x };
-    let angle = x * std::f64::consts::PI;
-    if x.abs() < 4.0 { sinc(angle) * sinc(angle / 4.0) } else { 0.0 }
 }

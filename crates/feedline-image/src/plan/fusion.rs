@@ -3,15 +3,14 @@
 //! A crop merges into the stage before it, and flips are deferred to the output pass, where they are free.
 //! So the usual recipes need a single stage.
 
-use fast_image_resize::Resizer;
-
 use super::follow::Geometry;
+use super::rows::Rows;
 use super::stage::{Action, Stage};
 use crate::canvas::Canvas;
 use crate::error::ImageError;
 use crate::geometry::{Rect, Size};
 use crate::kernels::border::{Border, PaddingMode};
-use crate::kernels::resample::{Filter, Interpolation, Resample};
+use crate::kernels::resample::{Filter, Interpolation, Resample, Resizer};
 use crate::mode::Mode;
 use crate::pixel_format::{PixelFormat, Scale};
 
@@ -173,17 +172,23 @@ impl Plan {
         self.stages[0].input_rect()
     }
 
-    /// Runs the stages on `canvas`, which holds just [`Self::source_rect`]. Returns where in it the result lies.
-    pub fn run(
+    /// Runs the stages on `canvas`, which holds just [`Self::source_rect`].
+    pub fn run<'a>(
         &self,
-        resizer: &mut Resizer,
-        canvas: &mut Canvas,
+        resizer: &'a mut Resizer,
+        canvas: &'a mut Canvas,
         spare: &mut Canvas,
-    ) -> Result<Rect, ImageError> {
+    ) -> Result<Rows<'a>, ImageError> {
         let mut rect = canvas.size.whole();
         for (index, stage) in self.stages.iter().enumerate() {
             if index > 0 {
                 rect = stage.input_rect();
+            }
+            if let Some(Action::Resample(resample)) = stage.action
+                && index + 1 == self.stages.len()
+                && resample.prepare(&mut resizer.convolution, rect, self.format.mode)
+            {
+                return Ok(Rows::Resized(canvas, &mut resizer.convolution));
             }
             if let Some(action) = stage.action {
                 spare.reserve(stage.output_size())?;
@@ -192,6 +197,6 @@ impl Plan {
                 rect = canvas.size.whole();
             }
         }
-        Ok(rect)
+        Ok(Rows::Stored(canvas, rect))
     }
 }

@@ -3,10 +3,12 @@
 mod follow;
 mod fusion;
 mod planner;
+mod rows;
 mod stage;
 
 pub(crate) use follow::PaddedCrop;
 pub use follow::{Geometry, Leader, Relation};
 pub(crate) use fusion::{Patch, Plan};
 pub(crate) use planner::Planner;
+pub(crate) use rows::Rows;
 pub(crate) use stage::Action;

@@ -1,14 +1,11 @@
 //! One stage of a plan: a crop, which is free, and at most one pass over the pixels.
 
-use fast_image_resize::Resizer;
-
-use crate::buffer::check_allocation;
 use crate::canvas::Canvas;
 use crate::error::ImageError;
 use crate::geometry::{Rect, Size};
 use crate::kernels::border::Border;
 use crate::kernels::pointwise::{self, ColourKernel, Paint};
-use crate::kernels::resample::Resample;
+use crate::kernels::resample::{Resample, Resizer};
 use crate::kernels::warp::Warp;
 use crate::mode::Mode;
 
@@ -65,10 +62,7 @@ impl Action {
         out: &mut Canvas,
     ) -> Result<(), ImageError> {
         match self {
-            Self::Resample(resample) => {
-                check_allocation(resample.working_bytes(mode))?;
-                resample.apply(resizer, source, rect, mode, out);
-            }
+            Self::Resample(resample) => resample.apply(resizer, source, rect, mode, out)?,
             Self::Border(border) => border.apply(source, rect, out),
             Self::Warp(warp) => warp.apply(source, rect, mode, out),
             Self::Paint(paint) => paint.apply(source, rect, out),

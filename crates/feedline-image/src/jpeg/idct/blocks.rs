@@ -1,6 +1,8 @@
 //! Reconstructs a row of blocks into a plane, at full or reduced size, with the best instructions at hand.
 
 use super::constants::{Block, Quantiser, Samples};
+#[cfg(target_arch = "aarch64")]
+use super::neon;
 use super::portable;
 #[cfg(target_arch = "x86_64")]
 use super::{avx2, avx512};
@@ -33,6 +35,9 @@ pub(crate) fn inverse<'b>(
         // SAFETY: as above.
         #[cfg(target_arch = "x86_64")]
         Level::Avx512 => unsafe { with_avx512(blocks, quantiser, side, target) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "aarch64")]
+        Level::Neon => unsafe { with_neon(blocks, quantiser, side, target) },
     }
 }
 
@@ -57,6 +62,18 @@ fn with_avx512<'b>(
     target: Target,
 ) {
     write_all(blocks, side, target, |block| avx512::transform(block, quantiser));
+}
+
+#[cfg(target_arch = "aarch64")]
+#[target_feature(enable = "neon")]
+fn with_neon<'b>(
+    blocks: impl Iterator<Item = &'b Block>,
+    quantiser: &Quantiser,
+    side: usize,
+    target: Target,
+) {
+    let quantiser = neon::unzigzag(quantiser);
+    write_all(blocks, side, target, |block| neon::transform(block, &quantiser));
 }
 
 #[inline(always)]

@@ -8,6 +8,8 @@ mod avx2;
 mod avx512;
 mod blocks;
 mod constants;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 
 pub(super) use blocks::{Target, inverse};

@@ -1,13 +1,17 @@
 //! Upsamples chroma and converts YCbCr to RGB, with libjpeg's rounding.
 
+#[cfg(target_arch = "x86_64")]
+use super::avx2;
 use crate::buffer::grown;
 use crate::canvas::{Canvas, luma};
 use crate::geometry::{Rect, Size};
 use crate::mode::Mode;
 use crate::simd::accelerated;
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{Level, level};
 
 /// The decoded part of one component.
-pub(super) struct Plane<'a> {
+pub(crate) struct Plane<'a> {
     pub samples: &'a [u8],
     pub stride: usize,
     pub left: usize,
@@ -22,7 +26,7 @@ impl Plane<'_> {
 }
 
 #[derive(Default)]
-pub(super) struct ColourConverter {
+pub(crate) struct ColourConverter {
     chroma: [Upsampler; 2],
 }
 
@@ -66,15 +70,23 @@ impl ColourConverter {
                             *out = luma(rgba(y, cb, cr));
                         }
                     } else {
-                        for (((out, &y), &cb), &cr) in
-                            row.as_chunks_mut().0.iter_mut().zip(greys).zip(cb).zip(cr)
-                        {
-                            *out = rgba(y, cb, cr);
-                        }
+                        convert_row(greys, cb, cr, row.as_chunks_mut().0);
                     }
                 }
             },
         );
+    }
+}
+
+#[inline(always)]
+fn convert_row(y: &[u8], cb: &[u8], cr: &[u8], out: &mut [[u8; 4]]) {
+    #[cfg(target_arch = "x86_64")]
+    if level() >= Level::Avx2 && out.len() >= avx2::RUN {
+        // SAFETY: the processor supports the features of its level.
+        return unsafe { avx2::convert_row(y, cb, cr, out) };
+    }
+    for (((out, &y), &cb), &cr) in out.iter_mut().zip(y).zip(cb).zip(cr) {
+        *out = rgba(y, cb, cr);
     }
 }
 
@@ -157,5 +169,23 @@ impl Upsampler {
             *out = (even | odd << 8).to_le_bytes();
         }
         &row[x % 2..][..len]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::simd::testing::same_at_every_level;
+
+    #[test]
+    fn every_instruction_set_gives_the_same_colours() {
+        // The length is no multiple of a vector's.
+        let reds: Vec<u8> = (0..=255).chain(0..5).collect();
+        for [y, cb] in (0..=u16::MAX).map(u16::to_le_bytes) {
+            same_at_every_level(|| {
+                let mut out = [[0; 4]; 261];
+                super::convert_row(&[y; 261], &[cb; 261], &reds, &mut out);
+                out
+            });
+        }
     }
 }
