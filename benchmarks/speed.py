@@ -74,9 +74,9 @@ def warm(source: Any) -> None:
         Path(path).read_bytes()
 
 
-def photos(bench: Bench) -> tuple[list[str], str, int]:
+def photos(bench: Bench, size: int = 512 * MIB) -> tuple[list[str], str, int]:
     """Writes the same samples as shards and as class folders. Returns both, and the number of samples."""
-    shards, folder = bench.pack(bench.folder, 512 * MIB), bench.folder / "classes"
+    shards, folder = bench.pack(bench.folder, size), bench.folder / "classes"
     for sample in (data := fl.Dataset(shards)):
         (folder / sample["cls"].decode()).mkdir(parents=True, exist_ok=True)
         (folder / sample["cls"].decode() / f"{sample['__key__']}.jpg").write_bytes(sample["jpg"])

@@ -2,7 +2,7 @@
 
 use image::{ColorType, ExtendedColorType, ImageDecoder, ImageFormat};
 
-use crate::codecs::{Input, encode, has_tiff_palette, open_with_library, size_of};
+use crate::codecs::{Input, WebP, encode, has_tiff_palette, open_with_library, size_of};
 use crate::error::ImageError;
 use crate::geometry::ResizeTo;
 use crate::jpeg;
@@ -62,9 +62,11 @@ impl Downscale {
         {
             return encode::indexed_png(&resized(Mode::P)?, width, height, reader.info()).map(Some);
         }
-        let colour = match format == Some(ImageFormat::Tiff) && has_tiff_palette(file) {
-            true => ColorType::Rgb8,
-            false => open_with_library(file, format, max_pixels)?.1.color_type(),
+        let colour = match format {
+            Some(ImageFormat::Tiff) if has_tiff_palette(file) => ColorType::Rgb8,
+            Some(ImageFormat::WebP) if WebP::open(file)?.has_alpha => ColorType::Rgba8,
+            Some(ImageFormat::WebP) => ColorType::Rgb8,
+            _ => open_with_library(file, max_pixels)?.1.color_type(),
         };
         let (mode, colour) = match colour {
             ColorType::L16 => (Mode::I16, ExtendedColorType::L16),

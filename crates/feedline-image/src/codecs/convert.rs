@@ -54,8 +54,8 @@ pub(super) fn copy_colours(
         (region.y..).zip(out.reshape(region.size, depth).chunks_exact_mut(region.size.width * depth))
     {
         let source = pixels[(y * width + region.x) * step..].chunks_exact(step);
-        if (step, depth) == (1, 1) {
-            row.copy_from_slice(&pixels[y * width + region.x..][..region.size.width]);
+        if (channels, step) == (depth, depth) {
+            row.copy_from_slice(&pixels[(y * width + region.x) * step..][..row.len()]);
         } else if (channels, step, depth) == (3, 3, 4) {
             let source = pixels[(y * width + region.x) * 3..].as_chunks().0;
             row.as_chunks_mut().0.iter_mut().zip(source).for_each(|(out, &[r, g, b])| *out = [r, g, b, 255]);

@@ -4,20 +4,24 @@ use image::ColorType;
 
 use super::convert::{copy_colours, copy_values};
 use super::input::{Body, Encoded};
+use super::library::guarded;
 use super::orientation::Orientation;
+use super::png::PngDecoder;
 use super::raw::read_values;
 use super::tiff::apply_tiff_palette;
 use crate::buffer::{PixelBuffer, check_allocation};
 use crate::canvas::Canvas;
 use crate::error::ImageError;
 use crate::geometry::Rect;
-use crate::jpeg::{BaselineDecoder, decode_with_zune};
+use crate::jpeg::{BaselineDecoder, ProgressiveDecoder, Script, decode_with_zune};
 use crate::mode::Mode;
 
 /// One thread's decoding buffers, reused from picture to picture.
 #[derive(Default)]
 pub(crate) struct Decoder {
     baseline: BaselineDecoder,
+    progressive: ProgressiveDecoder,
+    png: PngDecoder,
     /// The whole picture, in the sample format that a library decoded it to.
     native: PixelBuffer,
     values: Vec<f64>,
@@ -55,17 +59,19 @@ impl Decoder {
         mode: Mode,
         out: &mut Canvas,
     ) -> Result<(), ImageError> {
-        let Self { baseline, native, values, .. } = self;
+        let Self { baseline, progressive, png, native, values, .. } = self;
         out.reserve(region.size)?;
         let (pixels, channels, sample_bytes): (&[u8], _, _) = match body {
             Body::Values(values) => return copy_values(|at| values[at], stored, region, mode, out),
-            _ if mode.keeps_values() && read_values(file, stored, values)? => {
+            _ if mode.keeps_values() && guarded(file, || read_values(file, stored, values))? => {
                 return copy_values(|at| values[at], stored, region, mode, out);
             }
             Body::RawTiff => {
                 let pixels = native.take(3 * stored.area())?;
-                read_values(file, stored, values)?;
-                apply_tiff_palette(file, values, pixels)?;
+                guarded(file, || {
+                    read_values(file, stored, values)?;
+                    apply_tiff_palette(file, values, pixels)
+                })?;
                 (pixels, 3, 1)
             }
             Body::Pixels { pixels, planar: true } if pixels.len() > stored.area() && !mode.keeps_values() => {
@@ -78,15 +84,24 @@ impl Decoder {
                 (interleaved, channels, 1)
             }
             Body::Pixels { pixels, .. } => (pixels, pixels.len() / stored.area(), 1),
-            Body::Jpeg(header)
-                if header.is_baseline()
-                    && (!mode.keeps_values() || (mode == Mode::P && header.is_grey())) =>
-            {
-                return baseline.decode(&header, factor, region, mode, out);
-            }
             Body::Jpeg(header) => {
-                let channels = decode_with_zune(&header, native)?;
+                if !mode.keeps_values() || (mode == Mode::P && header.is_grey()) {
+                    if header.is_baseline() {
+                        return baseline.decode(&header, factor, region, mode, out);
+                    }
+                    if let Some(script) = Script::read(&header)? {
+                        return progressive.decode(&script, region, mode, out);
+                    }
+                }
+                let channels = guarded(file, || decode_with_zune(&header, native))?;
                 (native.bytes(), channels, 1)
+            }
+            Body::WebP(webp) => return webp.decode(region, mode, native, out),
+            // If this declines the file, the library decodes it or says what is wrong.
+            Body::Library("PNG", _)
+                if !mode.keeps_values() && png.decode(file, region, mode, out).is_some() =>
+            {
+                return Ok(());
             }
             Body::Library(name, decoder) => {
                 let colour = decoder.color_type();
@@ -99,7 +114,9 @@ impl Decoder {
                 if !matches!(name, "PNG" | "BMP") {
                     check_allocation(2 * pixels.len())?;
                 }
-                decoder.read_image_boxed(pixels).map_err(|error| ImageError::damaged(name, error))?;
+                guarded(file, || {
+                    decoder.read_image_boxed(pixels).map_err(|error| ImageError::damaged(name, error))
+                })?;
                 let channels = usize::from(colour.channel_count());
                 (pixels, channels, usize::from(colour.bytes_per_pixel()) / channels)
             }

@@ -2,10 +2,12 @@
 
 use std::io::Cursor;
 
-use image::{ImageDecoder, ImageFormat, ImageReader, Limits, metadata};
+use image::{ImageDecoder, ImageFormat, metadata};
 
+use super::library::{guarded, open_with_library};
 use super::orientation::Orientation;
 use super::tiff::{has_tiff_palette, tiff_size};
+use super::webp::WebP;
 use crate::error::ImageError;
 use crate::geometry::Size;
 use crate::jpeg;
@@ -49,6 +51,7 @@ pub(crate) struct Encoded<'a> {
 #[expect(clippy::large_enum_variant, reason = "one lives at a time, and a box would cost an allocation")]
 pub(super) enum Body<'a> {
     Jpeg(jpeg::Header<'a>),
+    WebP(WebP<'a>),
     /// A format's name, and the `image` crate's decoder for it.
     Library(&'static str, Box<dyn ImageDecoder + 'a>),
     Pixels {
@@ -81,26 +84,32 @@ impl<'a> Encoded<'a> {
     fn open_file(bytes: &'a [u8], mode: Mode, exif: bool, max_pixels: u64) -> Result<Self, ImageError> {
         let (body, stored, orientation) = match image::guess_format(bytes) {
             Ok(ImageFormat::Tiff) if mode.keeps_values() || has_tiff_palette(bytes) => {
-                let opened =
-                    open_with_library(bytes, Some(ImageFormat::Tiff), max_pixels).ok().filter(|_| exif);
-                let orientation = opened.and_then(|(_, mut decoder)| decoder.orientation().ok());
-                (Body::RawTiff, tiff_size(bytes)?, orientation)
+                guarded(bytes, || {
+                    let opened = open_with_library(bytes, max_pixels).ok().filter(|_| exif);
+                    let orientation = opened.and_then(|(_, mut decoder)| decoder.orientation().ok());
+                    Ok((Body::RawTiff, tiff_size(bytes)?, orientation))
+                })?
             }
             Ok(ImageFormat::Jpeg) => {
                 let header = jpeg::Header::read(bytes)?;
                 let (size, chunk) = (header.size, header.exif.filter(|_| exif));
                 (Body::Jpeg(header), size, chunk.and_then(metadata::Orientation::from_exif_chunk))
             }
-            format => {
-                let (name, mut decoder) = open_with_library(bytes, format.ok(), max_pixels)?;
+            Ok(ImageFormat::WebP) => {
+                let webp = WebP::open(bytes)?;
+                let (size, chunk) = (webp.size, webp.exif.filter(|_| exif));
+                (Body::WebP(webp), size, chunk.and_then(metadata::Orientation::from_exif_chunk))
+            }
+            _ => guarded(bytes, || {
+                let (name, mut decoder) = open_with_library(bytes, max_pixels)?;
                 let (width, height) = decoder.dimensions();
                 let orientation = if exif { decoder.orientation().ok() } else { None };
                 let size = Size::from([height, width]);
                 if size.area() == 0 {
                     return Err(ImageError::damaged(name, "it has no pixels"));
                 }
-                (Body::Library(name, decoder), size, orientation)
-            }
+                Ok((Body::Library(name, decoder), size, orientation))
+            })?,
         };
         let orientation = Orientation::from_exif(orientation.map_or(1, metadata::Orientation::to_exif));
         let stored = stored.within(max_pixels)?;
@@ -135,29 +144,6 @@ fn check_png_length(bytes: &[u8]) -> Result<(), ImageError> {
         return Err(ImageError::damaged("PNG", problem));
     }
     Ok(())
-}
-
-/// Opens a format other than JPEG with the `image` crate. Returns the format's name and the decoder.
-pub(crate) fn open_with_library(
-    bytes: &[u8],
-    format: Option<ImageFormat>,
-    max_pixels: u64,
-) -> Result<(&'static str, Box<dyn ImageDecoder + '_>), ImageError> {
-    let (name, format) = match format {
-        Some(format @ ImageFormat::Png) => ("PNG", format),
-        Some(format @ ImageFormat::WebP) => ("WebP", format),
-        Some(format @ ImageFormat::Gif) => ("GIF", format),
-        Some(format @ ImageFormat::Bmp) => ("BMP", format),
-        Some(format @ ImageFormat::Tiff) => ("TIFF", format),
-        Some(format @ ImageFormat::Pnm) => ("PPM", format),
-        _ if bytes.is_empty() => return Err(ImageError::Empty),
-        _ => return Err(ImageError::Unknown(bytes[..bytes.len().min(16)].escape_ascii().to_string())),
-    };
-    let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
-    let mut limits = Limits::default();
-    limits.max_alloc = limits.max_alloc.max(Some(max_pixels.saturating_mul(8)));
-    reader.limits(limits);
-    Ok((name, Box::new(reader.into_decoder().map_err(|error| ImageError::damaged(name, error))?)))
 }
 
 /// Whether `bytes` start with the signature of a JPEG, PNG, WebP, GIF, BMP or TIFF file.

@@ -1,5 +1,4 @@
 //! Unstuffs a scan's entropy-coded data, and reads it bit by bit.
-#![allow(dead_code)]
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Decodes progressive, CMYK, oddly subsampled and other rarer JPEGs with zune-jpeg.
+//! Decodes CMYK, oddly subsampled, incomplete progressive and other rarer JPEGs with zune-jpeg.
 
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;

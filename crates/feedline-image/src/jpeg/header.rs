@@ -3,7 +3,7 @@
 use crate::error::ImageError;
 use crate::geometry::Size;
 
-const START_OF_SCAN: u8 = 0xda;
+pub(super) const START_OF_SCAN: u8 = 0xda;
 pub(super) const END_OF_IMAGE: u8 = 0xd9;
 
 pub(super) fn damaged(detail: impl ToString) -> ImageError {
@@ -18,6 +18,7 @@ pub(super) struct Component<'a> {
     pub sampling: [usize; 2],
     /// The quantisation table: 64 values of one or two bytes, in zigzag order.
     pub quantiser: &'a [u8],
+    quantiser_number: u8,
     /// Each Huffman table holds 16 counts of codes by length, and then the symbols.
     pub dc_table: &'a [u8],
     pub ac_table: &'a [u8],
@@ -51,7 +52,7 @@ impl<'a> Segments<'a> {
 }
 
 /// Everything that a JPEG declares before its first scan.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Header<'a> {
     pub size: Size,
     pub exif: Option<&'a [u8]>,
@@ -65,6 +66,8 @@ pub(crate) struct Header<'a> {
     jfif: bool,
     /// Whether the file is Huffman-coded, has 8-bit samples, and holds all components in one scan.
     sequential: bool,
+    /// Whether the file is Huffman-coded, has 8-bit samples, and is progressive.
+    pub(super) progressive: bool,
 }
 
 impl<'a> Header<'a> {
@@ -113,11 +116,14 @@ impl<'a> Header<'a> {
             return Err(damaged("its frame header is not valid"));
         }
         self.sequential = marker <= 0xc1 && precision == 8;
-        for (component, &[id, sampling, quantiser]) in self.components.iter_mut().zip(rest.as_chunks().0) {
+        self.progressive = marker == 0xc2 && precision == 8;
+        for (component, &[id, sampling, quantiser_number]) in
+            self.components.iter_mut().zip(rest.as_chunks().0)
+        {
             // A lone component is coded block by block, whatever sampling it declares.
             let sampling = if count == 1 { [1, 1] } else { [sampling >> 4, sampling & 15].map(usize::from) };
-            *component =
-                Component { id, sampling, quantiser: lookup(&tables.quantisers, quantiser), ..*component };
+            let quantiser = lookup(&tables.quantisers, quantiser_number);
+            *component = Component { id, sampling, quantiser, quantiser_number, ..*component };
         }
         Ok(())
     }
@@ -135,6 +141,13 @@ impl<'a> Header<'a> {
         }
     }
 
+    /// Gives a component the quantisation table that `tables` now has for it. Returns `None` if there is none.
+    pub(super) fn settle_quantiser(&mut self, component: usize, tables: &Tables<'a>) -> Option<()> {
+        let component = &mut self.components[component];
+        component.quantiser = defined(lookup(&tables.quantisers, component.quantiser_number))?;
+        Some(())
+    }
+
     pub fn is_grey(&self) -> bool {
         self.components().len() == 1
     }
@@ -149,12 +162,9 @@ impl<'a> Header<'a> {
         !self.jfif && self.adobe_transform.map_or_else(is_named_rgb, |transform| transform == 0)
     }
 
-    /// Whether our baseline decoder supports this file: grey, or YCbCr with chroma at full or half size.
-    pub fn is_baseline(&self) -> bool {
-        let has_tables = |one: &Component| {
-            [one.quantiser, one.dc_table, one.ac_table].iter().all(|table| !table.is_empty())
-        };
-        let has_usual_sampling = match self.components() {
+    /// Whether the picture is grey, or YCbCr with chroma at full or half size.
+    pub(super) fn has_usual_sampling(&self) -> bool {
+        match self.components() {
             [_] => true,
             [y, cb, cr] => {
                 matches!(y.sampling, [1 | 2, 1 | 2])
@@ -162,14 +172,21 @@ impl<'a> Header<'a> {
                     && !self.is_rgb()
             }
             _ => false,
+        }
+    }
+
+    /// Whether our baseline decoder supports this file.
+    pub fn is_baseline(&self) -> bool {
+        let has_tables = |one: &Component| {
+            [one.quantiser, one.dc_table, one.ac_table].iter().all(|table| !table.is_empty())
         };
-        self.sequential && has_usual_sampling && self.components().iter().all(has_tables)
+        self.sequential && self.has_usual_sampling() && self.components().iter().all(has_tables)
     }
 }
 
 /// The file's tables, indexed by their numbers. An empty table has not been defined.
 #[derive(Default)]
-struct Tables<'a> {
+pub(super) struct Tables<'a> {
     quantisers: [&'a [u8]; 4],
     /// The DC tables, then the AC tables.
     huffman: [[&'a [u8]; 4]; 2],
@@ -179,8 +196,20 @@ fn lookup<'a>(tables: &[&'a [u8]; 4], number: u8) -> &'a [u8] {
     tables.get(usize::from(number)).copied().unwrap_or_default()
 }
 
+fn defined(table: &[u8]) -> Option<&[u8]> {
+    (!table.is_empty()).then_some(table)
+}
+
 impl<'a> Tables<'a> {
-    fn add_quantisers(&mut self, mut content: &'a [u8]) -> Result<(), ImageError> {
+    pub fn dc(&self, number: u8) -> Option<&'a [u8]> {
+        defined(lookup(&self.huffman[0], number))
+    }
+
+    pub fn ac(&self, number: u8) -> Option<&'a [u8]> {
+        defined(lookup(&self.huffman[1], number))
+    }
+
+    pub fn add_quantisers(&mut self, mut content: &'a [u8]) -> Result<(), ImageError> {
         while let Some((&code, rest)) = content.split_first() {
             let slot = self.quantisers.get_mut(usize::from(code & 15));
             let table = rest.split_at_checked(if code >> 4 == 0 { 64 } else { 128 });
@@ -191,7 +220,7 @@ impl<'a> Tables<'a> {
         Ok(())
     }
 
-    fn add_huffman(&mut self, mut content: &'a [u8]) -> Result<(), ImageError> {
+    pub fn add_huffman(&mut self, mut content: &'a [u8]) -> Result<(), ImageError> {
         while let Some((&code, rest)) = content.split_first() {
             let slot = self
                 .huffman

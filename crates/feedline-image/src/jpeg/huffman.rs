@@ -68,7 +68,6 @@ impl Canonical {
 }
 
 /// A Huffman code, arranged for decoding one symbol at a time.
-#[allow(dead_code)]
 pub(super) struct Code {
     /// Indexed by the upcoming bits: the code's length in the high byte and its symbol in the low. Zero for
     /// longer codes.
@@ -82,7 +81,6 @@ impl Default for Code {
     }
 }
 
-#[allow(dead_code)]
 impl Code {
     pub fn fill(&mut self, table: &[u8]) -> Result<(), Invalid> {
         if self.canonical.load(table)? {

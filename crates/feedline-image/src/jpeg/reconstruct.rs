@@ -114,7 +114,6 @@ impl Reconstruction<'_> {
     }
 
     /// Puts in the needed blocks of one row of a component. `y` counts rows of blocks from the first needed one.
-    #[allow(dead_code)]
     pub fn put_row(&mut self, component: usize, y: usize, blocks: &[Block]) {
         self.channels[component].put(blocks.iter(), 0, y, 1);
     }

@@ -31,7 +31,7 @@ impl PictureDecoder {
     }
 }
 
-/// Runs an image decoder, and reports a panic as a bad sample: such a decoder has almost surely met a damaged file.
+/// Runs an image decoder, and reports a panic in our own code as a bad sample, so that the message names the file.
 pub(crate) fn catch_panic<T>(decode: impl FnOnce() -> Result<T, ImageError>) -> Result<T, String> {
     Error::catching(|| Ok(decode())).map_err(|error| error.to_string())?.map_err(|error| error.to_string())
 }
