@@ -132,3 +132,52 @@ def test_webdatasets_own_compressed_members(public_data):
     raw = fl.Dataset(public_data / "webdataset/compressed.tar")
     texts = fl.Dataset(public_data / "webdataset/compressed.tar", [fl.Text("txt.gz")])
     assert list(texts) == [(gzip.decompress(sample["txt.gz"]).decode(),) for sample in raw]
+
+
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES = ["bool", *INTEGERS, "float16", "float32", "float64"]
+
+
+@pytest.mark.parametrize("stored", DTYPES)
+def test_every_cast_of_an_array_equals_numpys(stored):
+    rows = np.random.default_rng(0).integers(0, 128, (3, 1100))
+    for wanted in DTYPES:
+        given = (rows % 2 if wanted == "bool" else rows).astype(stored)
+        field = fl.Array("x", wanted, length=1111, pad=1)
+        ((batch,),) = fl.Loader(fl.Dataset.from_arrays([given], [field]), 3)
+        padded = np.pad(given, [(0, 0), (0, 11)], constant_values=1)
+        np.testing.assert_array_equal(batch, padded.astype(wanted), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("value", "stored", "wanted", "message"),
+    [
+        (2**63, "uint64", "int64", "9223372036854775808 does not fit in int64"),
+        (-1, "int8", "uint64", "-1 does not fit in uint64"),
+        (2, "uint8", "bool", "2 does not fit in bool"),
+        (0.5, "float16", "int32", "0.5 is not a whole number"),
+        (np.nan, "float32", "int64", "NaN is not a whole number"),
+        (1e39, "float64", "float32", "1e39 does not fit in float32"),
+        (65_520, "int32", "float16", "65520 does not fit in float16"),
+        (2**63, "float32", "uint64", None),
+        (65_519, "int32", "float16", None),
+        (np.inf, "float64", "float16", None),
+    ],
+)
+def test_a_cast_refuses_only_a_value_that_does_not_fit(value, stored, wanted, message):
+    rows = np.zeros((1, 1100), stored)
+    rows[0, 700] = value
+    data = fl.Dataset.from_arrays([rows], [fl.Array("x", wanted)])
+    if message is None:
+        np.testing.assert_array_equal(data[0][0], rows[0].astype(wanted), strict=True)
+    else:
+        with pytest.raises(fl.DataError, match=message):
+            data[0]
+    assert not fl.Dataset.from_arrays([rows], [fl.Array("x", wanted, length=700, truncate=True)])[0][0].any()
+
+
+def test_undecoded_members_keep_their_bytes_while_their_memory_is_reused():
+    blobs = [bytes([n % 256]) * (n * 37 % 3000) for n in range(2000)]
+    loader = fl.Loader(fl.Dataset.from_arrays((np.arange(2000), blobs)), 16, shuffle=True, threads=2)
+    for numbers, contents in [*loader, *loader]:
+        assert contents == [blobs[number] for number in numbers]

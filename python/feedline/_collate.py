@@ -1,5 +1,8 @@
 """Collates samples that Python code has made into a batch, and splits a batch back into samples."""
 
+import contextlib
+import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,12 +14,17 @@ from feedline._errors import ArgumentError
 #: A stacked array is aligned to this many bytes, like the engine's own.
 _ALIGNMENT = 64
 _COMMON_TYPES = {int, float, bool, str, bytes, np.ndarray}
+#: The dtype of a column whose values all have one of these types.
+_SCALAR_DTYPES: dict[type, np.dtype[Any]] = {
+    kind: np.dtype(kind) for kind in [int, float, bool, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")]
+}
 
 
 def collate(samples: list[Any]) -> Any:
     """Batches what `map` returned: dicts by key, tuples by position, and other values as one column."""
-    are_dicts = all(isinstance(sample, Mapping) for sample in samples)
-    if are_dicts or all(isinstance(sample, tuple) and len(sample) == len(samples[0]) for sample in samples):
+    kinds = set(map(type, samples))
+    are_dicts = all(issubclass(kind, Mapping) for kind in kinds)
+    if are_dicts or (all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, samples))) == 1):
         return by_column(samples, stack)
     return stack(samples)
 
@@ -30,7 +38,7 @@ def by_column(samples: list[Any], join: Callable[[list[Any]], Any]) -> Any:
 
 def transpose(samples: list[Mapping[Any, Any]], always: Sequence[str] = ()) -> dict[Any, list[Any]]:
     """A list for each key of `always` and of the samples, with None where a sample lacks the key."""
-    names = dict.fromkeys([*always, *(name for sample in samples for name in sample)])
+    names = dict.fromkeys(itertools.chain(always, *samples))
     return {name: [sample.get(name) for sample in samples] for name in names}
 
 
@@ -43,23 +51,41 @@ def uncollate(batch: Any) -> list[Any]:
 
 def stack(values: list[Any]) -> Any:
     """Stacks numbers and arrays into one aligned array. A column with any other value stays a list."""
-    # The common types skip these checks, which would otherwise run for every row.
-    if not {type(value) for value in values} <= _COMMON_TYPES:
+    # The types are looked at once for the column, since a check for each row would cost more than most maps.
+    kinds = set(map(type, values))
+    if len(kinds) == 1 and (scalar := _SCALAR_DTYPES.get(type(values[0]))) is not None:
+        # An integer beyond int64 takes the general way.
+        with contextlib.suppress(OverflowError):
+            numbers = _aligned(scalar, (len(values),))
+            numbers[:] = values
+            return numbers
+    if not kinds <= _COMMON_TYPES:
         values = list(map(_tables.plain, values))
         if any(map(_tables.is_missing, values)):
             return values
-    if not all(isinstance(value, int | float) or hasattr(value, "__array__") for value in values):
-        return values
-    arrays = [np.asarray(value) for value in values]
-    if any(array.dtype.kind not in "biufc" for array in arrays):
+    arrays = values
+    if kinds != {np.ndarray}:
+        if not all(isinstance(value, int | float) or hasattr(value, "__array__") for value in values):
+            return values
+        arrays = list(map(np.asarray, values))
+    dtypes = {array.dtype for array in arrays}
+    if any(dtype.kind not in "biufc" for dtype in dtypes):
         return values
     if len(shapes := sorted({array.shape for array in arrays})) > 1:
         raise ArgumentError(
             f"a decode or map function gave arrays of shapes {shapes[0]} and {shapes[1]}, which cannot be "
             "stacked. Pad them to one shape, or return a list"
         )
-    dtype = np.result_type(*{array.dtype for array in arrays})
-    size = len(arrays) * arrays[0].size * dtype.itemsize
+    (shape,) = shapes
+    out = _aligned(np.result_type(*dtypes), (len(arrays), *shape))
+    if not shape:
+        return np.stack(arrays, out=out)
+    # `np.stack` would give each array a new axis, in a Python loop.
+    np.concatenate(arrays, out=out.reshape(len(arrays) * shape[0], *shape[1:]))
+    return out
+
+
+def _aligned(dtype: np.dtype[Any], shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
+    size = math.prod(shape) * dtype.itemsize
     memory = np.empty(size + _ALIGNMENT, np.uint8)
-    out = memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(len(arrays), *arrays[0].shape)
-    return np.stack(arrays, out=out)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)

@@ -138,6 +138,10 @@ def of_rows(name: str, rows: Any, readers: Readers) -> tuple[Column, BaseField]:
         raise ArgumentTypeError(
             f"from_arrays: {name!r} must be an array or a list, with a row for each sample"
         )
+    if isinstance(rows, list | tuple) and set(map(type, rows)) in ({str}, {bytes}):
+        # No row is missing or of another kind, which `_by_row` takes microseconds a row to find out.
+        is_text = isinstance(rows[0], str)
+        return (list(map(str.encode, rows)), Text(name)) if is_text else (list(rows), Bytes(name))
     mapped = MemmapView.of(rows)
     array = _as_one_array(rows, readers) if mapped is None else mapped.array
     if array is None and _tables.column_names(rows) is not None:

@@ -11,7 +11,7 @@ import numpy as np
 from feedline import _arguments, _in_memory, _indexing, _native, _storage, _torchvision, _warnings
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, OutOfRangeError
 from feedline._fields import Key
-from feedline._schema import Fields, Schema, columns_of, failure_message, row_of
+from feedline._schema import Fields, Schema, columns_of, failure_message, rows_of
 
 _MOST_WARNINGS = 5
 _Cache = _storage.Cache | _arguments.PathLike | bool | None
@@ -216,7 +216,7 @@ class Dataset:
         self._watch = self._watch or _torchvision.Watch()
         with self._watch.functions(batch.sources()[0] for batch in batches) as found:
             for batch in batches:
-                values = row_of(columns_of(batch), 0)
+                (values,) = rows_of(columns_of(batch))
                 try:
                     samples.append(self._schemas[batch.sources()[0]].sample(values, batch.seeds()[0]))
                 except Exception as error:

@@ -10,6 +10,7 @@ import numpy as np
 from feedline import _native
 from feedline._errors import ArgumentTypeError
 from feedline._fields import BaseField, Valid
+from feedline._generators import generator
 
 Fields = Mapping[str, BaseField] | Sequence[BaseField] | None
 
@@ -22,10 +23,14 @@ def columns_of(batch: _native.Batch) -> list[Any]:
     ]
 
 
-def row_of(columns: list[Any], row: int) -> list[Any]:
-    """One row. Integers narrower than int64 stay NumPy scalars, so that they keep their type in a map."""
-    values = (column[row] for column in columns)
-    return [value.item() if isinstance(value, np.int64 | np.bool_) else value for value in values]
+def rows_of(columns: list[Any]) -> list[tuple[Any, ...]]:
+    """The rows. Integers narrower than int64 stay NumPy scalars, so that they keep their type in a map."""
+    return list(zip(*map(_values, columns), strict=True))
+
+
+def _values(column: Any) -> Any:
+    is_plain = isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype in (np.int64, np.bool_)
+    return column.tolist() if is_plain else column
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,25 +90,21 @@ class Schema:
             return values[0]
         return tuple(values) if self.names is None else dict(zip(self.names, values, strict=True))
 
-    def decode(self, values: list[Any], seed: int) -> list[Any]:
+    def decode(self, values: Sequence[Any], seed: int) -> list[Any]:
         decoded = list(values)
         for at, field in enumerate(self.fields):
-            if field._decode is not None:
-                decoded[at] = field._decode(values[at], *_generator(field._rng, seed, 0, at))
+            if (function := field._decode) is not None:
+                value = values[at]
+                decoded[at] = function(value, generator(0, at, seed)) if field._rng else function(value)
         return decoded
 
-    def sample(self, values: list[Any], seed: int) -> Any:
+    def sample(self, values: Sequence[Any], seed: int) -> Any:
         sample = self.pack(self.decode(values, seed))
         for at, (function, rng) in enumerate(self.maps):
-            sample = function(sample, *_generator(rng, seed, 1, at))
+            sample = function(sample, generator(1, at, seed)) if rng else function(sample)
             if sample is None:
                 raise ValueError("it returned None, and map cannot drop samples: use data.select for that")
         return sample
-
-
-def _generator(wanted: bool, seed: int, *function: int) -> list[np.random.Generator]:
-    """A generator for one function, as a list of arguments. One function's draws never move another's."""
-    return [np.random.Generator(np.random.PCG64([*function, seed]))] if wanted else []
 
 
 def failure_message(error: Exception) -> str:

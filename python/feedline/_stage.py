@@ -11,7 +11,7 @@ import numpy as np
 from feedline import _collate, _native, _torchvision, _warnings
 from feedline._errors import ArgumentError, DataError
 from feedline._in_memory import Items
-from feedline._schema import Schema, columns_of, failure_message, row_of
+from feedline._schema import Schema, columns_of, failure_message, rows_of
 
 #: A raw batch has a key for each of the dataset's member names, unless there are more than this.
 _MOST_RAW_NAMES = 64
@@ -72,12 +72,11 @@ class Stage:
         """Runs the user's functions on each row. Also returns a substitute for each row they fail on."""
         rows: list[Any] = []
         substitutes: dict[int, list[Any]] = {}
-        sources, seeds = batch.sources(), batch.seeds()
+        functions = [schema.sample if self.maps else schema.decode for schema in self._schemas]
+        sources, seeds, given = batch.sources(), batch.seeds(), rows_of(columns)
         while (row := len(rows)) < len(sources):
-            schema = self._schemas[sources[row]]
-            values = row_of(substitutes[row], 0) if row in substitutes else row_of(columns, row)
             try:
-                rows.append((schema.sample if self.maps else schema.decode)(values, seeds[row]))
+                rows.append(functions[sources[row]](given[row], seeds[row]))
             except Exception as error:
                 try:
                     substitute = source.substitute(batch, row, failure_message(error))
@@ -85,6 +84,7 @@ class Stage:
                     raise refusal from error
                 sources[row], seeds[row] = substitute.sources()[0], substitute.seeds()[0]
                 substitutes[row] = columns_of(substitute)
+                (given[row],) = rows_of(substitutes[row])
         return rows, substitutes
 
     def _restacked(self, batch: _native.Batch, field: int, column: Any, substitutes: dict[int, Any]) -> Any:

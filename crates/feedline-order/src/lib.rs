@@ -25,6 +25,7 @@ mod line;
 mod order;
 mod permutation;
 mod piece;
+mod seed_sequence;
 mod split;
 mod state;
 
@@ -34,5 +35,6 @@ pub use hash::{Rng, hash};
 pub use order::{Draw, LastBatch, Order, Row, Source};
 pub use permutation::Permutation;
 pub use piece::Piece;
+pub use seed_sequence::pcg64_seed;
 pub use split::{apportion, deal, deal_stratified};
 pub use state::{STATE_VERSION, State};

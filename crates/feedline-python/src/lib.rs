@@ -23,6 +23,7 @@ mod _native {
 
     use feedline::{ErrorKind, Field, Transform};
     use pyo3::prelude::*;
+    use pyo3::types::PyBytes;
 
     #[pymodule_export]
     use crate::batch::{Batch, Memory};
@@ -73,6 +74,12 @@ mod _native {
     #[pyfunction]
     fn expand_braces(pattern: &str) -> PyResult<Vec<String>> {
         attached(|| feedline_store::expand_braces(pattern))
+    }
+
+    /// The four words that seed a `PCG64`, as bytes for `np.frombuffer`.
+    #[pyfunction]
+    fn pcg64_seed(py: Python<'_>, first: u32, second: u32, seed: u64) -> Bound<'_, PyBytes> {
+        PyBytes::new(py, feedline_order::pcg64_seed(first, second, seed).map(u64::to_ne_bytes).as_flattened())
     }
 
     #[pyfunction]

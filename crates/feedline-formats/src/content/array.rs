@@ -5,6 +5,7 @@ use std::ops::Deref;
 use feedline_core::{DType, memory, spelt};
 use feedline_image::{Input, Mode, encode_png};
 
+use super::cast::try_cast;
 use super::number::Number;
 
 const MAX_AXES: usize = 8;
@@ -81,6 +82,8 @@ impl<'a> ArrayView<'a> {
     pub fn cast(&self, out: &mut [u8], dtype: DType) -> Result<(), String> {
         if dtype == self.dtype {
             out.copy_from_slice(&self.bytes[..out.len()]);
+            return Ok(());
+        } else if try_cast(self.bytes, self.dtype, out, dtype) {
             return Ok(());
         }
         out.chunks_exact_mut(dtype.size())

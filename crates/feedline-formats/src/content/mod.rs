@@ -1,6 +1,7 @@
 //! The content of members, and its parsers. Their errors are plain text, to which the caller adds the place.
 
 mod array;
+mod cast;
 mod json;
 pub mod npy;
 mod number;

@@ -74,9 +74,13 @@ impl Number {
     /// Writes this number into every item of `out`. An empty `out` never fails.
     #[inline]
     pub fn fill(self, out: &mut [u8], dtype: DType) -> Result<(), String> {
-        let Some((first, rest)) = out.split_at_mut_checked(dtype.size()) else { return Ok(()) };
+        let mut filled = dtype.size();
+        let Some(first) = out.get_mut(..filled) else { return Ok(()) };
         self.write(first, dtype)?;
-        rest.chunks_exact_mut(dtype.size()).for_each(|item| item.copy_from_slice(first));
+        while filled < out.len() {
+            out.copy_within(..filled.min(out.len() - filled), filled);
+            filled *= 2;
+        }
         Ok(())
     }
 }
