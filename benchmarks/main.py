@@ -6,14 +6,17 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import arrays
 import checkpoints
 import growth
+import image_formats
 import latency
 import learning
 import memory
 import mixing
 import overhead
 import records
+import remote
 import s3_server
 import scale
 import sources
@@ -26,9 +29,13 @@ BENCHMARKS = {
     "speed": speed.run,
     "recipes": speed.recipes,
     "large": speed.large,
+    "codecs": image_formats.run,
     "overhead": overhead.run,
     "sources": sources.run,
     "records": records.run,
+    "few-records": records.few,
+    "arrays": arrays.run,
+    "remote": remote.run,
     "indexing": records.indexing,
     "growth": growth.run,
     "transfer": transfer.run,
@@ -46,8 +53,10 @@ NEED_PHOTOS = {
     "speed",
     "recipes",
     "large",
+    "codecs",
     "overhead",
     "latency",
+    "remote",
     "sources",
     "indexing",
     "accuracy",

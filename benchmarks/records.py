@@ -10,8 +10,9 @@ import numpy as np
 
 import feedline as fl
 from common import GIB, Bench, compare, take_turns
+from speed import warm
 
-RECORDS, BATCH = 400_000, 256
+RECORDS, FEW_RECORDS, BATCH = 400_000, 30_000, 256
 #: The shards that webdataset reads. With all of them, each of its turns would take minutes.
 THEIR_SHARDS = 1
 
@@ -34,7 +35,7 @@ def records_a_second(name: str, shards: list[str]) -> float:
     if name == "feedline":
         batches = fl.Loader(fl.Dataset(shards, (fl.Text("txt"), fl.Array("npy"))), BATCH, shuffle=True)
     else:
-        samples = wds.WebDataset(shards[:THEIR_SHARDS], shardshuffle=THEIR_SHARDS).shuffle(1000)
+        samples = wds.WebDataset(shards, shardshuffle=len(shards)).shuffle(1000)
         batches = samples.decode().to_tuple("txt", "npy").batched(BATCH)
     for texts, vectors in batches:
         assert (vectors.shape, type(texts[0])) == ((len(texts), 128), str)
@@ -44,8 +45,36 @@ def records_a_second(name: str, shards: list[str]) -> float:
 
 def run(bench: Bench) -> None:
     shards = write_records(bench.folder, RECORDS)
-    entries = {name: (name, shards) for name in ("feedline", "webdataset")}
+    entries = {"feedline": ("feedline", shards), "webdataset": ("webdataset", shards[:THEIR_SHARDS])}
     compare(take_turns(bench, records_a_second, entries, "records/s"), "feedline", "webdataset", 100)
+
+
+def first_epoch(name: str, shards: list[str], cache: Path | None) -> float:
+    """`records_a_second` from the page cache. With a folder in `cache`, feedline starts with that empty."""
+    warm(shards)
+    if cache is not None:
+        shutil.rmtree(cache, ignore_errors=True)
+        os.environ["FEEDLINE_CACHE"] = str(cache)
+    return records_a_second(name, shards)
+
+
+def few(bench: Bench) -> None:
+    """So few records that starting up counts. Both loaders read all of them."""
+    shards, empty = write_records(bench.folder, FEW_RECORDS), bench.folder / "empty-cache"
+    (bench.folder / "bare").mkdir()
+    bare = [shutil.copy(shard, bench.folder / "bare") for shard in shards]
+    os.sync()
+    # This puts the indexes into the cache folder.
+    fl.Dataset(shards)
+    entries = {
+        "feedline": ("feedline", shards, None),
+        "feedline, indexes only beside the shards": ("feedline", shards, empty),
+        "webdataset": ("webdataset", shards, None),
+        "feedline, no index": ("feedline", bare, empty),
+    }
+    rates = take_turns(bench, first_epoch, entries, "records/s")
+    for label in [label for label in entries if label != "webdataset"]:
+        compare(rates, label, "webdataset", 100)
 
 
 def members_a_second(name: str, tar: Path, cache: Path) -> float:

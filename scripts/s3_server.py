@@ -70,6 +70,8 @@ def free_port() -> int:
 class Server:
     port: int
     is_minio: bool
+    #: The id of its process, if `serve` started it.
+    pid: int | None = None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -121,8 +123,9 @@ def _start(port: int, folder: Path) -> subprocess.Popen[bytes]:
 @contextlib.contextmanager
 def serve(folder: Path, port: int | None = None) -> Iterator[Server]:
     """Runs a server until the block ends. Pass the same folder and port to restart one with its objects."""
-    server = Server(port or free_port(), is_minio=shutil.which("minio") is not None)
-    with _start(server.port, folder) as process:
+    port = port or free_port()
+    with _start(port, folder) as process:
+        server = Server(port, shutil.which("minio") is not None, process.pid)
         try:
             deadline, client = time.monotonic() + START_SECONDS, server.client()
             while True:

@@ -48,6 +48,17 @@ impl Buffer {
         };
         Ok(Self { memory, len, pool: Weak::new() })
     }
+
+    /// Like [`Self::new`], but it takes all its pages in one call, which is quicker than a fault for each.
+    pub fn populated(len: usize) -> Result<Self> {
+        let buffer = Self::new(len)?;
+        // Only a hint, which older kernels refuse.
+        #[cfg(target_os = "linux")]
+        if let Memory::Mapped(map) = &buffer.memory {
+            let _ = map.advise(memmap2::Advice::PopulateWrite);
+        }
+        Ok(buffer)
+    }
 }
 
 impl Deref for Buffer {

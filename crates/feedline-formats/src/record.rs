@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use feedline_core::leb128::{put, put_bytes, take, take_bytes};
+
 /// A sample's key and members. The engine reuses one record for many samples, to save allocations.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
@@ -123,6 +125,49 @@ impl Record {
     #[inline]
     pub fn inline_content(&self, member: &Member) -> Option<&[u8]> {
         if let Address::Inline(start, end) = member.address { Some(self.text([start, end])) } else { None }
+    }
+
+    /// Appends the record to `out` in a compact form, which only [`Self::decode`] in this process reads.
+    #[doc(hidden)]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        put_bytes(out, &self.key);
+        put_bytes(out, &self.text);
+        put(out, self.members.len() as u64);
+        for &Member { name, size, detail: [a, b, c, d], address } in &self.members {
+            let (kind, start, end) = match address {
+                Address::Memory => (0, 0, 0),
+                Address::Range(start, end) => (1, start, end),
+                Address::Unit(start, end) => (2, start, end),
+                Address::Inline(start, end) => (3, start, end),
+                Address::Class(class) => (4, class as u64, class as u64),
+            };
+            for number in [name as u64, size, kind, start, end.wrapping_sub(start), a, b, c, d] {
+                put(out, number);
+            }
+        }
+    }
+
+    /// Overwrites this record with the one at the front of `rest`, and moves past it.
+    #[doc(hidden)]
+    pub fn decode(&mut self, rest: &mut &[u8]) -> Option<()> {
+        let mut bytes = *rest;
+        self.start(take_bytes(&mut bytes)?);
+        self.text.extend_from_slice(take_bytes(&mut bytes)?);
+        for _ in 0..take(&mut bytes)? {
+            let mut next = || take(&mut bytes);
+            let (name, size, kind, start) = (next()? as usize, next()?, next()?, next()?);
+            let (end, detail) = (start.wrapping_add(next()?), [next()?, next()?, next()?, next()?]);
+            let address = match kind {
+                0 => Address::Memory,
+                1 => Address::Range(start, end),
+                2 => Address::Unit(start, end),
+                3 => Address::Inline(start, end),
+                _ => Address::Class(start as usize),
+            };
+            self.members.push(Member { name, size, detail, address });
+        }
+        *rest = bytes;
+        Some(())
     }
 
     /// Appends `pieces` to the record's text, and gives their start and end for [`Self::text`].

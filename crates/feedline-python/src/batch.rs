@@ -33,7 +33,10 @@ pub struct Batch(pub feedline::Batch);
 impl Batch {
     /// Moves the columns out: a `Memory` or a list for each field.
     fn take_columns<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        std::mem::take(&mut self.0.columns).into_iter().map(|column| convert(py, column)).collect()
+        let (columns, mut copied) = (std::mem::take(&mut self.0.columns), Vec::new());
+        let converted = columns.into_iter().map(|column| convert(py, column, &mut copied)).collect();
+        self.0.recycle(copied);
+        converted
     }
 
     fn sources(&self) -> Vec<usize> {
@@ -61,19 +64,20 @@ impl Batch {
     }
 }
 
-fn convert(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
+/// Converts `column`, and adds the vectors whose bytes it has copied to `copied`.
+fn convert<'py>(py: Python<'py>, column: Column, copied: &mut Vec<Vec<u8>>) -> PyResult<Bound<'py, PyAny>> {
     match column {
         Column::Array(mut array) => {
             Memory { address: array.bytes_mut().as_mut_ptr() as usize, array }.into_bound_py_any(py)
         }
         Column::Unstacked(rows) => rows
             .into_iter()
-            .map(|row| convert(py, Column::Array(row)))
+            .map(|row| convert(py, Column::Array(row), copied))
             .collect::<PyResult<Vec<_>>>()?
             .into_bound_py_any(py),
         Column::Bytes(values) => values
             .into_iter()
-            .map(|content| bytes(py, &content))
+            .map(|content| member(py, content, copied))
             .collect::<PyResult<Vec<_>>>()?
             .into_bound_py_any(py),
         Column::Keys(keys) => {
@@ -83,21 +87,27 @@ fn convert(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
         Column::Json(values) => json(py, Json::List(values)),
         Column::Raw(samples) => samples
             .into_iter()
-            .map(|sample| raw(py, sample))
+            .map(|sample| raw(py, sample, copied))
             .collect::<PyResult<Vec<_>>>()?
             .into_bound_py_any(py),
         _ => unreachable!("the bindings are built with the engine that they know"),
     }
 }
 
-/// Copies `content` to `bytes`. Large values avoid the quicker `PyBytes::new`, which panics if memory runs
-/// out.
-fn bytes<'py>(py: Python<'py>, content: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+/// Copies `content` to `bytes`. A large one is freed at once, and avoids the quicker `PyBytes::new`, which panics if
+/// memory runs out.
+fn member<'py>(
+    py: Python<'py>,
+    content: Vec<u8>,
+    copied: &mut Vec<Vec<u8>>,
+) -> PyResult<Bound<'py, PyBytes>> {
     if content.len() < 1 << 20 {
-        return Ok(PyBytes::new(py, content));
+        let bytes = PyBytes::new(py, &content);
+        copied.push(content);
+        return Ok(bytes);
     }
     PyBytes::new_with(py, content.len(), |out| {
-        out.copy_from_slice(content);
+        out.copy_from_slice(&content);
         Ok(())
     })
 }
@@ -112,12 +122,12 @@ fn text<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyString>> {
     }
 }
 
-fn raw(py: Python<'_>, sample: RawSample) -> PyResult<Bound<'_, PyDict>> {
+fn raw<'py>(py: Python<'py>, sample: RawSample, copied: &mut Vec<Vec<u8>>) -> PyResult<Bound<'py, PyDict>> {
     let dict = PyDict::new(py);
     dict.set_item("__key__", text(py, &sample.key)?)?;
     dict.set_item("__url__", sample.url)?;
     for (name, content) in sample.members {
-        dict.set_item(name, bytes(py, &content)?)?;
+        dict.set_item(name, member(py, content, copied)?)?;
     }
     Ok(dict)
 }

@@ -1,10 +1,13 @@
 //! What a loader hands out.
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Weak;
 
 use feedline_core::{Column, Error};
 use feedline_order::Draw;
 use serde::Serialize;
+
+use crate::read::Spares;
 
 /// A bad sample that a substitute replaced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -39,6 +42,7 @@ pub struct Batch {
     pub(crate) skipped: Vec<(Draw, Skipped)>,
     pub(crate) warnings: Vec<String>,
     pub(crate) mismatch: Option<Error>,
+    pub(crate) spares: Weak<Spares>,
 }
 
 impl Batch {
@@ -65,6 +69,12 @@ impl Batch {
     #[doc(hidden)]
     pub fn mismatch(&self) -> Option<&Error> {
         self.mismatch.as_ref()
+    }
+
+    /// Gives the vectors of undecoded members back to the loader, which fills them again.
+    #[doc(hidden)]
+    pub fn recycle(&self, vectors: Vec<Vec<u8>>) {
+        self.spares.upgrade().inspect(|spares| spares.put(vectors));
     }
 
     /// Reasons why the data may differ from what was meant. Later batches may repeat a warning word for word.

@@ -64,7 +64,10 @@ impl<'a> BufferedReader<'a> {
         // A request's latency costs as much as about a mebibyte of transfer. A system call costs far less.
         let (smallest, long_seek) =
             if self.object.is_local() { (2 << 10, 8 << 10) } else { (64 << 10, 1 << 20) };
-        let grown = (4 * self.buffer.len() as u64).clamp(smallest, self.max_buffer);
+        // The fresh pages of a large buffer cost more than the calls that it saves on a few mebibytes of a local file.
+        let worthwhile =
+            if self.object.is_local() { (offset / 256).next_power_of_two().max(64 << 10) } else { u64::MAX };
+        let grown = (4 * self.buffer.len() as u64).clamp(smallest, self.max_buffer).min(worthwhile);
         let size = if offset.abs_diff(self.last_end) > long_seek { smallest } else { grown };
         self.buffer.resize(size.min(self.object.size - offset) as usize, 0);
         self.start = offset;

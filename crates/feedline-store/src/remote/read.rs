@@ -1,9 +1,10 @@
 //! Reads byte ranges of one version of an object.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use bytes::Bytes;
-use feedline_core::{Error, Result};
+use feedline_core::{Error, Result, lock};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{Method, StatusCode};
 
@@ -18,7 +19,7 @@ use crate::location::Object;
 pub(crate) const REQUEST_BYTES: usize = 8 << 20;
 const REQUESTS_PER_READ: usize = 8;
 
-/// Copies `chunks` into `out`, which must be as long as all of them together.
+/// Copies `chunks` into `out`, which must have room for all of them.
 pub(crate) fn copy_chunks(chunks: &[Bytes], mut out: &mut [u8]) {
     for chunk in chunks {
         out.split_off_mut(..chunk.len()).expect("the chunks fit").copy_from_slice(chunk);
@@ -30,21 +31,47 @@ impl Bucket {
     pub async fn read(&self, object: &Object, offset: u64, out: &mut [u8]) -> Result<()> {
         let mut reads = Vec::new();
         for (start, part) in (offset..).step_by(REQUEST_BYTES).zip(out.chunks_mut(REQUEST_BYTES)) {
-            reads.push(async move {
-                let chunks = self.get(object, start..start + part.len() as u64).await;
-                chunks.map(|chunks| copy_chunks(&chunks, part))
-            });
+            reads.push(self.read_part(object, start, part));
         }
         stream::iter(reads).buffer_unordered(REQUESTS_PER_READ).try_collect().await
     }
 
+    /// Fills `out` with one request, as its bytes arrive. The connection can then keep receiving into one buffer.
+    async fn read_part(&self, object: &Object, offset: u64, out: &mut [u8]) -> Result<()> {
+        let range = offset..offset + out.len() as u64;
+        let unclaimed = Mutex::new(Some(&mut *out));
+        // A second request that races the first collects its chunks instead.
+        let request = |activity: Activity| {
+            let (out, range) = (lock(&unclaimed).take(), range.clone());
+            async move {
+                let Some(mut out) = out else { return self.get_range(object, range, activity).await };
+                let copy = move |bytes: Bytes| {
+                    out.split_off_mut(..bytes.len()).expect("the chunks fit").copy_from_slice(&bytes);
+                    Ok(())
+                };
+                self.download(object, range, &activity, copy).await.map(|()| Vec::new())
+            }
+        };
+        let chunks = self.get_with(object, range.clone(), request).await?;
+        copy_chunks(&chunks, out);
+        Ok(())
+    }
+
     /// Fetches exactly `range`. Every request names the version, so the result is never a blend of two objects.
     pub async fn get(&self, object: &Object, range: Range<u64>) -> Result<Vec<Bytes>> {
+        self.get_with(object, range.clone(), |activity| self.get_range(object, range.clone(), activity)).await
+    }
+
+    /// Fetches `range` by a hedged `request`, or from a full download if the server ignores ranges.
+    async fn get_with<F: Future<Output = Result<Vec<Bytes>>>>(
+        &self,
+        object: &Object,
+        range: Range<u64>,
+        request: impl Fn(Activity) -> F,
+    ) -> Result<Vec<Bytes>> {
         let is_whole = range == (0..object.size);
         if is_whole || !self.full_downloads.is_needed() {
-            let chunks = self
-                .hedged(range.end - range.start, |activity| self.get_range(object, range.clone(), activity))
-                .await?;
+            let chunks = self.hedged(range.end - range.start, request).await?;
             if is_whole || !self.full_downloads.is_needed() {
                 return Ok(chunks);
             }

@@ -29,7 +29,8 @@ impl Part {
                 cancel.check()?;
             }
             let item = self.shards.has_callback().then(|| Request::send(&self.shards, stored, None));
-            let sample = Located::new(&self.shards, stored, &mut record, None, item.as_ref())?;
+            let sample =
+                Located::new(&self.shards, stored, &mut record, None, item.as_ref(), Default::default())?;
             let member = &sample.select(&selector)?[0];
             reader.end_sample();
             let known = sample.shard.known(sample.record, member).map(Content::Bytes);

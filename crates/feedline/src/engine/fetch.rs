@@ -11,7 +11,7 @@ use feedline_store::{LocalFile, Object, OpenFiles, Traffic};
 use tokio::sync::Semaphore;
 
 use crate::dataset::Part;
-use crate::read::{Chunk, ChunkBytes, Fetched, MemoryBudget, ReadTally};
+use crate::read::{Chunk, ChunkBytes, ChunkSlabs, Fetched, MemoryBudget, ReadTally};
 
 /// A gap of up to this many bytes between two wanted members is fetched with them, to save a request.
 const LARGEST_GAP: u64 = 256 << 10;
@@ -20,6 +20,7 @@ const LARGEST_CHUNK: u64 = 8 << 20;
 const LARGEST_MEMBER: u64 = 1 << 30;
 /// The memory for bytes in flight is divided into this many permits. A request takes one more than its bytes fill.
 const PERMITS: u64 = 192;
+const SLAB_BYTES: u64 = 16 << 20;
 
 /// A range to fetch.
 struct Wanted {
@@ -67,6 +68,8 @@ pub(crate) struct Fetcher {
     cancel: Cancel,
     /// Buffers for local chunks.
     pool: Arc<Pool>,
+    /// Memory for remote chunks.
+    slabs: Arc<ChunkSlabs>,
 }
 
 impl Fetcher {
@@ -77,6 +80,7 @@ impl Fetcher {
             counters,
             cancel,
             pool: Pool::new(32),
+            slabs: Arc::new(ChunkSlabs::new(SLAB_BYTES)),
         }
     }
 
@@ -150,14 +154,13 @@ impl Fetcher {
             self.permits.acquire_many(1 + (part_len * PERMITS / self.budget.in_flight) as u32).await;
         let (began, starts) = (Instant::now(), (0..len).step_by(part_len.max(1) as usize));
         let mut traffic = Traffic::default();
-        let bytes = match self.budget.reserve(len) {
-            Some(reservation) => {
-                let mut bytes = Buffer::new(len as usize)?;
+        let bytes = match self.budget.allocate(&self.slabs, len)? {
+            Some(mut memory) => {
                 for start in starts {
-                    let out = &mut bytes[start as usize..(start + part_len).min(len) as usize];
+                    let out = &mut memory.bytes_mut()[start as usize..(start + part_len).min(len) as usize];
                     traffic += shards.store.fetch(object, offset + start, out).await?;
                 }
-                ChunkBytes::Memory { bytes, _reservation: Some(reservation) }
+                ChunkBytes::Memory(memory)
             }
             None => {
                 let extent = self.budget.spill(len);

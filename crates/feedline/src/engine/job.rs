@@ -9,15 +9,18 @@ use feedline_core::{Cancel, Pool};
 use feedline_order::{Blocks, Order, Position};
 
 use super::collate::BatchTransform;
+use super::preload::Preload;
 use super::queue::Queue;
 use crate::dataset::Dataset;
-use crate::read::{Fetched, MemoryBudget, ReadContext, UnitCache};
+use crate::read::{Fetched, MemoryBudget, ReadContext, Spares, UnitCache};
 
 pub(crate) struct Job {
     pub data: Dataset,
     pub order: Order,
     /// How each dataset of a mix is cut into blocks.
     pub blocks: Vec<Blocks>,
+    /// For each dataset of a mix, its contents if this pass reads them all in advance.
+    pub preloads: Vec<Option<Preload>>,
     pub shuffle: bool,
     pub start: Position,
     pub stride: Stride,
@@ -54,6 +57,7 @@ pub(crate) struct Resources {
     pub pool: Arc<Pool>,
     pub budget: Arc<MemoryBudget>,
     pub units: Arc<UnitCache>,
+    pub spares: Arc<Spares>,
     pub counters: Arc<Counters>,
     /// The bytes of small datasets, which are fetched only once, by dataset and first sample.
     pub resident: Mutex<HashMap<(usize, u64), Arc<Fetched>>>,

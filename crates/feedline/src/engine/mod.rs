@@ -5,5 +5,6 @@ pub(crate) mod decode;
 pub(crate) mod fetch;
 pub(crate) mod job;
 pub(crate) mod plan;
+pub(crate) mod preload;
 pub(crate) mod queue;
 mod random_access;

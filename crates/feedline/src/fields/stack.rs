@@ -67,7 +67,7 @@ impl Stacks {
         self.columns[field].take().flatten()
     }
 
-    /// The right to write `row`. With a pool in `aside`, the row is kept in that, and no stack is begun for it.
+    /// The right to write `row`. With a pool in `aside`, no stack is begun for it: without one, it is kept in that pool.
     ///
     /// # Safety
     /// No other slot for `row` may exist while this one does.
@@ -94,8 +94,10 @@ impl RowSlot<'_> {
         example: &dyn Fn() -> String,
     ) -> Option<&mut [u8]> {
         let Stacks { columns, rows, pool } = self.stacks;
-        let column = self.aside.is_none().then(|| &columns[field])?;
-        let stack = column.get_or_init(|| Stack::new(pool, *rows, shape, dtype, example()).ok());
+        let stack = match self.aside {
+            Some(_) => columns[field].get()?,
+            None => columns[field].get_or_init(|| Stack::new(pool, *rows, shape, dtype, example()).ok()),
+        };
         let Stack { start, row_bytes, .. } = stack.as_ref().filter(|stack| stack.fits(shape, dtype))?;
         // SAFETY: the buffer has `row_bytes` for each row, and this slot, which stays borrowed, is its row's only one.
         Some(unsafe { std::slice::from_raw_parts_mut(start.as_ptr().add(self.row * row_bytes), *row_bytes) })

@@ -14,6 +14,7 @@ use super::shuffle::Layout;
 use crate::batch::Skipped;
 use crate::dataset::Dataset;
 use crate::engine::job::{Job, Resources, Stride};
+use crate::engine::preload::Preload;
 use crate::engine::queue::{Depth, EARLY_ROWS, Queue};
 use crate::fields::image::{ImageCache, with_cache};
 use crate::ranks::RankReport;
@@ -75,6 +76,7 @@ impl Shared {
                 pool: Pool::new((self.prefetch(rows) + 2) * dense_fields),
                 budget: MemoryBudget::new(self.options.memory_limit()),
                 units: UnitCache::new(self.options.memory_limit() / 2),
+                spares: Arc::default(),
                 counters: Arc::new(Counters::new(self.options.trace)),
                 resident: Mutex::default(),
             });
@@ -95,6 +97,11 @@ impl Shared {
         let (queue, Local { resources, data, .. }) = (Queue::new(self.depth(rows, threads)?), self.local());
         let (files, units) = (Arc::new(OpenFiles::with_deferred_checks()), resources.units.clone());
         let sources = data.sources(blocks);
+        let steps_left = assignment.steps.saturating_sub(start.step) / stride.step;
+        let preloads = data.parts.iter().zip(blocks).map(|(part, blocks)| {
+            let draws = u128::from(part.quota) * u128::from(steps_left * rows) / u128::from(data.len());
+            Preload::of(part, draws as u64, &resources.budget).filter(|_| options.shuffle && blocks.len == 1)
+        });
         Ok(Job {
             data: data.clone(),
             order: Order::new(
@@ -106,6 +113,7 @@ impl Shared {
                 start.epoch,
             ),
             blocks: blocks.clone(),
+            preloads: preloads.collect(),
             shuffle: options.shuffle,
             start,
             stride,
@@ -116,7 +124,7 @@ impl Shared {
             queue,
             resources: resources.clone(),
             early_pool: Pool::new(EARLY_ROWS),
-            read: ReadContext { files, units, ..ReadContext::new()? },
+            read: ReadContext { files, units, spares: resources.spares.clone(), ..ReadContext::new()? },
             cancel: Cancel::default(),
         })
     }

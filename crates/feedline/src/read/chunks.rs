@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use feedline_core::{ErrorKind, Pool, Result};
 
 use super::callback::Reply;
-use super::spill::{ChunkBytes, Reservation};
+use super::spill::{ChunkBytes, ChunkMemory, Reservation};
 
 /// A range of a shard, or a whole remote file, whose bytes have arrived or are on their way.
 pub(crate) struct Chunk {
@@ -57,7 +57,7 @@ impl Chunk {
         self.outcome.get_or_init(|| {
             let mut bytes = pool.lend((self.range.end - self.range.start) as usize)?;
             read(self.range.start, &mut bytes)?;
-            Ok(ChunkBytes::Memory { bytes, _reservation: None })
+            Ok(ChunkBytes::Memory(ChunkMemory::Own { bytes, _reservation: None }))
         });
     }
 

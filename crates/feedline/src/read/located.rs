@@ -8,6 +8,7 @@ use feedline_store::without_secrets;
 
 use super::callback::Reply;
 use super::chunks::Fetched;
+use super::preloaded::Preloaded;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Located<'s> {
@@ -16,6 +17,7 @@ pub(crate) struct Located<'s> {
     pub shard: &'s Shard,
     pub record: &'s Record,
     pub fetched: Option<&'s Fetched>,
+    pub preloaded: Preloaded<'s>,
 }
 
 impl<'s> Located<'s> {
@@ -27,8 +29,9 @@ impl<'s> Located<'s> {
         record: &'s mut Record,
         fetched: Option<&'s Fetched>,
         item: Option<&'s Reply>,
+        mut preloaded: Preloaded<'s>,
     ) -> Result<Self> {
-        let shard_number = shards.locate(stored, record);
+        let shard_number = preloaded.read_head(record).unwrap_or_else(|| shards.locate(stored, record));
         let mut shard = &shards.list[shard_number];
         if let Some(item) = item {
             shard = item.wait().as_ref().map_err(Clone::clone)?;
@@ -36,7 +39,7 @@ impl<'s> Located<'s> {
             shard.container.locate(0, record);
             record.key = key;
         }
-        Ok(Self { shards, shard_number, shard, record, fetched })
+        Ok(Self { shards, shard_number, shard, record, fetched, preloaded })
     }
 
     /// The members that `selector` picks, or a `MissingField` error.

@@ -1,16 +1,18 @@
 //! Reads a member: gets its stored bytes, and has its container turn them into content.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use feedline_core::{Cancel, DecodeError, Limit, Result};
 use feedline_formats::content::Content;
 use feedline_formats::read::{Compression, inflate};
-use feedline_formats::{Member, Unit};
+use feedline_formats::{Member, Shard, ShardSet, Unit};
 use feedline_store::OpenFiles;
 
 use super::located::Located;
 use super::ranges::RangeReader;
+use super::spares::{Spares, copy_into};
 use super::tally::ReadTally;
 use super::units::UnitCache;
 
@@ -26,6 +28,7 @@ const DEFAULT_UNIT_BYTES: u64 = 256 << 20;
 pub(crate) struct ReadContext {
     pub files: Arc<OpenFiles>,
     pub units: Arc<UnitCache>,
+    pub spares: Arc<Spares>,
     pub max_inflated: u64,
     pub max_member: u64,
     pub max_pixels: u64,
@@ -36,6 +39,7 @@ impl ReadContext {
         Ok(Self {
             files: Arc::default(),
             units: UnitCache::new(DEFAULT_UNIT_BYTES),
+            spares: Arc::default(),
             max_inflated: Limit::INFLATED_BYTES.get()?,
             max_member: Limit::MEMBER_BYTES.get()?,
             max_pixels: Limit::PIXELS.get()?,
@@ -52,6 +56,9 @@ pub(crate) struct MemberReader {
     /// Scratch space for the container.
     unpacked: Vec<u8>,
     gunzipped: Vec<u8>,
+    /// This thread's share of the context's spares, and whether those had none when it last asked in this batch.
+    spares: Vec<Vec<u8>>,
+    lacks_spares: bool,
 }
 
 impl MemberReader {
@@ -62,6 +69,8 @@ impl MemberReader {
             unit: None,
             unpacked: Vec::new(),
             gunzipped: Vec::new(),
+            spares: Vec::new(),
+            lacks_spares: false,
         }
     }
 
@@ -76,8 +85,9 @@ impl MemberReader {
         }
     }
 
-    /// The time spent waiting for storage, and the reads made, since this was last called.
-    pub fn take_measurements(&mut self) -> (Duration, ReadTally) {
+    /// Ends a run of rows. Returns the time that they spent waiting for storage, and the reads that they made.
+    pub fn end_rows(&mut self) -> (Duration, ReadTally) {
+        self.lacks_spares = false;
         (std::mem::take(&mut self.ranges.waited), std::mem::take(&mut self.ranges.tally))
     }
 
@@ -96,9 +106,28 @@ impl MemberReader {
 
     /// The member as a file of its own would hold it. An array in memory becomes an npy or a PNG file.
     pub fn read_as_file(&mut self, sample: &Located, member: &Member) -> Result<Vec<u8>> {
-        self.read(sample, member)?
-            .to_file(sample.name_of(member))
-            .map_err(|problem| sample.bad(member, problem))
+        if self.spares.is_empty() && !self.lacks_spares {
+            self.context.spares.take(&mut self.spares);
+            self.lacks_spares = self.spares.is_empty();
+        }
+        let spare = self.spares.pop();
+        match self.read(sample, member)? {
+            Content::Bytes(bytes) => copy_into(spare, bytes),
+            array => array.to_file(sample.name_of(member)),
+        }
+        .map_err(|problem| sample.bad(member, problem))
+    }
+
+    /// Reads `range` of shard number `shard`, which is a single local file, for the sake of several members.
+    pub fn read_window<'r>(
+        &'r mut self,
+        shards: &'r ShardSet,
+        shard: usize,
+        range: Range<u64>,
+    ) -> Result<Window<'r>> {
+        let (shard, start) = (&shards.list[shard], range.start);
+        let stored = self.ranges.read_local(shard, range)?;
+        Ok(Window { shard, start, stored, scratch: &mut self.unpacked, limit: self.context.max_inflated })
     }
 
     #[inline]
@@ -115,7 +144,9 @@ impl MemberReader {
                 None => container.content(member, &[], &mut self.unpacked, limit),
             };
         };
-        let content = if member.is_in_unit() {
+        let content = if let Some(bytes) = sample.preloaded.content(member) {
+            Content::Bytes(bytes)
+        } else if member.is_in_unit() {
             let unpack = || container.unpack(member, self.ranges.read(sample, member, range.clone())?, limit);
             let unit = self.context.units.get(sample.shard, range.start, unpack)?;
             self.unit.insert(unit).content(member, &mut self.unpacked)?
@@ -129,5 +160,23 @@ impl MemberReader {
         let inflated = stream.and_then(|stream| inflate(stream, limit, &mut self.gunzipped));
         inflated.map_err(|error| format!("its gzip cannot be read: {error}"))?;
         Ok(Content::Bytes(&self.gunzipped))
+    }
+}
+
+/// The `stored` bytes of a shard from `start` on.
+pub(crate) struct Window<'r> {
+    shard: &'r Shard,
+    start: u64,
+    stored: &'r [u8],
+    scratch: &'r mut Vec<u8>,
+    limit: u64,
+}
+
+impl Window<'_> {
+    /// The content of a member that lies in this window, unless it is damaged or is an array.
+    pub fn content(&mut self, member: &Member) -> Option<&[u8]> {
+        let Range { start, end } = member.range()?;
+        let stored = &self.stored[(start - self.start) as usize..(end - self.start) as usize];
+        self.shard.container.content(member, stored, self.scratch, self.limit).ok()?.bytes().ok()
     }
 }

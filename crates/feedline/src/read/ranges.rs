@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use feedline_core::{Cancel, Limit, Result};
-use feedline_formats::Member;
+use feedline_formats::{Member, Shard};
 use feedline_store::{LocalFile, Object, OpenFiles, Traffic};
 
 use super::chunks::Chunk;
@@ -89,9 +89,21 @@ impl RangeReader {
         self.waited += began.elapsed();
     }
 
-    /// Opens `object`, which is the local file of `sample`'s shard.
-    fn open(&mut self, sample: &Located, object: &Object) -> Result<Arc<LocalFile>> {
-        let used = self.used_files.entry(std::ptr::from_ref(sample.shard).addr()).or_default();
+    /// The bytes of `range` of `shard`, which is a single local file.
+    pub fn read_local(&mut self, shard: &Shard, range: Range<u64>) -> Result<&[u8]> {
+        let (began, len) = (Instant::now(), range.end - range.start);
+        let file = self.open(shard, shard.container.object().expect("the shard is a single file"))?;
+        self.buffered = 0..0;
+        let out = room_in(&mut self.buffer, len as usize)?;
+        self.files.read_open(file, range.start, out)?;
+        self.tally.count(len, Traffic::local(len));
+        self.waited += began.elapsed();
+        Ok(out)
+    }
+
+    /// Opens `object`, which is the local file of `shard`.
+    fn open(&mut self, shard: &Shard, object: &Object) -> Result<Arc<LocalFile>> {
+        let used = self.used_files.entry(std::ptr::from_ref(shard).addr()).or_default();
         used.upgrade().map_or_else(|| self.files.get(object).inspect(|file| *used = Arc::downgrade(file)), Ok)
     }
 
@@ -101,7 +113,7 @@ impl RangeReader {
         self.buffered = 0..0;
         let traffic = if let Some(object) = container.object() {
             range = small_range(sample).unwrap_or(range);
-            let file = object.is_local().then(|| self.open(sample, object)).transpose()?;
+            let file = object.is_local().then(|| self.open(sample.shard, object)).transpose()?;
             let out = room_in(&mut self.buffer, (range.end - range.start) as usize)?;
             match file {
                 Some(file) => self

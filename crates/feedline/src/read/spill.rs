@@ -11,9 +11,18 @@ use std::sync::{Arc, Mutex, OnceLock};
 use feedline_core::{Buffer, Error, ErrorKind, Result, lock, memory};
 use feedline_store::{cache_folder, scratch_file_in};
 
+use super::slabs::{SlabRange, Slabs};
+
 /// Bounds on the bytes that may be on their way at once. More than the upper one makes no store faster.
 const LEAST_IN_FLIGHT: u64 = 2 << 20;
 const MOST_IN_FLIGHT: u64 = 96 << 20;
+/// A limit with room for fewer slabs than this uses none, since their gaps count against it.
+const FEWEST_SLABS: u64 = 8;
+/// `malloc` serves a smaller chunk as well as a slab does.
+const SMALLEST_IN_SLAB: u64 = 32 << 10;
+
+/// Slabs that count against a memory limit.
+pub(crate) type ChunkSlabs = Slabs<Reservation>;
 
 /// Divides a loader's `memory_limit` between bytes that are on their way and bytes that have arrived.
 pub(crate) struct MemoryBudget {
@@ -51,8 +60,30 @@ pub(crate) struct SpillExtent {
 
 /// Where the bytes of a chunk are kept.
 pub(crate) enum ChunkBytes {
-    Memory { bytes: Buffer, _reservation: Option<Reservation> },
+    Memory(ChunkMemory),
     File(Arc<SpillExtent>),
+}
+
+pub(crate) enum ChunkMemory {
+    Own { bytes: Buffer, _reservation: Option<Reservation> },
+    Slab(SlabRange<Reservation>),
+}
+
+impl ChunkMemory {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Own { bytes, .. } => bytes,
+            Self::Slab(bytes) => bytes,
+        }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Own { bytes, .. } => bytes,
+            Self::Slab(bytes) => bytes,
+        }
+    }
 }
 
 impl MemoryBudget {
@@ -69,6 +100,22 @@ impl MemoryBudget {
         let add = |reserved: u64| Some(reserved + len).filter(|&total| total <= self.room);
         let added = self.reserved.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
         added.ok().map(|_| Reservation { budget: self.clone(), len })
+    }
+
+    /// Memory for a chunk of `len` bytes, or `None` if the limit has no room. It may hold an earlier chunk's bytes.
+    pub fn allocate(self: &Arc<Self>, slabs: &ChunkSlabs, len: u64) -> Result<Option<ChunkMemory>> {
+        if (SMALLEST_IN_SLAB..=slabs.size / 4).contains(&len) && self.room >= FEWEST_SLABS * slabs.size {
+            let in_new_slab = || Some(slabs.add(self.reserve(slabs.size)?, len as usize));
+            if let Some(range) = slabs.find(len as usize).map(Ok).or_else(in_new_slab) {
+                return Ok(Some(ChunkMemory::Slab(range?)));
+            }
+        }
+        let after_shrinking = || {
+            slabs.shrink();
+            self.reserve(len)
+        };
+        let Some(reservation) = self.reserve(len).or_else(after_shrinking) else { return Ok(None) };
+        Ok(Some(ChunkMemory::Own { bytes: Buffer::new(len as usize)?, _reservation: Some(reservation) }))
     }
 
     /// Sets aside `len` bytes of the spill file.
@@ -105,16 +152,22 @@ impl SpillExtent {
 impl ChunkBytes {
     /// Reads a byte of each cache line in `range`, so that the processor loads those lines in parallel.
     pub fn touch(&self, range: Range<usize>) {
-        if let Self::Memory { bytes, .. } = self {
+        if let Self::Memory(memory) = self {
             std::hint::black_box(
-                bytes.get(range).unwrap_or_default().iter().step_by(64).fold(0, |all, byte| all | byte),
+                memory
+                    .bytes()
+                    .get(range)
+                    .unwrap_or_default()
+                    .iter()
+                    .step_by(64)
+                    .fold(0, |all, byte| all | byte),
             );
         }
     }
 
     pub fn read<'a>(&'a self, start: usize, len: usize, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         match self {
-            Self::Memory { bytes, .. } => Ok(&bytes[start..][..len]),
+            Self::Memory(memory) => Ok(&memory.bytes()[start..][..len]),
             Self::File(extent) => {
                 let bytes = room_in(scratch, len)?;
                 extent.budget.with_file(|file| file.read_exact_at(bytes, extent.offset + start as u64))?;

@@ -47,7 +47,14 @@ pub(super) fn map_samples<T: Send + Sync>(
             let state =
                 || Ok((MemberReader::new(&read, &cancel), PictureDecoder::default(), Record::default()));
             in_parallel(&round, threads, &cancel, state, |(reader, decoder, record), (sample, result)| {
-                let sample = Located::new(&part.shards, part.stored(*sample), record, Some(&fetched), None)?;
+                let sample = Located::new(
+                    &part.shards,
+                    part.stored(*sample),
+                    record,
+                    Some(&fetched),
+                    None,
+                    Default::default(),
+                )?;
                 reader.end_sample();
                 let _ = result.set(work(reader, decoder, &sample)?);
                 Ok(())

@@ -1,9 +1,10 @@
 //! A batch while several threads fill its rows.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use feedline_core::{Pool, Result, lock};
 use feedline_order::Draw;
+use smallvec::SmallVec;
 
 use super::columns::Collator;
 use crate::batch::{Batch, Origin, Skipped};
@@ -13,7 +14,8 @@ use crate::fields::stack::{RowSlot, Stacks};
 
 /// One sample's value for each field.
 pub(crate) struct DecodedRow {
-    pub values: Vec<Row>,
+    /// A few fit in place, since an allocation is a twentieth of what a tiny sample costs.
+    pub values: SmallVec<[Row; 3]>,
     pub origin: Origin,
     /// The bad sample that this one substitutes for, if any.
     pub skipped: Option<Box<(Draw, Skipped)>>,
@@ -94,6 +96,6 @@ impl Assembly {
         let mut warnings: Vec<_> = rows.iter_mut().filter_map(|row| row.warning.take()).collect();
         warnings.dedup();
         let skipped = rows.into_iter().filter_map(|row| Some(*row.skipped?)).collect();
-        Ok(Batch { columns, epoch, step, origins, skipped, warnings, mismatch })
+        Ok(Batch { columns, epoch, step, origins, skipped, warnings, mismatch, spares: Weak::new() })
     }
 }

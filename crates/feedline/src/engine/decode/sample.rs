@@ -7,17 +7,20 @@ use feedline_order::Draw;
 use crate::batch::{Batch, Origin};
 use crate::dataset::{Dataset, Part};
 use crate::engine::collate::{Assembly, DecodedRow};
+use crate::engine::preload::Preload;
 use crate::fields::output::Row;
 use crate::fields::set::FieldSet;
 use crate::fields::stack::RowSlot;
 use crate::fields::{Input, Output, Workspace};
-use crate::read::{Enqueue, Fetched, Located, MemberReader, ReadContext, Request};
+use crate::read::{Enqueue, Fetched, Located, MemberReader, Preloaded, ReadContext, Request};
 
 /// One thread's decoder.
 pub(crate) struct Decoder<'a> {
     pub reader: MemberReader,
     /// Queues requests for a sequence's items. It is `None` on the consumer thread, which may call the sequence itself.
     pub enqueue: Option<Enqueue<'a>>,
+    /// What the pass has preloaded, for each dataset of a mix.
+    pub preloads: &'a [Option<Preload>],
     record: Record,
     workspace: Workspace,
 }
@@ -25,7 +28,7 @@ pub(crate) struct Decoder<'a> {
 impl Decoder<'_> {
     pub fn new(context: &ReadContext, cancel: &Cancel) -> Self {
         let (record, workspace) = Default::default();
-        Self { reader: MemberReader::new(context, cancel), enqueue: None, record, workspace }
+        Self { reader: MemberReader::new(context, cancel), enqueue: None, preloads: &[], record, workspace }
     }
 
     /// Decodes every field of the sample that `origin` draws. Dense values go into `slot`.
@@ -61,7 +64,11 @@ impl Decoder<'_> {
             let requested = fetched.and_then(|fetched| fetched.item.clone());
             requested.unwrap_or_else(|| Request::send(&part.shards, stored, self.enqueue))
         });
-        let sample = Located::new(&part.shards, stored, &mut self.record, fetched, item.as_ref())?;
+        let preloaded = match self.preloads.get(origin.draw.source) {
+            Some(Some(preload)) => preload.get(part, origin.draw.sample, &mut self.reader),
+            _ => Preloaded::default(),
+        };
+        let sample = Located::new(&part.shards, stored, &mut self.record, fetched, item.as_ref(), preloaded)?;
         let values = (0..part.fields.len()).map(|_| Row::Pending).collect();
         let mut decoding = Decoding {
             fields: &part.fields,

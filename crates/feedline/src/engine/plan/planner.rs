@@ -19,6 +19,7 @@ pub(crate) fn run(job: &Job) -> Result<()> {
     let fetcher = Fetcher::new(job.resources.budget.clone(), counters.clone(), job.cancel.clone());
     let mut prefetchers: Vec<_> =
         (0..job.blocks.len()).map(|source| Prefetcher::new(job, source, &fetcher)).collect();
+    prefetchers.iter().try_for_each(Prefetcher::read_preload_ahead)?;
     for number in job.start.step..job.order.steps() {
         let (began, rows) = (Instant::now(), job.order.batch(number, job.slots.clone()));
         if (number - job.start.step) % job.stride.step != job.stride.offset {

@@ -25,7 +25,7 @@ const SHORTEST_BLOCK_FOR_STRETCHES: u64 = 64;
 enum Strategy {
     /// The consumer thread is asked for each sample.
     Callback,
-    /// There is nothing to fetch.
+    /// There is nothing to fetch: the data is in memory, or the decode threads preload it.
     InMemory,
     /// Small data that is fully shuffled is fetched in runs of this many samples, which are kept for all passes.
     Resident(u64),
@@ -38,12 +38,14 @@ enum Strategy {
 }
 
 impl Strategy {
-    fn choose(job: &Job, part: &Part, block_len: u64) -> Self {
+    fn choose(job: &Job, source: usize) -> Self {
+        let (part, block_len) = (&job.data.parts[source], job.blocks[source].len);
         let (extent, shards) = (part.extent(), &part.shards.list);
         let is_local = |shard: &Shard| shard.container.object().is_some_and(Object::is_local);
         if part.shards.has_callback() {
             Self::Callback
-        } else if shards.iter().all(|shard| shard.container.is_in_memory()) {
+        } else if job.preloads[source].is_some() || shards.iter().all(|shard| shard.container.is_in_memory())
+        {
             Self::InMemory
         } else if job.shuffle && block_len == 1 {
             if extent.is_small() { Self::Resident(extent.samples_per_request()) } else { Self::PerStep }
@@ -77,7 +79,7 @@ pub(super) struct Prefetcher<'a> {
 impl<'a> Prefetcher<'a> {
     pub fn new(job: &'a Job, source: usize, fetcher: &'a Fetcher) -> Self {
         let (part, blocks) = (&job.data.parts[source], &job.blocks[source]);
-        let (strategy, residency) = (Strategy::choose(job, part, blocks.len), Residency::of(part, blocks));
+        let (strategy, residency) = (Strategy::choose(job, source), Residency::of(part, blocks));
         Self {
             job,
             source,
@@ -88,6 +90,16 @@ impl<'a> Prefetcher<'a> {
             of_step: Arc::default(),
             residency,
         }
+    }
+
+    /// Asks the kernel to read all of a preloaded dataset ahead, since the decode threads take its runs in any order.
+    pub fn read_preload_ahead(&self) -> Result<()> {
+        // Gaps are read through, so a few samples mark out a whole run.
+        let mut runs = self.job.preloads[self.source].iter().flat_map(|preload| preload.runs(self.part));
+        runs.try_for_each(|run| {
+            self.job.cancel.check()?;
+            self.start(run.clone().step_by(32).chain([run.end - 1])).map(drop)
+        })
     }
 
     /// Must be called with a step's `rows` before [`Self::fetch`] is called for any of them.
