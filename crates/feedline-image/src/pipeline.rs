@@ -8,6 +8,7 @@ use crate::canvas::Canvas;
 use crate::codecs::{Decoder, Encoded, Input};
 use crate::error::ImageError;
 use crate::geometry::{ResizeTo, Size};
+use crate::jpeg::EntryPoints;
 use crate::kernels::resample::{Filter, Interpolation, Resizer};
 use crate::mode::{Layout, Mode, Sample};
 use crate::op::{Effects, Op, signatures};
@@ -194,6 +195,20 @@ impl Pipeline {
         max_pixels: u64,
         scratch: &'a mut Scratch,
     ) -> Result<Picture<'a>, ImageError> {
+        self.run_learning(input, None, seed, leader, max_pixels, scratch)
+    }
+
+    /// As [`Self::run`], but it uses what has been `learnt` about the file, and adds to that.
+    #[doc(hidden)]
+    pub fn run_learning<'a>(
+        &self,
+        input: Input,
+        learnt: Option<&mut EntryPoints>,
+        seed: u64,
+        leader: Option<Leader>,
+        max_pixels: u64,
+        scratch: &'a mut Scratch,
+    ) -> Result<Picture<'a>, ImageError> {
         let Scratch { decoder, plan, resizer, canvas, spare } = scratch;
         let mut encoded = Encoded::open(input, self.mode, self.exif, max_pixels)?;
         self.plan(encoded.size(), seed, leader, plan)?;
@@ -201,7 +216,7 @@ impl Pipeline {
         if self.draft && encoded.can_reduce(self.mode) {
             encoded.reduce(plan.use_draft());
         }
-        decoder.decode(encoded, plan.source_rect(), self.mode, canvas)?;
+        decoder.decode(encoded, plan.source_rect(), self.mode, learnt, canvas)?;
         let rows = RefCell::new(plan.run(resizer, canvas, spare)?);
         let (channels, sample) = (plan.format.channels, self.sample_for(&plan.format));
         Ok(Picture { plan, rows, size: plan.size(), channels, sample, layout: self.layout })

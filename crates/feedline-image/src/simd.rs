@@ -49,7 +49,7 @@ fn detect() -> Level {
 ///
 /// Only code that is inlined into `work` benefits, so mark it and its callees `#[inline(always)]`.
 #[inline(always)]
-pub(crate) fn accelerated<T>(work: impl FnOnce() -> T) -> T {
+pub fn accelerated<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     if level() >= Level::Avx2 {
         #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,movbe")]

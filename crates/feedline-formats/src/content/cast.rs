@@ -5,6 +5,7 @@
 
 use bytemuck::Pod;
 use feedline_core::DType;
+use feedline_image::accelerated;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
@@ -81,12 +82,18 @@ float_sources!(f32, f64);
 /// Converts every number, even after one has failed, since a loop with an early exit would not vectorise.
 #[inline(always)]
 fn convert<S: Pod, T: Pod>(bytes: &[u8], out: &mut [u8], one: impl Fn(S) -> (T, bool)) -> bool {
-    let pairs = bytes.chunks_exact(size_of::<S>()).zip(out.chunks_exact_mut(size_of::<T>()));
-    pairs.fold(true, |all_fit, (bytes, out)| {
-        let (value, fits) = one(bytemuck::pod_read_unaligned(bytes));
-        out.copy_from_slice(bytemuck::bytes_of(&value));
-        all_fit & fits
-    })
+    accelerated(
+        #[inline(always)]
+        || {
+            let mut all_fit = true;
+            for (bytes, out) in bytes.chunks_exact(size_of::<S>()).zip(out.chunks_exact_mut(size_of::<T>())) {
+                let (value, fits) = one(bytemuck::pod_read_unaligned(bytes));
+                out.copy_from_slice(bytemuck::bytes_of(&value));
+                all_fit &= fits;
+            }
+            all_fit
+        },
+    )
 }
 
 fn cast<S: Source>(bytes: &[u8], out: &mut [u8], to: DType) -> bool {

@@ -13,7 +13,7 @@ use crate::buffer::{PixelBuffer, check_allocation};
 use crate::canvas::Canvas;
 use crate::error::ImageError;
 use crate::geometry::Rect;
-use crate::jpeg::{BaselineDecoder, ProgressiveDecoder, Script, decode_with_zune};
+use crate::jpeg::{BaselineDecoder, EntryPoints, ProgressiveDecoder, Script, decode_with_zune};
 use crate::mode::Mode;
 
 /// One thread's decoding buffers, reused from picture to picture.
@@ -36,15 +36,16 @@ impl Decoder {
         encoded: Encoded,
         region: Rect,
         mode: Mode,
+        learnt: Option<&mut EntryPoints>,
         out: &mut Canvas,
     ) -> Result<(), ImageError> {
         let orientation = encoded.orientation;
         if orientation == Orientation::default() {
-            return self.decode_stored(encoded, region, mode, out);
+            return self.decode_stored(encoded, region, mode, learnt, out);
         }
         let region = orientation.stored_rect(region, encoded.stored);
         let mut unoriented = std::mem::take(&mut self.unoriented);
-        self.decode_stored(encoded, region, mode, &mut unoriented)?;
+        self.decode_stored(encoded, region, mode, learnt, &mut unoriented)?;
         out.reserve(region.size)?;
         orientation.apply(&unoriented, out);
         self.unoriented = unoriented;
@@ -57,6 +58,7 @@ impl Decoder {
         Encoded { body, file, stored, factor, .. }: Encoded,
         region: Rect,
         mode: Mode,
+        learnt: Option<&mut EntryPoints>,
         out: &mut Canvas,
     ) -> Result<(), ImageError> {
         let Self { baseline, progressive, png, native, values, .. } = self;
@@ -87,7 +89,7 @@ impl Decoder {
             Body::Jpeg(header) => {
                 if !mode.keeps_values() || (mode == Mode::P && header.is_grey()) {
                     if header.is_baseline() {
-                        return baseline.decode(&header, factor, region, mode, out);
+                        return baseline.decode(&header, factor, region, mode, learnt, out);
                     }
                     if let Some(script) = Script::read(&header)? {
                         return progressive.decode(&script, region, mode, out);

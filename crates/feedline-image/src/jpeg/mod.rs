@@ -16,6 +16,7 @@ mod progressive;
 mod reconstruct;
 
 pub(crate) use baseline::BaselineDecoder;
+pub use baseline::EntryPoints;
 pub(crate) use fallback::decode_with_zune;
 pub(crate) use header::Header;
 pub(crate) use progressive::{ProgressiveDecoder, Script};

@@ -89,11 +89,11 @@ fn quantiser(table: &[u8]) -> Quantiser {
 }
 
 impl Channel<'_> {
-    /// Reconstructs `blocks` into block row `y`, at column `x` and then at every `gap`th.
-    fn put<'b>(&mut self, blocks: impl Iterator<Item = &'b Block>, x: usize, y: usize, gap: usize) {
+    /// Reconstructs `blocks` into block row `y`, from column `x` on.
+    fn put<'b>(&mut self, blocks: impl Iterator<Item = &'b Block>, x: usize, y: usize) {
         let Self { side, stride, .. } = *self;
         let samples = &mut self.samples[(y * stride + x) * side..];
-        idct::inverse(blocks, &self.quantiser, side, Target { samples, stride, gap: gap * side });
+        idct::inverse(blocks, &self.quantiser, side, Target { samples, stride });
     }
 }
 
@@ -102,20 +102,23 @@ impl Reconstruction<'_> {
     pub fn put_units(&mut self, unit: usize, blocks: &[Block]) {
         let Grid { across, columns, rows, .. } = &self.grid;
         let (column, row) = (unit % across - columns.start, unit / across - rows.start);
-        let per_unit = self.channels.iter().map(|channel| channel.sampling[0] * channel.sampling[1]).sum();
-        let mut rest = blocks.iter();
+        let per_unit: usize =
+            self.channels.iter().map(|channel| channel.sampling[0] * channel.sampling[1]).sum();
+        let (units, mut first) = (blocks.len() / per_unit, 0);
         for channel in &mut self.channels {
             let [h, v] = channel.sampling;
-            for part in 0..h * v {
-                channel.put(rest.clone().step_by(per_unit), column * h + part % h, row * v + part / h, h);
-                rest.next();
+            for y in 0..v {
+                // `h` is 1 or 2, so a shift and a mask replace the division.
+                let line = (0..units * h).map(|x| &blocks[first + (x >> (h - 1)) * per_unit + (x & (h - 1))]);
+                channel.put(line, column * h, row * v + y);
+                first += h;
             }
         }
     }
 
     /// Puts in the needed blocks of one row of a component. `y` counts rows of blocks from the first needed one.
     pub fn put_row(&mut self, component: usize, y: usize, blocks: &[Block]) {
-        self.channels[component].put(blocks.iter(), 0, y, 1);
+        self.channels[component].put(blocks.iter(), 0, y);
     }
 
     /// Upsamples the chroma, and converts the region's colours into `out`.

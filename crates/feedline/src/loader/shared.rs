@@ -16,7 +16,7 @@ use crate::dataset::Dataset;
 use crate::engine::job::{Job, Resources, Stride};
 use crate::engine::preload::Preload;
 use crate::engine::queue::{Depth, EARLY_ROWS, Queue};
-use crate::fields::image::{ImageCache, with_cache};
+use crate::fields::image::{ImageCache, with_cache, with_entry_points};
 use crate::ranks::RankReport;
 use crate::read::{MemoryBudget, ReadContext, UnitCache};
 
@@ -58,7 +58,7 @@ pub(super) struct Progress {
 pub(super) struct Local {
     pub resources: Arc<Resources>,
     pub image_cache: Option<Arc<ImageCache>>,
-    /// The loader's dataset, with image fields that use that cache.
+    /// The loader's dataset, with image fields that use that cache, or else learn entry points.
     data: Dataset,
 }
 
@@ -82,9 +82,15 @@ impl Shared {
             });
             let (image_cache, mut parts) =
                 (self.options.image_cache.as_ref().map(ImageCache::new), self.data.parts.to_vec());
-            for (part, cache) in parts.iter_mut().zip(image_cache.iter().cycle()) {
-                let samples = part.len();
-                with_cache(&mut part.fields.codecs, samples, cache);
+            let mut room = self.options.memory_limit() / 4;
+            for part in &mut parts {
+                let (samples, bytes) = (part.len(), part.extent().bytes);
+                match &image_cache {
+                    Some(cache) => with_cache(&mut part.fields.codecs, samples, cache),
+                    // A sequence's items have no known size.
+                    None if part.shards.has_callback() => {}
+                    None => with_entry_points(&mut part.fields.codecs, samples, bytes, &mut room),
+                }
             }
             Local { resources, image_cache, data: Dataset { parts: parts.into() } }
         })

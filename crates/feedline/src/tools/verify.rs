@@ -115,7 +115,7 @@ fn decode(
     let mut as_image = |mode: Mode| {
         let mut pipeline = Pipeline::default();
         pipeline.mode = mode;
-        pictures.decode(content, &pipeline, None, 0, max_pixels).map(drop)
+        pictures.decode(content, None, &pipeline, None, 0, max_pixels).map(drop)
     };
     let decoded = match MemberKind::of(&sample.shard.names[member.name]) {
         MemberKind::Image => as_image(Mode::Rgb).or_else(|problem| as_image(Mode::F).map_err(|_| problem)),

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::lanes::{self, CAPACITY, LANES, Lane, SLACK};
-use super::survey::{Coded, EntryPoint, Survey};
+use super::learnt::{EntryPoints, Learnt};
+use super::survey::{Coded, EntryPoint, Surveyor};
 use super::tables::Tables;
 use crate::canvas::Canvas;
 use crate::error::ImageError;
@@ -24,7 +25,7 @@ const MIN_SURVEYED: usize = 8 * 2048;
 pub(crate) struct BaselineDecoder {
     scan: Scan,
     tables: Box<Tables>,
-    survey: Survey,
+    surveyor: Surveyor,
     points: Vec<EntryPoint>,
     readers: [Reader; LANES],
     reconstructor: Reconstructor,
@@ -63,9 +64,10 @@ impl BaselineDecoder {
         factor: usize,
         region: Rect,
         mode: Mode,
+        learnt: Option<&mut EntryPoints>,
         out: &mut Canvas,
     ) -> Result<(), ImageError> {
-        let Self { scan, tables, survey, points, readers, reconstructor } = self;
+        let Self { scan, tables, surveyor, points, readers, reconstructor } = self;
         scan.load(&header.bytes[header.scan..]);
         if scan.has_misplaced_restart {
             return Err(damaged("a restart marker is missing"));
@@ -78,15 +80,13 @@ impl BaselineDecoder {
         let interval = if header.restart_interval == 0 { grid.total } else { header.restart_interval };
         let bits_of =
             |unit: usize| scan.interval(unit / interval).map(|bytes| 8 * bytes.start..8 * bytes.end);
-        let mut read = || {
+        let read = || {
             let bits = bits_of(grid.total - 1).ok_or(Invalid)?.end;
             let coded = Coded { tables, data: scan.padded(), bits, units: grid.total };
             points.clear();
             if interval >= grid.total && bits >= MIN_SURVEYED {
-                points.extend(
-                    grid.runs(0..grid.total).map(|run| EntryPoint { unit: run.start, ..Default::default() }),
-                );
-                survey.complete(coded, points)?;
+                let learnt = learnt.and_then(|learnt| learnt.of(header.bytes, grid.total));
+                find_points(coded, &grid, surveyor, learnt, points)?;
             } else {
                 let restart = |unit| Some(EntryPoint { unit, bit: bits_of(unit)?.start, predictors: [0; 3] });
                 points.extend((0..grid.total).step_by(interval).map_while(restart));
@@ -105,6 +105,31 @@ impl BaselineDecoder {
         picture.finish(mode, out);
         Ok(())
     }
+}
+
+/// Adds to `points` one at or shortly before each row of the needed units. It surveys only beyond the `learnt` points.
+fn find_points(
+    coded: Coded,
+    grid: &Grid,
+    surveyor: &mut Surveyor,
+    mut learnt: Option<Learnt>,
+    points: &mut Vec<EntryPoint>,
+) -> Result<(), Invalid> {
+    let starts = || grid.runs(0..grid.total).map(|run| run.start);
+    let known = learnt.as_ref().map_or(0, Learnt::next_unit);
+    let from = learnt.as_ref().map(|learnt| learnt.before(known)).unwrap_or_default();
+    let mut survey = surveyor.start(coded, from, starts().next_back().unwrap_or(0));
+    for start in starts() {
+        while let Some(learnt) = learnt.as_mut().filter(|learnt| learnt.next_unit() <= start) {
+            learnt.push(survey.advance_to(learnt.next_unit())?);
+        }
+        points.push(match &learnt {
+            Some(learnt) if start < known => learnt.before(start),
+            _ => survey.advance_to(start)?,
+        });
+    }
+    points.dedup();
+    Ok(())
 }
 
 /// The unit before which the reading of `units` can stop, unless none of them has to be read.

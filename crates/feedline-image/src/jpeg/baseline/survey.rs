@@ -62,48 +62,73 @@ impl Part {
 
 /// The memory for surveys, which is reused from picture to picture.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Surveyor {
     parts: [Part; LANES],
 }
 
-impl Survey {
-    /// Completes `points`, of which only the units are given, in ascending order.
-    pub fn complete(&mut self, coded: Coded, mut points: &mut [EntryPoint]) -> Result<(), Invalid> {
-        let unit = coded.tables.unit.as_slice();
-        let last = points.last().map_or(0, |point| point.unit);
-        let mut here = EntryPoint::default();
-        let mut ends: &[usize] = &[];
-        while let Some(point) = points.split_off_first_mut() {
-            while here.unit < point.unit {
-                if ends.is_empty() {
-                    // Units differ in length, so this is an estimate, and another round may follow.
-                    let bits = (coded.bits - here.bit) as f64 * (last - here.unit) as f64
-                        / (coded.units - here.unit) as f64;
-                    ends = self.round(coded, here.bit, (bits * 1.03) as usize);
-                }
-                let count = (point.unit - here.unit).min(ends.len() / unit.len());
-                if count == 0 {
-                    return Err(Invalid);
-                }
-                for ends in ends.split_off(..count * unit.len()).unwrap_or_default().chunks_exact(unit.len())
-                {
-                    for (&end, &(component, owner)) in ends.iter().zip(unit) {
-                        let bytes = coded.data[here.bit / 8..][..8].try_into().unwrap_or_default();
-                        let difference =
-                            coded.tables.difference(owner, u64::from_be_bytes(bytes) << (here.bit % 8));
-                        here.predictors[component] = here.predictors[component].wrapping_add(difference);
-                        here.bit = end;
-                    }
-                }
-                here.unit += count;
+/// A walk through a scan, from one entry point to the next.
+pub(super) struct Survey<'a> {
+    surveyor: &'a mut Surveyor,
+    coded: Coded<'a>,
+    here: EntryPoint,
+    /// The last unit that will be asked for.
+    last: usize,
+    /// How many of the latest round's blocks lie before `here`.
+    passed: usize,
+}
+
+impl Survey<'_> {
+    /// The entry point at `unit`, which must not be before the one that was last asked for.
+    pub fn advance_to(&mut self, unit: usize) -> Result<EntryPoint, Invalid> {
+        let (coded, mut here) = (self.coded, self.here);
+        let blocks = coded.tables.unit.as_slice();
+        while here.unit < unit {
+            if self.passed == self.surveyor.ends().len() {
+                // Units differ in length, so this is an estimate, and another round may follow.
+                let share = (self.last - here.unit) as f64 / (coded.units - here.unit) as f64;
+                self.surveyor.round(
+                    coded,
+                    here.bit,
+                    ((coded.bits - here.bit) as f64 * share * 1.03) as usize,
+                );
+                self.passed = 0;
             }
-            *point = here;
+            let ends = &self.surveyor.ends()[self.passed..];
+            let ends = &ends[..ends.len().min((unit - here.unit) * blocks.len())];
+            if ends.is_empty() {
+                return Err(Invalid);
+            }
+            for ends in ends.chunks_exact(blocks.len()) {
+                for (&end, &(component, owner)) in ends.iter().zip(blocks) {
+                    let bytes = coded.data[here.bit / 8..][..8].try_into().unwrap_or_default();
+                    let difference =
+                        coded.tables.difference(owner, u64::from_be_bytes(bytes) << (here.bit % 8));
+                    here.predictors[component] = here.predictors[component].wrapping_add(difference);
+                    here.bit = end;
+                }
+                here.unit += 1;
+            }
+            self.passed += ends.len();
         }
-        Ok(())
+        self.here = here;
+        Ok(here)
+    }
+}
+
+impl Surveyor {
+    /// Starts a survey `from` a known point, which will go as far as the unit `last`.
+    pub fn start<'a>(&'a mut self, coded: Coded<'a>, from: EntryPoint, last: usize) -> Survey<'a> {
+        self.parts[0].ends.clear();
+        Survey { surveyor: self, coded, here: from, last, passed: 0 }
     }
 
-    /// Reads about `bits` bits from the unit at `start`. Returns where each block ends, for whole and valid units.
-    fn round(&mut self, coded: Coded, start: usize, bits: usize) -> &[usize] {
+    /// Where each block of the latest round ends, for whole and valid units.
+    fn ends(&self) -> &[usize] {
+        &self.parts[0].ends
+    }
+
+    /// Reads about `bits` bits from the unit at `start`.
+    fn round(&mut self, coded: Coded, start: usize, bits: usize) {
         let bits = bits.min(coded.bits - start).min(LANES * MAX_PART);
         let count = (bits / MIN_PART).clamp(1, LANES);
         let parts = &mut self.parts[..count];
@@ -121,7 +146,6 @@ impl Survey {
                 break;
             }
         }
-        &truth.ends
     }
 }
 

@@ -131,7 +131,7 @@ impl Tables {
             let place = match position {
                 0 => dc,
                 _ if position + LEADING < 64 => multiple,
-                ..64 => single,
+                1..64 => single,
                 AFTER_PREFIX.. => long,
                 _ => INVALID,
             };
@@ -152,7 +152,7 @@ impl Tables {
         let skipped = if state % STATES_PER_BLOCK >= AFTER_PREFIX { PREFIX_BITS } else { 0 };
         match base % STATES_PER_BLOCK {
             0 => Step::search(dc, Class::Dc, window, 0),
-            ..64 => Step::search(ac, Class::Ac, window, skipped),
+            1..64 => Step::search(ac, Class::Ac, window, skipped),
             _ => Step::default(),
         }
     }

@@ -8,11 +8,10 @@ use super::portable;
 use super::{avx2, avx512};
 use crate::simd::{Level, level};
 
-/// Where the blocks go. The first one's corner is the first sample, and each next one lies `gap` further right.
+/// Where the blocks go. The first one's corner is the first sample, and the others follow to its right.
 pub(crate) struct Target<'a> {
     pub samples: &'a mut [u8],
     pub stride: usize,
-    pub gap: usize,
 }
 
 /// Writes each block as `side` by `side` samples. A side of 1, 2 or 4 averages the 8 by 8.
@@ -24,8 +23,9 @@ pub(crate) fn inverse<'b>(
 ) {
     if side == 1 {
         let mean = |block: &Block| ((i32::from(block.0[0]) * i32::from(quantiser[0]) + 4) >> 3) + 128;
-        let samples = target.samples.iter_mut().step_by(target.gap);
-        return blocks.zip(samples).for_each(|(block, sample)| *sample = mean(block).clamp(0, 255) as u8);
+        return blocks
+            .zip(target.samples)
+            .for_each(|(block, sample)| *sample = mean(block).clamp(0, 255) as u8);
     }
     match level() {
         Level::Portable => write_all(blocks, side, target, |block| portable::transform(block, quantiser)),
@@ -78,18 +78,36 @@ fn with_neon<'b>(
 
 #[inline(always)]
 fn write_all<'b>(
-    blocks: impl Iterator<Item = &'b Block>,
+    mut blocks: impl Iterator<Item = &'b Block>,
     side: usize,
-    Target { samples, stride, gap }: Target,
+    Target { samples, stride }: Target,
     transform: impl Fn(&Block) -> Samples,
 ) {
-    for (at, block) in blocks.enumerate() {
-        let (rows, out) = (transform(block), &mut samples[at * gap..]);
-        match side {
-            2 => write_reduced::<2>(&rows, out, stride),
-            4 => write_reduced::<4>(&rows, out, stride),
-            _ => (0..8).for_each(|y| out[y * stride..y * stride + 8].copy_from_slice(&rows[y])),
+    let mut x = 0;
+    // A block's arithmetic is one long chain, so two at once keep the processor busier.
+    while let Some(first) = blocks.next() {
+        let (second, out) = (blocks.next(), &mut samples[x..]);
+        let pair = [transform(first), transform(second.unwrap_or(first))];
+        if side == 8 && second.is_some() {
+            let out = &mut out[..7 * stride + 16];
+            (0..8).for_each(|y| {
+                out[y * stride..][..16].copy_from_slice([pair[0][y], pair[1][y]].as_flattened())
+            });
+        } else {
+            for (at, rows) in pair.iter().enumerate().take(1 + usize::from(second.is_some())) {
+                write_one(rows, side, &mut out[at * side..], stride);
+            }
         }
+        x += 2 * side;
+    }
+}
+
+#[inline(always)]
+fn write_one(rows: &Samples, side: usize, out: &mut [u8], stride: usize) {
+    match side {
+        2 => write_reduced::<2>(rows, out, stride),
+        4 => write_reduced::<4>(rows, out, stride),
+        _ => (0..8).for_each(|y| out[y * stride..][..8].copy_from_slice(&rows[y])),
     }
 }
 
@@ -121,16 +139,12 @@ mod tests {
         let mut rng = Rng::new(0);
         for round in 0..20_000 {
             let range = 1 << (round % 16 + 1);
-            let block = Block(std::array::from_fn(|_| (rng.below(range) as i64 - range as i64 / 2) as i16));
+            let mut coefficient = |_| (rng.below(range) as i64 - range as i64 / 2) as i16;
+            let blocks = [(); 3].map(|()| Block(std::array::from_fn(&mut coefficient)));
             let quantiser = std::array::from_fn(|_| 1 + rng.below(1 + round % 40) as i16);
             same_at_every_level(|| {
-                let mut samples = [0; 64];
-                inverse(
-                    [&block].into_iter(),
-                    &quantiser,
-                    8,
-                    Target { samples: &mut samples, stride: 8, gap: 8 },
-                );
+                let mut samples = [0; 3 * 64];
+                inverse(blocks.iter(), &quantiser, 8, Target { samples: &mut samples, stride: 24 });
                 samples
             });
         }

@@ -11,6 +11,7 @@ use feedline_order::hash;
 
 use super::cache::FieldCache;
 use super::decode::PictureDecoder;
+use super::learning::EntryPointTable;
 use super::views::{self, View, Views};
 use crate::fields::codec::FieldCodec;
 use crate::fields::input::Input;
@@ -22,6 +23,7 @@ pub(crate) struct ImageCodec {
     pub member: Option<String>,
     pub pipeline: Pipeline,
     pub(super) cache: Option<Arc<FieldCache>>,
+    pub(super) entry_points: Option<Arc<EntryPointTable>>,
 }
 
 /// What one thread's image fields share.
@@ -38,7 +40,7 @@ struct ImageWorkspace {
 
 impl ImageCodec {
     pub fn new(member: Option<String>, pipeline: Pipeline) -> Self {
-        Self { member, pipeline, cache: None }
+        Self { member, pipeline, cache: None, entry_points: None }
     }
 
     /// `codec` as an image codec, if it is one.
@@ -81,12 +83,14 @@ impl FieldCodec for ImageCodec {
         let content = match &self.cache {
             None => input.content()?,
             Some(cache) => Content::Array(cache.get_or_insert(draw.sample, shrunk, |shrinking| {
-                Ok(decoder.decode(input.content()?, shrinking, None, 0, max_pixels)?)
+                Ok(decoder.decode(input.content()?, None, shrinking, None, 0, max_pixels)?)
             })?),
         };
         let leader = view.leader.map(|(field, relation)| Leader { geometry: &geometries[field], relation });
+        let mut learnt = self.entry_points.as_ref().and_then(|table| table.get(draw.sample));
+        let seed = hash(&[draw.seed, view.number]);
         let picture =
-            decoder.decode(content, &self.pipeline, leader, hash(&[draw.seed, view.number]), max_pixels)?;
+            decoder.decode(content, learnt.as_deref_mut(), &self.pipeline, leader, seed, max_pixels)?;
         geometries[input.field].clone_from(picture.geometry());
         if let Some(problem) = problem_with(&picture, view) {
             let member = printable(input.member_name().unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use feedline_core::Error;
 use feedline_formats::content::Content;
-use feedline_image::{ImageError, Input, Leader, Picture, Pipeline, Scratch};
+use feedline_image::{EntryPoints, ImageError, Input, Leader, Picture, Pipeline, Scratch};
 
 /// One thread's memory for decoding pictures.
 #[derive(Default)]
@@ -18,6 +18,7 @@ impl PictureDecoder {
     pub fn decode<'a>(
         &'a mut self,
         content: Content,
+        learnt: Option<&mut EntryPoints>,
         pipeline: &'a Pipeline,
         leader: Option<Leader>,
         seed: u64,
@@ -27,7 +28,7 @@ impl PictureDecoder {
             Content::Bytes(bytes) => Input::File(bytes),
             Content::Array(array) => array.to_image_input(pipeline.mode, &mut self.widened)?,
         };
-        catch_panic(|| pipeline.run(input, seed, leader, max_pixels, &mut self.scratch))
+        catch_panic(|| pipeline.run_learning(input, learnt, seed, leader, max_pixels, &mut self.scratch))
     }
 }
 

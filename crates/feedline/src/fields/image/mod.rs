@@ -3,6 +3,7 @@
 mod cache;
 mod codec;
 mod decode;
+mod learning;
 mod variants;
 mod views;
 
@@ -10,4 +11,4 @@ pub(crate) use cache::ImageCache;
 pub use cache::ImageCacheOptions;
 pub(crate) use codec::ImageCodec;
 pub(crate) use decode::{PictureDecoder, catch_panic};
-pub(crate) use variants::{check_cacheable, defer_normalisation, with_cache};
+pub(crate) use variants::{check_cacheable, defer_normalisation, with_cache, with_entry_points};

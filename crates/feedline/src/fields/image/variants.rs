@@ -1,4 +1,4 @@
-//! Swaps a dataset's image codecs for ones that use a cache, or that leave normalisation to the device.
+//! Swaps a dataset's image codecs for ones that use a cache, learn entry points, or leave normalisation to the device.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use feedline_image::Normalisation;
 
 use super::cache::{FieldCache, ImageCache, ImageCacheOptions};
 use super::codec::ImageCodec;
+use super::learning::EntryPointTable;
 use crate::fields::codec::FieldCodec;
 
 type Codecs = Vec<Arc<dyn FieldCodec>>;
@@ -34,6 +35,16 @@ pub(crate) fn with_cache(codecs: &mut Codecs, samples: u64, cache: &Arc<ImageCac
         if let Some(image) = ImageCodec::of(codec) {
             let cache = FieldCache::new(cache, &image.pipeline, samples).map(Arc::new);
             *codec = Arc::new(ImageCodec { cache, ..image.clone() });
+        }
+    }
+}
+
+/// Makes the image fields among `codecs`, of a dataset of `samples` and `bytes`, learn entry points while `room` lasts.
+pub(crate) fn with_entry_points(codecs: &mut Codecs, samples: u64, bytes: u64, room: &mut u64) {
+    for codec in codecs {
+        if let Some(image) = ImageCodec::of(codec).filter(|image| !image.pipeline.mode.keeps_values()) {
+            let entry_points = EntryPointTable::new(samples, bytes, room).map(Arc::new);
+            *codec = Arc::new(ImageCodec { entry_points, ..image.clone() });
         }
     }
 }
