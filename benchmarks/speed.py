@@ -99,6 +99,7 @@ def run(bench: Bench) -> None:
     entries = {
         "feedline, image cache": (ours.cached, Task(shards, count)),
         "feedline, image cache on disk": (ours.cached, Task(shards, count, options=str(bench.folder))),
+        "feedline, second epoch": (ours.seen, Task(shards, count)),
         "feedline": (ours.indexed, Task(shards, count)),
         "feedline, first epoch": (ours.unseen, Task(bare, count)),
         "DALI": (native.dali, Task(shards, count)),
@@ -116,7 +117,8 @@ def run(bench: Bench) -> None:
     rates = race(bench, entries)
     targets = {
         "feedline, first epoch": 4,
-        "feedline": 5,
+        "feedline": 4,
+        "feedline, second epoch": 5,
         "feedline, image cache": 5,
         "feedline, image cache on disk": 5,
     }

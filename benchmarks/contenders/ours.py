@@ -22,6 +22,12 @@ def loader(task: Task, draft: bool = False, threads: int = 2, **more: Any) -> fl
     return fl.Loader(data, BATCH, shuffle=True, threads=threads, output="torch", **more)
 
 
+def second_epoch(batches: fl.Loader) -> Batches:
+    for _ in batches:
+        pass
+    return lazily(batches)
+
+
 def indexed(task: Task) -> Batches:
     return lazily(loader(task))
 
@@ -30,6 +36,11 @@ def unseen(task: Task) -> Batches:
     """A first epoch on shards that have no index, so the time includes scanning them."""
     os.environ["FEEDLINE_CACHE"] = tempfile.mkdtemp(dir=os.path.dirname(task.source[0]))
     return lazily(lambda: loader(task))
+
+
+def seen(task: Task) -> Batches:
+    """The second epoch, which has the entry points that the first has learnt."""
+    return second_epoch(loader(task))
 
 
 def one_thread(task: Task) -> Batches:
@@ -42,10 +53,8 @@ def drafted(task: Task) -> Batches:
 
 def cached(task: Task) -> Batches:
     """The second epoch, with room for every picture in memory, or in the folder that `options` names."""
-    batches = loader(Task(task.source, task.samples), image_cache=fl.ImageCache(4e9, folder=task.options))
-    for _ in batches:
-        pass
-    return lazily(batches)
+    cache = fl.ImageCache(4e9, folder=task.options)
+    return second_epoch(loader(Task(task.source, task.samples), image_cache=cache))
 
 
 def cifar(task: Task) -> Batches:

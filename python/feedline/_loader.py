@@ -69,7 +69,7 @@ class Loader(_workers.TorchIterable):
         device: For torch, a device. For JAX, a device, a list of them to shard over, or a sharding.
         block_size: How many neighbouring samples are shuffled as one block; 1 is a full shuffle.
         memory_limit: Bytes of memory for prefetched data, including requests in flight. Any more goes to
-            disk. The default is 2 GiB.
+            disk. The default is 2 GiB. The entry points of JPEGs may take up to a quarter as much again.
         max_skipped: Bad samples that this rank may skip in an epoch. By default 1% of its share, and at least
             10.
         prefetch: Batches to decode ahead. The default is 2, or more if batches are small. With one or two

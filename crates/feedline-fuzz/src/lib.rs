@@ -3,7 +3,7 @@
 mod seeds;
 
 use feedline_formats::probes;
-use feedline_image::{Input, Pipeline, Scratch, Transform};
+use feedline_image::{EntryPoints, Input, Pipeline, Scratch, Transform};
 
 pub struct Target {
     pub name: &'static str,
@@ -51,6 +51,7 @@ fn secrets(bytes: &[u8]) -> bool {
     feedline_store::probes::redaction(&text)
 }
 
+/// Decodes two crops, and checks that what the first taught makes no difference to the second.
 fn jpeg(bytes: &[u8]) -> bool {
     // Other image formats are decoded by other projects' code.
     if !bytes.starts_with(&[0xff, 0xd8]) {
@@ -59,8 +60,16 @@ fn jpeg(bytes: &[u8]) -> bool {
     let (mut pipeline, mut scratch) =
         (Pipeline::new([Transform::random_resized_crop(8)]), Scratch::default());
     pipeline.draft = bytes.len() % 2 == 1;
-    let picture = pipeline.run(Input::File(bytes), bytes.len() as u64, None, 1 << 16, &mut scratch);
-    picture.map(|picture| picture.write(&mut [0; 3 * 8 * 8])).is_ok()
+    let mut crop = |seed: usize, learnt: Option<&mut EntryPoints>| {
+        let (input, mut out) = (Input::File(bytes), [0; 3 * 8 * 8]);
+        pipeline.run_learning(input, learnt, seed as u64, None, 1 << 16, &mut scratch).ok()?.write(&mut out);
+        Some(out)
+    };
+    let mut learnt = EntryPoints::default();
+    crop(bytes.len() + 1, Some(&mut learnt));
+    let pixels = crop(bytes.len(), Some(&mut learnt));
+    assert_eq!(pixels, crop(bytes.len(), None));
+    pixels.is_some()
 }
 
 #[cfg(test)]

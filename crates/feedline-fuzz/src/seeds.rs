@@ -68,19 +68,26 @@ pub fn braces() -> Vec<Vec<u8>> {
 }
 
 pub fn jpegs() -> Vec<Vec<u8>> {
-    let levels: Vec<_> = (0..19 * 17 * 3).map(|at| (at * 7 % 251) as u8).collect();
-    let jpeg = |(sampling, restarts, progressive)| {
+    let jpeg = |(sampling, restarts, progressive, width): (_, _, _, u16)| {
+        let levels: Vec<_> =
+            (0..usize::from(width * (width - 2)) * 3).map(|at| (at * 7 % 251) as u8).collect();
         let mut file = Vec::new();
         let mut encoder = Encoder::new(&mut file, 60);
         encoder.set_sampling_factor(sampling);
         encoder.set_restart_interval(restarts);
         encoder.set_progressive(progressive);
-        encoder.encode(&levels, 19, 17, ColorType::Rgb).unwrap();
+        encoder.encode(&levels, width, width - 2, ColorType::Rgb).unwrap();
         file
     };
     let kinds = {
         use SamplingFactor::*;
-        [(R_4_2_0, 0, false), (R_4_2_2, 2, false), (R_4_4_4, 0, false), (R_4_2_0, 2, true)]
+        let small = [(R_4_2_0, 0, false), (R_4_2_2, 2, false), (R_4_4_4, 0, false), (R_4_2_0, 2, true)];
+        // These scans are long enough to be surveyed.
+        let large = [(R_4_2_0, 0, false, 120), (R_4_4_4, 0, false, 90)];
+        small
+            .into_iter()
+            .map(|(sampling, restarts, progressive)| (sampling, restarts, progressive, 19))
+            .chain(large)
     };
     // Progressive files from the encoders that they are named after. jpeg-encoder writes no refinement scans.
     let refined: [&[u8]; 3] = [
@@ -88,7 +95,7 @@ pub fn jpegs() -> Vec<Vec<u8>> {
         include_bytes!("../seeds/libjpeg-grey-restarts.jpg"),
         include_bytes!("../seeds/mozjpeg.jpg"),
     ];
-    kinds.map(jpeg).into_iter().chain(refined.map(Vec::from)).collect()
+    kinds.map(jpeg).chain(refined.map(Vec::from)).collect()
 }
 
 pub fn profiles() -> Vec<Vec<u8>> {

@@ -35,6 +35,21 @@ impl Frame {
         })
     }
 
+    /// A picture with coefficients of every size that the standard allows, so that some symbols take 26 bits.
+    pub fn extreme(size: [usize; 2], rng: &mut Rng) -> Self {
+        Self::new(size, vec![[1, 1]; 3], rng, |rng| {
+            let mut value =
+                || (rng.below(2047) as i16 - 1023) / (1 << rng.below(11)) * i16::from(rng.below(3) == 0);
+            std::array::from_fn(|_| value())
+        })
+    }
+
+    /// A picture whose blocks are all alike. A reading that starts at a wrong place may never fall into step.
+    pub fn uniform(size: [usize; 2], rng: &mut Rng) -> Self {
+        let block = std::array::from_fn(|at| if at < 20 { rng.below(7) as i16 - 3 } else { 0 });
+        Self::new(size, vec![[2, 1], [1, 1], [1, 1]], rng, |_| block)
+    }
+
     /// A grey picture of flat blocks, but for the last.
     pub fn sparse(size: [usize; 2], rng: &mut Rng) -> Self {
         let flat = |rng: &mut Rng| std::array::from_fn(|at| if at == 0 { rng.below(99) as i16 } else { 0 });
@@ -67,7 +82,12 @@ impl Frame {
     }
 
     pub fn baseline(&self, rng: &mut Rng) -> Vec<u8> {
-        let scan = Scan { components: (0..self.components()).collect(), ..Scan::first(0, 63, 0) };
+        self.baseline_with_restarts(0, rng)
+    }
+
+    pub fn baseline_with_restarts(&self, restart_interval: usize, rng: &mut Rng) -> Vec<u8> {
+        let scan =
+            Scan { components: (0..self.components()).collect(), restart_interval, ..Scan::first(0, 63, 0) };
         self.write(0xc0, &[scan], rng)
     }
 

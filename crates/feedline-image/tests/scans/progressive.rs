@@ -1,34 +1,11 @@
 //! Tests that any valid order of scans gives the pixels of a baseline file with the same coefficients.
 
-mod entropy;
-mod frame;
-mod script;
-
-use feedline_image::{ImageError, Input, Layout, Pipeline, Scratch, Transform};
+use feedline_image::{ImageError, Scratch};
 use feedline_order::Rng;
-use frame::Frame;
-use script::{Scan, random_script};
 
-fn decode(
-    file: &[u8],
-    crop: Option<[u32; 2]>,
-    seed: u64,
-    scratch: &mut Scratch,
-) -> Result<Vec<u8>, ImageError> {
-    let crop = crop.map(|size| Transform::RandomResizedCrop {
-        size,
-        scale: [0.01, 1.0],
-        ratio: [0.3, 3.0],
-        interpolation: feedline_image::Interpolation::Bilinear,
-        antialias: true,
-    });
-    let mut pipeline = Pipeline::new(Vec::from_iter(crop));
-    pipeline.layout = Layout::Hwc;
-    let picture = pipeline.run(Input::File(file), seed, None, 1 << 24, scratch)?;
-    let mut out = vec![0; picture.shape().iter().product()];
-    picture.write(&mut out);
-    Ok(out)
-}
+use crate::decoding::decode;
+use crate::frame::Frame;
+use crate::script::{Scan, random_script};
 
 #[test]
 fn any_script_gives_the_baseline_pixels_in_any_region() {
