@@ -30,33 +30,41 @@ def drain(loader: fl.Loader) -> None:
         pass
 
 
-def cast_in_numpy(rows: np.ndarray[Any, Any], dtype: str) -> None:
+def cast_afterwards(loader: fl.Loader, dtype: str) -> None:
+    for (batch,) in loader:
+        batch.astype(dtype)
+
+
+def cast_with_no_loader(rows: np.ndarray[Any, Any], dtype: str) -> None:
     for batch in np.random.default_rng(0).permutation(len(rows)).reshape(-1, BATCH):
         rows[batch].astype(dtype)
 
 
-def cast_speed(rows: np.ndarray[Any, Any], dtype: str, rounds: int) -> float:
-    """A shuffled epoch's rate on one thread, against NumPy's gathering and unchecked cast."""
-    data = fl.Dataset.from_arrays([rows], [fl.Array("x", dtype)])
-    ours = functools.partial(drain, fl.Loader(data, BATCH, shuffle=True, threads=1))
-    theirs = functools.partial(cast_in_numpy, rows, dtype)
-    return statistics.median(seconds(theirs) / seconds(ours) for _ in range(rounds))
+def cast_speeds(rows: np.ndarray[Any, Any], dtype: str, rounds: int) -> list[float]:
+    """A shuffled epoch's rate with the field's checked cast, against each of the two unchecked ones above."""
+    casting, plain = (
+        fl.Loader(fl.Dataset.from_arrays([rows], [fl.Array("x", one)]), BATCH, shuffle=True)
+        for one in (dtype, None)
+    )
+    others = [lambda: cast_afterwards(plain, dtype), lambda: cast_with_no_loader(rows, dtype)]
+    return [
+        statistics.median(seconds(other) / seconds(lambda: drain(casting)) for _ in range(rounds))
+        for other in others
+    ]
 
 
 def casts(rounds: int) -> None:
     # Every dtype can hold zeros and ones.
     values = np.random.default_rng(0).integers(0, 2, CAST_SHAPE)
     speeds = {
-        (stored, wanted): cast_speed(values.astype(stored), wanted, rounds)
+        f"{stored} to {wanted}": cast_speeds(values.astype(stored), wanted, rounds)
         for stored, wanted in itertools.permutations(DTYPES, 2)
     }
-    for stored in ("uint16", "int32"):
-        ratio = speeds[stored, "int64"]
-        report(f"{stored} to int64 against NumPy", f"{ratio:.2f}x", "1x", ratio >= 1)
-    ratio = statistics.median(speeds.values())
-    report(f"the median of all {len(speeds)} casts against NumPy", f"{ratio:.2f}x", "1x", ratio >= 1)
-    slowest = sorted(speeds, key=speeds.__getitem__)[:5]
-    print("the slowest:", ", ".join(f"{' to '.join(pair)} {speeds[pair]:.2f}x" for pair in slowest))
+    median = [statistics.median(ratios) for ratios in zip(*speeds.values(), strict=True)]
+    shown = {name: speeds[name] for name in ("uint16 to int64", "int32 to int64")}
+    for name, ratios in (shown | {f"the median of all {len(speeds)} casts": median}).items():
+        for other, ratio in zip(("astype on each batch", "NumPy with no loader"), ratios, strict=True):
+            report(f"{name} against {other}", f"{ratio:.2f}x", "1x", ratio >= 1)
 
 
 def maps(rounds: int) -> None:

@@ -63,11 +63,15 @@ impl Lane<usize> {
 /// Each must have been started within the coded data, and `data` must go on for [`SLACK`] bytes after that.
 /// `tables` must not change between a lane's start and its stop.
 pub(super) fn read<R: Record, T: AsMut<Lane<R>>>(tables: &Tables, data: &[u8], readers: &mut [T]) -> usize {
+    // Two lanes can stop in one call, which returns only the first.
+    if let Some(stopped) = readers.iter_mut().position(|reader| reader.as_mut().has_stopped()) {
+        return stopped;
+    }
     let mut cursors = [Cursor::IDLE; LANES];
     let cursors = &mut cursors[..readers.len()];
     assert!(!cursors.is_empty());
     for (cursor, lane) in cursors.iter_mut().zip(readers.iter_mut().map(T::as_mut)) {
-        assert!(!lane.has_stopped() && lane.first_bit / 8 + SLACK <= data.len());
+        assert!(lane.first_bit / 8 + SLACK <= data.len());
         assert!((lane.wanted as u32).is_multiple_of(tables.unit.len() as u32));
         let first = lane.records.as_mut_ptr();
         let (out, end) = (first.wrapping_byte_offset(lane.offset), first.wrapping_add(lane.wanted));
