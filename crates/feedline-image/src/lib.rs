@@ -19,6 +19,8 @@ mod mode;
 mod op;
 mod ops;
 mod output;
+#[cfg(test)]
+mod output_tests;
 mod pipeline;
 mod pixel_format;
 mod plan;

@@ -58,7 +58,6 @@ impl Trials {
             *byte = if is_harsh { 255 * (self.rng.bits() & 1) as u8 } else { self.rng.bits() as u8 };
         }
         self.out.reserve(resample.window.size).unwrap();
-        println!("{resample:?} at depth {depth}");
         let mut resize = |resizer: &mut Resizer| {
             self.out.reshape(resample.window.size, depth).fill(7);
             resample.apply(resizer, &self.source, rect, Mode::Rgb, &mut self.out).unwrap();
@@ -67,7 +66,7 @@ impl Trials {
             pixels.flat_map(|pixel| pixel.iter().take(3).copied()).collect::<Vec<u8>>()
         };
         let scalar = at_level(Level::Portable, || resize(&mut Resizer::scalar()));
-        assert!(same_at_every_level(|| resize(&mut self.resizer)) == scalar);
+        assert!(same_at_every_level(|| resize(&mut self.resizer)) == scalar, "{resample:?} at depth {depth}");
     }
 }
 
