@@ -14,10 +14,9 @@ from feedline._errors import ArgumentError
 #: A stacked array is aligned to this many bytes, like the engine's own.
 _ALIGNMENT = 64
 _COMMON_TYPES = {int, float, bool, str, bytes, np.ndarray}
-#: The dtype of a column whose values all have one of these types.
-_SCALAR_DTYPES: dict[type, np.dtype[Any]] = {
-    kind: np.dtype(kind) for kind in [int, float, bool, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")]
-}
+_SCALAR_TYPES: list[Any] = [int, float, bool, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")]
+#: The dtype of a column whose values all have one of those types.
+_SCALAR_DTYPES = {kind: np.dtype(kind) for kind in _SCALAR_TYPES}
 
 
 def collate(samples: list[Any]) -> Any:
