@@ -23,6 +23,13 @@ enum Memory {
     Mapped(MmapMut),
 }
 
+/// How a mapping should get its pages.
+enum Hint {
+    /// Huge pages usually make the first touch far cheaper.
+    HugePages,
+    Populate,
+}
+
 /// Bytes that return to their pool, if they have one, when they are dropped.
 pub struct Buffer {
     memory: Memory,
@@ -33,6 +40,18 @@ pub struct Buffer {
 impl Buffer {
     /// A buffer of zeros that belongs to no pool.
     pub fn new(len: usize) -> Result<Self> {
+        Self::with_hint(len, Hint::HugePages)
+    }
+
+    /// Like [`Self::new`], but it takes all its pages in one call, which is quicker than a fault for each.
+    ///
+    /// They are small pages, since fresh huge ones cost several times as much under some hypervisors.
+    pub fn populated(len: usize) -> Result<Self> {
+        Self::with_hint(len, Hint::Populate)
+    }
+
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    fn with_hint(len: usize, hint: Hint) -> Result<Self> {
         let memory = if len < MAP_FROM {
             Memory::Small(vec![CacheLine::zeroed(); len.div_ceil(64).max(1)])
         } else {
@@ -41,23 +60,16 @@ impl Buffer {
                     "{len} bytes cannot be allocated ({error}). Free some memory, or use smaller batches or images"
                 ))
             })?;
-            // Only a hint: huge pages make the first touch far cheaper.
+            // Only a hint, which a kernel may refuse.
             #[cfg(target_os = "linux")]
-            let _ = (len >= 4 << 20).then(|| map.advise(memmap2::Advice::HugePage));
+            let _ = match hint {
+                Hint::HugePages if len < 4 << 20 => Ok(()),
+                Hint::HugePages => map.advise(memmap2::Advice::HugePage),
+                Hint::Populate => map.advise(memmap2::Advice::PopulateWrite),
+            };
             Memory::Mapped(map)
         };
         Ok(Self { memory, len, pool: Weak::new() })
-    }
-
-    /// Like [`Self::new`], but it takes all its pages in one call, which is quicker than a fault for each.
-    pub fn populated(len: usize) -> Result<Self> {
-        let buffer = Self::new(len)?;
-        // Only a hint, which older kernels refuse.
-        #[cfg(target_os = "linux")]
-        if let Memory::Mapped(map) = &buffer.memory {
-            let _ = map.advise(memmap2::Advice::PopulateWrite);
-        }
-        Ok(buffer)
     }
 }
 
