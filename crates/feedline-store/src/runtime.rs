@@ -64,6 +64,11 @@ impl<T: Send + 'static> Task<T> {
         self.handle.is_finished()
     }
 
+    /// Waits for the task to end, whatever its outcome.
+    pub async fn settle(mut self) {
+        let _ = (&mut *self.handle).await;
+    }
+
     pub fn wait(mut self, cancel: &Cancel) -> Result<T> {
         let failed =
             |error| ErrorKind::Internal.error(format!("a request failed ({error}). Please report it"));

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use feedline_core::{Cancel, ErrorKind, Result};
+use futures_util::future::join_all;
 
 use super::bucket::{Bucket, MAX_PART};
 use super::write::{Metadata, Multipart};
@@ -18,6 +19,8 @@ pub(crate) const MAX_PARTS: usize = 10_000;
 const EQUAL_PARTS: usize = 5_000;
 /// The most memory for parts in flight, unless two parts alone take more.
 const BYTES_IN_FLIGHT: u64 = 64 << 20;
+/// How long a dropped upload waits for its parts in flight, and then for its abort.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
 const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Upload {
@@ -137,9 +140,12 @@ impl Upload {
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        self.in_flight.clear();
+        let parts = std::mem::take(&mut self.in_flight);
         if let Some(upload) = self.multipart.take().filter(|_| self.pid == std::process::id()) {
             let abort = async {
+                // A part that the store is still writing can outlive the abort, even if its request is dropped.
+                let _ =
+                    tokio::time::timeout(SETTLE_TIMEOUT, join_all(parts.into_iter().map(Task::settle))).await;
                 Ok(tokio::time::timeout(ABORT_TIMEOUT, self.bucket.abort_multipart(&self.key, &upload)).await)
             };
             let _ = block_on(&Cancel::default(), abort);
