@@ -21,6 +21,10 @@ FORMATS: dict[str, tuple[dict[str, Any], float]] = {
 }
 
 
+#: The formats that a peer cannot decode.
+UNSUPPORTED = {"TurboLoader": ["WebP", "PNG"], "MindSpore": ["WebP"]}
+
+
 def encoded_again(bench: Bench, options: dict[str, Any]) -> Bench:
     """A bench with a folder of its own, whose photos Pillow has saved with `options`."""
     folder = bench.folder / options["format"]
@@ -48,6 +52,7 @@ def run(bench: Bench) -> None:
             "MindSpore": (native.mindspore, Task(folder, count)),
             "torchvision": (workers.torchvision, Task(shards, count)),
         }
+        peers = {peer: entry for peer, entry in peers.items() if name not in UNSUPPORTED.get(peer, [])}
         label = f"feedline on {name}"
         compare(
             speed.race(own, {label: (ours.indexed, Task(shards, count)), **peers}), label, list(peers), target
