@@ -83,7 +83,7 @@ def test_an_epoch_is_the_same_with_a_tenth_of_requests_failing(tmp_path, upload,
     if kind == "tars":
         write_shards(tmp_path, samples, [10] * 40)
     else:
-        write_folder(tmp_path, [(f"{at % 20}/{at}.jpg", one["jpg"]) for at, one in enumerate(samples)])
+        write_folder(tmp_path, [(f"{at % 20:02}/{at}.jpg", one["jpg"]) for at, one in enumerate(samples)])
 
     def epoch(source, **options):
         data = fl.Dataset(

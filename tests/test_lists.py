@@ -120,7 +120,7 @@ def test_a_list_may_have_no_labels_or_several_numbers(tmp_path):
         ("images/a.jpg,1,cat\n", "line 1: it is unclear"),
         ('images/a.jpg,"cat\nimages/b c.jpg,dog\n', "line 1: the quote"),
         ("images/a.jpg,N/A\nimages/b c.jpg,1\n", "line 1: .*no label, unlike line 2"),
-        ('[\n{"path": "images/a.jpg"}\n]', "JSON Lines"),
+        ('[\n{"path": "images/a.jpg"}, 3\n]', "value 2 of its array"),
         ("path,label\n,1\nimages/a.jpg,2\n", "line 2 has no path"),
         ('{"path": "images/a.jpg"}\n{"path"\n', "line 2 is not a JSON"),
         ("images/图 1.png 猫\n".encode("utf-8-sig") + b"images/a.jpg \xff\n", "line 2 is not valid utf-8"),

@@ -22,7 +22,7 @@ from feedline._errors import (
     StorageError,
     UnavailableError,
 )
-from feedline._fields import Array, Bytes, Field, Float, Image, Int, Json, Key, Pickle, Text, Valid
+from feedline._fields import Array, Bytes, Field, Float, Image, Int, Json, Key, Pickle, Tags, Text, Valid
 from feedline._files import Copied, copy, open
 from feedline._frameworks import _install
 from feedline._image_cache import ImageCache
@@ -69,6 +69,7 @@ __all__ = [
     "Skipped",
     "StateError",
     "StorageError",
+    "Tags",
     "Text",
     "UnavailableError",
     "Valid",

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import operator
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
@@ -45,11 +46,19 @@ class _Png(bytes):
         return bytes(self)
 
 
-def _options(classes: Any, cache: _Cache = None, **texts: str | None) -> str:
+def _options(classes: Any, cache: _Cache = None, label: Any = None, columns: Any = None, **texts: Any) -> str:
+    are_numbers = isinstance(classes, str) and classes == "numbers"
+    is_one_hot = isinstance(label, list | tuple)
+    texts["label"] = None if is_one_hot else label
+    options = {
+        "classes": None if are_numbers else _arguments.labels("classes", classes),
+        "numbered_classes": are_numbers,
+        "one_hot": _arguments.labels("label", label) if is_one_hot else None,
+        "columns": _arguments.labels("columns", columns),
+        "cache": _storage.cache_spec(cache),
+    }
     given = {name: _arguments.text(name, text) for name, text in texts.items() if text is not None}
-    return json.dumps(
-        {"classes": _arguments.labels("classes", classes), "cache": _storage.cache_spec(cache), **given}
-    )
+    return json.dumps(options | given)
 
 
 class Dataset:
@@ -65,8 +74,15 @@ class Dataset:
             none, a sample is a dict of `__key__`, `__url__` and the bytes of each member.
         storage_options: The endpoint, credentials and other settings of a remote store.
         cache: A folder, a `Cache` or True, to keep fetched data on the local disk.
-        classes: The names of the classes, in the order of their numbers. By default those found, sorted.
-        label: The column of a label list that holds the label, if the headings do not make that clear.
+        format: "tar", "zip", "folder", "list", "idx" or "cifar", if the source is not recognised rightly.
+        split: The split to read, such as "train". It is looked for in the names of files and folders, and in
+            a label list's `split` column.
+        root: Where a label list's paths start: a folder, a zip or a tar, absolute or from the list's folder.
+        columns: The headings of a label list that has none.
+        classes: The names of the classes, in the order of their numbers. By default those found, sorted. With
+            "numbers", a folder called `10` is class 10.
+        label: The column of a label list that holds the label, if the headings do not make that clear; a list
+            of one-hot columns; or "__shard__", if each shard is a class.
         encoding: The text encoding of a label list or of a zip's names. Without it, the encoding of text that
             is not UTF-8 is guessed, with a warning.
     """
@@ -86,13 +102,20 @@ class Dataset:
         *,
         storage_options: _storage.Options = None,
         cache: _Cache = None,
+        format: str | None = None,
+        split: str | None = None,
+        root: _arguments.PathLike | None = None,
+        columns: Iterable[str] | None = None,
         classes: Iterable[str] | None = None,
-        label: str | None = None,
+        label: str | Sequence[str] | None = None,
         encoding: str | None = None,
     ) -> None:
         storage = _storage.storage(storage_options)
         self._schemas = (dataclasses.replace(Schema.of(fields), provider=storage[1]),)
-        options = _options(classes, cache, label=label, encoding=encoding)
+        start = os.fspath(root) if isinstance(root, os.PathLike) else root
+        options = _options(
+            classes, cache, label, columns, format=format, split=split, root=start, encoding=encoding
+        )
         self._engine = _native.Dataset.open(
             _arguments.paths("source", source), self._schemas[0].to_json(), options, storage
         )

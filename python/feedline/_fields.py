@@ -15,7 +15,10 @@ from feedline.transforms import Transform, _specs
 
 
 class BaseField(Description):
-    """The base of the fields. A `member` is a name such as "jpg", with ";" between alternatives."""
+    """The base of the fields. A `member` is a name such as "jpg", with ";" between alternatives.
+
+    It may also be a path into a member's JSON, such as "json/label".
+    """
 
     _decode: Callable[..., Any] | None = None
     #: Whether `_decode` takes a random generator too.
@@ -93,6 +96,27 @@ class Text(BaseField):
     def __init__(self, member: str = "txt", encoding: str | None = None) -> None:
         name = None if encoding is None else _arguments.text("encoding", encoding)
         self._describe({"Text": {"member": _arguments.text("member", member), "encoding": name}})
+
+
+class Tags(BaseField):
+    """Several labels, as a float32 row with a 0 or a 1 for each class.
+
+    Args:
+        member: The member to read: text with separators, or a JSON list.
+        classes: The tags in the order of the row. By default every sample's are read and sorted when the
+            dataset is opened, and `Dataset.classes` lists them.
+        separator: What lies between two tags. By default white space, a comma, a semicolon or a bar.
+    """
+
+    def __init__(
+        self, member: str, classes: Iterable[str] | None = None, separator: str | None = None
+    ) -> None:
+        spec = {
+            "member": _arguments.text("member", member),
+            "classes": _arguments.labels("classes", classes),
+            "separator": None if separator is None else _arguments.text("separator", separator),
+        }
+        self._describe({"Tags": spec})
 
 
 class Json(BaseField):

@@ -133,12 +133,27 @@ pub struct Sources {
     /// Paths or URLs of shards, zips, folders or label lists; brace patterns and globs too
     #[arg(required = true, value_name = "SOURCE")]
     pub sources: Vec<String>,
-    /// The names of the classes in the order of their numbers, with commas between
+    /// The sources' format, if it is not recognised rightly: tar, zip, folder, list, idx or cifar
+    #[arg(long)]
+    pub format: Option<String>,
+    /// The split to read, such as train
+    #[arg(long, value_name = "NAME")]
+    pub split: Option<String>,
+    /// Where a label list's paths start: a folder, a zip or a tar, absolute or from the list's folder
+    #[arg(long, value_name = "PATH")]
+    pub root: Option<String>,
+    /// The headings of a label list that has none, with commas between
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    pub columns: Option<Vec<String>>,
+    /// The names of the classes in the order of their numbers, with commas between; or "numbers", if they are those
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     pub classes: Option<Vec<String>>,
-    /// The column of a label list that holds the label
+    /// The column of a label list that holds the label; or __shard__, if each shard is a class
     #[arg(long, value_name = "COLUMN")]
     pub label: Option<String>,
+    /// The columns of a label list that hold a one-hot label, with commas between
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS", conflicts_with = "label")]
+    pub one_hot: Option<Vec<String>>,
     /// Of a label list or of a zip's names, if it is not detected rightly
     #[arg(long)]
     pub encoding: Option<String>,
@@ -152,6 +167,10 @@ impl Sources {
         (options.storage, options.progress, options.cancel) = (self.storage.options(), true, cancel.clone());
         (options.classes, options.label, options.encoding) =
             (self.classes.clone(), self.label.clone(), self.encoding.clone());
+        (options.format, options.split, options.root) =
+            (self.format.clone(), self.split.clone(), self.root.clone());
+        (options.columns, options.one_hot) = (self.columns.clone(), self.one_hot.clone());
+        options.numbered_classes = options.classes.take_if(|names| *names == ["numbers"]).is_some();
         options
     }
 }

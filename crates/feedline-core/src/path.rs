@@ -34,3 +34,8 @@ pub fn has_ending(path: &[u8], endings: &[&str]) -> bool {
         start.is_some_and(|dot| path[dot] == b'.' && path[dot + 1..].eq_ignore_ascii_case(ending.as_bytes()))
     })
 }
+
+/// The first folder in a relative `path`, if it has any.
+pub fn top_folder(path: &[u8]) -> Option<&[u8]> {
+    path.iter().position(|&byte| byte == b'/').map(|slash| &path[..slash])
+}

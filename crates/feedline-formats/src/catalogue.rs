@@ -1,13 +1,13 @@
 //! The list of formats, and the search for a file's format in it.
 
 use std::io::Read;
-use std::sync::Arc;
 
-use feedline_core::Result;
-use feedline_store::Object;
+use feedline_core::{Cancel, ErrorKind, Result, option};
+use feedline_store::{Location, Object, Store};
 
 use crate::context::Context;
 use crate::format::{FileRole, Format};
+use crate::options::OpenOptions;
 use crate::{cifar, idx, image, list, tar, zip};
 
 /// Where several formats match, the earliest wins.
@@ -25,15 +25,42 @@ const START_BYTES: u64 = 512;
 /// The caller's formats, and then the built-in ones. A format's position here is its *rank*.
 pub(crate) struct Catalogue<'a> {
     pub formats: Vec<&'a dyn Format>,
+    pub given: Option<Given>,
+}
+
+/// The `format` option.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Given {
+    /// Every file is a sample, even one that holds others. An archive that is named is read as a folder.
+    Folder,
+    Rank(usize),
 }
 
 impl<'a> Catalogue<'a> {
-    pub fn new(added: &'a [Arc<dyn Format>]) -> Self {
-        Self { formats: added.iter().map(Arc::as_ref).chain(BUILT_IN.iter().copied()).collect() }
+    pub fn new(options: &'a OpenOptions) -> Result<Self> {
+        let formats: Vec<_> =
+            options.formats.iter().map(|format| &**format).chain(BUILT_IN.iter().copied()).collect();
+        let names: Vec<_> = formats.iter().map(|format| format.name()).chain(["folder"]).collect();
+        let find = |wanted: &str| match names.iter().position(|name| name.eq_ignore_ascii_case(wanted)) {
+            Some(rank) if rank < formats.len() => Ok(Given::Rank(rank)),
+            Some(_) => Ok(Given::Folder),
+            None => Err(ErrorKind::Argument
+                .error(format!("{} must be one of {names:?}, not {wanted:?}", option("format")))),
+        };
+        Ok(Self { given: options.format.as_deref().map(find).transpose()?, formats })
     }
 
     pub fn rank_by_name(&self, path: &[u8]) -> Option<usize> {
         self.formats.iter().position(|format| format.matches_name(path))
+    }
+
+    /// The rank of the file called `name` in `folder`. A name with no ending may tell only together with its folder's.
+    pub fn rank_in(&self, folder: &Location, name: &[u8]) -> Option<usize> {
+        if name.contains(&b'.') {
+            self.rank_by_name(name)
+        } else {
+            self.rank_by_name(folder.child(name).path())
+        }
     }
 
     pub fn by_name(&self, path: &[u8]) -> Option<&'a dyn Format> {
@@ -44,11 +71,43 @@ impl<'a> Catalogue<'a> {
         self.by_name(path).map(Format::role)
     }
 
+    pub fn is_archive(&self, path: &[u8]) -> bool {
+        self.by_name(path).is_some_and(Format::is_archive)
+    }
+
+    /// Whether `path` leads through a name such as `data.zip`.
+    pub fn is_in_archive(&self, path: &[u8]) -> bool {
+        (0..path.len()).any(|end| path[end] == b'/' && self.is_archive(&path[..end]))
+    }
+
+    /// The archive that a `location` such as `data.zip/train` lies in, if it exists, and the path inside it.
+    pub fn archive_at(
+        &self,
+        store: &Store,
+        location: &Location,
+        cancel: &Cancel,
+    ) -> Result<Option<(Object, String)>> {
+        let path = location.path();
+        let ends_archive =
+            |&end: &usize| path.get(end).is_none_or(|&next| next == b'/') && self.is_archive(&path[..end]);
+        let Some(end) = (0..=path.len()).find(ends_archive) else { return Ok(None) };
+        let archive = store.find_all(&[location.truncated(end)], cancel)?.pop().flatten();
+        Ok(archive.map(|archive| (archive, String::from_utf8_lossy(&path[end..]).trim_matches('/').into())))
+    }
+
+    /// The format of a file that is a source.
+    pub fn rank(&self, context: &Context, object: &Object) -> Result<usize> {
+        match (self.given, self.rank_by_name(object.location.path())) {
+            (Some(Given::Rank(rank)), _) | (_, Some(rank)) => Ok(rank),
+            _ => self.rank_by_start(context, object),
+        }
+    }
+
     /// Finds a file's format by its first bytes.
     ///
     /// A file that matches none goes to the first built-in format. Old tars have no magic number, and the scan of a
     /// file that is no tar ends in an error that lists the kinds of source.
-    pub fn rank_by_start(&self, context: &Context, object: &Object) -> Result<usize> {
+    fn rank_by_start(&self, context: &Context, object: &Object) -> Result<usize> {
         let mut start = Vec::new();
         // A failed read is ignored here, since the format's own reader reports it better.
         context.stream(object, |stream| Ok(stream.take(START_BYTES).read_to_end(&mut start).is_ok()))?;

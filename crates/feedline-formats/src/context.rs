@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 use feedline_core::{Cancel, Error, ErrorKind, IO_THREADS, Result, each_in_parallel, memory, progress};
 use feedline_store::{Object, OpenFiles, Store};
@@ -11,6 +12,7 @@ use indicatif::ProgressBar;
 use crate::encoding::Charset;
 use crate::read::{BufferedReader, Compression, read_all};
 use crate::selector::Selector;
+use crate::splits::Split;
 
 /// A format's access to storage while it opens a file, be that on a disk, in a bucket or on a web server.
 pub struct Context<'a> {
@@ -18,10 +20,17 @@ pub struct Context<'a> {
     pub(crate) cancel: &'a Cancel,
     /// The members that the dataset's fields will read.
     pub(crate) selectors: &'a [Selector],
-    /// The `classes` option.
+    /// The options of the same names.
     pub(crate) classes: Option<&'a [String]>,
-    /// The `label` option.
     pub(crate) label: Option<&'a str>,
+    pub(crate) one_hot: Option<&'a [String]>,
+    pub(crate) columns: Option<&'a [String]>,
+    pub(crate) root: Option<&'a str>,
+    pub(crate) split: Option<Split<'a>>,
+    /// Whether the `format` option is given, so that no format should guess at another.
+    pub(crate) is_format_given: bool,
+    /// Set once a label list has been read.
+    pub(crate) has_read_list: AtomicBool,
     /// The `encoding` option.
     pub(crate) charset: Option<Charset>,
     /// Whether to ignore stored indexes, and to go on past a damaged source.
@@ -61,7 +70,7 @@ impl Context<'_> {
         BufferedReader::new(self.store, object, self.cancel)
     }
 
-    /// Calls `work` with the content of `object`, which is decompressed if it is gzip or zstd.
+    /// Calls `work` with the content of `object`, which is decompressed if it is gzip, zstd, bzip2 or xz.
     pub(crate) fn stream<T>(
         &self,
         object: &Object,
@@ -72,7 +81,7 @@ impl Context<'_> {
         work(&mut compression.decoder(reader.stream()).map_err(|error| Error::io(&object.location, &error))?)
     }
 
-    /// Reads all of `object`, decompressed if it is gzip or zstd.
+    /// Reads all of `object`, decompressed if it is gzip, zstd, bzip2 or xz.
     pub(crate) fn read(&self, object: &Object) -> Result<Vec<u8>> {
         self.stream(object, |stream| read_all(object, stream))
     }

@@ -1,9 +1,10 @@
 //! The trait through which a file format is recognised and opened.
 
-use feedline_core::{Error, ErrorKind, Result, printable};
+use feedline_core::{Error, ErrorKind, Result, option, printable};
 use feedline_store::{Location, Object};
 
 use crate::context::Context;
+use crate::files::Archive;
 use crate::shard::Shard;
 
 /// A file format: how to recognise its files, and how to open one as a [`Shard`].
@@ -20,7 +21,7 @@ pub trait Format: Send + Sync {
 
     /// Whether a file is one of this format's, judging by its `start`. It is asked if no format matches the name.
     ///
-    /// `start` is the first 512 bytes or fewer, after decompression if the file is gzip or zstd.
+    /// `start` is the first 512 bytes or fewer, after decompression if the file is compressed.
     fn matches_start(&self, _path: &[u8], _start: &[u8]) -> bool {
         false
     }
@@ -36,10 +37,17 @@ pub trait Format: Send + Sync {
         context.try_each(objects, |object| self.open(context, object))
     }
 
-    /// Opens the folder or label list at `path` inside a [`FileRole::Archive`].
+    /// Whether [`Self::open_archive`] works.
     #[doc(hidden)]
-    fn open_inside(&self, _context: &Context, object: &Object, path: &str) -> Result<Shard> {
-        let problem = format!("a {} file has no {path:?} inside it. Name the file alone", self.name());
+    fn is_archive(&self) -> bool {
+        false
+    }
+
+    /// Lists the files that are packed in `object`.
+    #[doc(hidden)]
+    fn open_archive<'a>(&self, _context: &'a Context, object: &'a Object) -> Result<Archive<'a>> {
+        let problem =
+            format!("a {} file has no folder inside it. Name the file alone, with no format", self.name());
         Err(ErrorKind::Argument.at(&object.location, problem))
     }
 
@@ -91,6 +99,9 @@ pub(crate) fn several_splits(folder: &Location, files: &[&Object], glob: Option<
     let names: Vec<_> = files.iter().map(|file| printable(file.location.name())).collect();
     let training = names.iter().find(|name| name.starts_with("train")).unwrap_or(&names[0]);
     let example = folder.join(glob.unwrap_or(training).as_bytes());
-    let problem = format!("it holds several parts of the data: {names:?}. Name one, such as {example}");
+    let problem = format!(
+        "it holds several parts of the data: {names:?}. Name one, such as {example}, or give {}",
+        option("split")
+    );
     ErrorKind::Argument.at(folder, problem)
 }

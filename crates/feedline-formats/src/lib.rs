@@ -29,6 +29,7 @@ mod sequence;
 mod shard;
 mod shard_set;
 mod source;
+mod splits;
 pub mod tar;
 mod values;
 mod zip;

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::Format;
 
+/// The `label` that makes each shard a class, named after its file.
+const SHARD_LABEL: &str = "__shard__";
+
 /// How a dataset's sources are reached and read.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,10 +20,23 @@ pub struct OpenOptions {
     pub storage: StorageOptions,
     /// Keep what is fetched from a bucket or a web server on the local disk.
     pub cache: Option<CacheOptions>,
+    /// The format of the sources, if it is not recognised rightly: `folder`, or the name of a [`Format`].
+    pub format: Option<String>,
+    /// The split to read, such as `train`. It is looked for in the names of files and folders, and in a list's column.
+    pub split: Option<String>,
+    /// Where a label list's paths start: absolute, or from the list's folder. It may be or lie in a zip or a tar.
+    pub root: Option<String>,
+    /// The headings of a label list that has none.
+    pub columns: Option<Vec<String>>,
     /// The class names in the order of their numbers. By default, the names in the data are sorted.
     pub classes: Option<Vec<String>>,
+    /// Whether class folders are named by their numbers, so that `10` is class 10.
+    pub numbered_classes: bool,
     /// The column of a label list that holds the label. By default it is found by its heading.
+    /// With `__shard__`, each shard is a class, named after its file.
     pub label: Option<String>,
+    /// The columns of a label list that hold a one-hot label. Their headings are the classes.
+    pub one_hot: Option<Vec<String>>,
     /// The text encoding of a label list, and of the file names in a zip that are not marked as UTF-8.
     /// By default, the encoding of text that is not UTF-8 is guessed.
     pub encoding: Option<String>,
@@ -33,4 +49,21 @@ pub struct OpenOptions {
     /// Lets another thread interrupt the opening.
     #[serde(skip)]
     pub cancel: Cancel,
+}
+
+impl OpenOptions {
+    /// The options for reaching the same stores, with none that describes the sources.
+    #[doc(hidden)]
+    pub fn for_other_sources(&self) -> Self {
+        let (storage, cache, cancel) = (self.storage.clone(), self.cache.clone(), self.cancel.clone());
+        Self { storage, cache, cancel, progress: self.progress, ..Self::default() }
+    }
+
+    pub(crate) fn given_classes(&self) -> Option<&[String]> {
+        self.classes.as_deref().or(self.one_hot.as_deref())
+    }
+
+    pub(crate) fn labels_by_shard(&self) -> bool {
+        self.label.as_deref() == Some(SHARD_LABEL)
+    }
 }

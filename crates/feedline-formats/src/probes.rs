@@ -6,6 +6,7 @@ use std::io::Write;
 use feedline_core::{Cancel, ErrorKind};
 use feedline_store::{Location, StorageOptions, Store};
 
+use crate::cifar::pickle::Pickle;
 use crate::content::{Content, npy};
 use crate::encoding;
 use crate::list::grid::{Grid, RowUnit};
@@ -52,7 +53,8 @@ pub fn list(bytes: &[u8]) -> bool {
         assert!(text.is_none_or(|text| text.chars().count() <= bytes.len()));
     }
     let Ok((text, _)) = samples::decode(bytes, None) else { return false };
-    let Ok(grid) = rows::parse(&text, &|path| path.starts_with("images/"), Grid::new(RowUnit::Line).unwrap())
+    let Ok(grid) =
+        rows::parse(&text, &|path| path.starts_with("images/"), None, Grid::new(RowUnit::Line).unwrap())
     else {
         return false;
     };
@@ -73,6 +75,12 @@ pub fn idx(bytes: &[u8]) -> bool {
     };
     assert!(last.bytes.len() as u64 * values.rows() < bytes.len() as u64);
     true
+}
+
+pub fn pickle(bytes: &[u8]) -> bool {
+    let Ok(pickle) = Pickle::read(bytes) else { return false };
+    let array = pickle.get("data").and_then(|array| pickle.array_bytes(array));
+    array.inspect(|array| assert!(array.len() < bytes.len())).is_some()
 }
 
 pub fn npy(bytes: &[u8]) -> bool {

@@ -34,8 +34,10 @@ enum Choice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ReadAs {
-    /// A value that has to be parsed, such as a number. An empty cell of a list is then a missing value.
+    /// A value that has to be parsed, such as an array. An empty cell of a list is then a missing value.
     Value,
+    /// A value that is a single number, so that a comma in it can only be a decimal one.
+    Number,
     Text,
     Bytes,
     Image,
@@ -49,6 +51,8 @@ impl Selector {
     pub const ONLY_IMAGE: Self = Self { choice: Choice::OnlyImage, read_as: ReadAs::Image };
 
     /// Selects a member by a name such as `cls`, or the first of alternatives such as `jpg;png`. Case is ignored.
+    ///
+    /// A name such as `json/label` selects the member `json`, unless there is one with the whole name.
     pub fn named(member: &str, read_as: ReadAs) -> Result<Self> {
         let names: Vec<_> =
             member.split(';').map(|name| name.trim().trim_start_matches('.').to_lowercase()).collect();
@@ -71,6 +75,17 @@ impl Selector {
 
     pub fn read_as(&self) -> ReadAs {
         self.read_as
+    }
+
+    /// The path into the JSON of the selected `member`, if the selector goes on beyond that name.
+    #[doc(hidden)]
+    #[inline]
+    pub fn path_in(&self, member: &str) -> Option<&str> {
+        let names = self.member().filter(|names| names.len() > member.len() + 1)?;
+        names
+            .split(';')
+            .find_map(|name| name.strip_prefix(member)?.strip_prefix('/'))
+            .filter(|_| !self.names(member))
     }
 
     /// Whether `member` is among the names.
@@ -128,7 +143,8 @@ impl Selector {
             images.next().filter(|_| takes_any && images.next().is_none())
         };
         let found = find(names).or_else(|| self.alternatives().find_map(find));
-        found.or_else(other_spelling).or_else(sole_image).ok_or_else(|| {
+        let parent = || self.alternatives().find_map(|name| find(name.split_once('/')?.0));
+        found.or_else(parent).or_else(other_spelling).or_else(sole_image).ok_or_else(|| {
             match self.alternatives().find_map(|name| called(name, record, shard)) {
                 Some(_) => {
                     format!("its cell for {names:?} is empty. Fill it in, with [] for an array of no items")

@@ -121,6 +121,10 @@ impl Shard {
         (&*self.container as &dyn Any).downcast_ref()
     }
 
+    pub(crate) fn into_container<T: Container>(self) -> Option<T> {
+        (self.container as Box<dyn Any>).downcast().ok().map(|container| *container)
+    }
+
     /// The content of `member`, if it is known without a read.
     #[doc(hidden)]
     pub fn known<'a>(&self, record: &'a Record, member: &'a Member) -> Option<&'a [u8]> {

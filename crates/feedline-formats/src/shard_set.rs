@@ -69,7 +69,7 @@ impl ShardSet {
         let digest = list.iter().fold(Digest::default(), |digest, shard| digest.then(shard.digest)).sum;
         let (mut warnings, exact_endings) = (Vec::new(), name_different_images(selectors));
         list.iter_mut().for_each(|shard| shard.exact_endings = exact_endings);
-        let classes = Classes::new(&mut list, options.classes.as_deref(), selectors, &mut warnings)?;
+        let classes = Classes::new(&mut list, options, selectors, &mut warnings)?;
         options.cache.iter().for_each(|cache| store.cache_in(cache));
         let options = OpenOptions { cancel: Cancel::default(), ..options.clone() };
         Ok(Self { store, options, sources: Vec::new(), list, starts, bytes, digest, classes, warnings })

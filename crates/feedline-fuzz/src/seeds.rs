@@ -51,6 +51,14 @@ pub fn idx() -> Vec<Vec<u8>> {
     to_bytes(&["\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x01abcd", "\0\0\x0b\x01\0\0\0\x02abcd"])
 }
 
+/// Python's pickles of a dict with an array, in protocols 2 and 4.
+pub fn pickles() -> Vec<Vec<u8>> {
+    vec![
+        include_bytes!("../seeds/protocol-2.pickle").into(),
+        include_bytes!("../seeds/protocol-4.pickle").into(),
+    ]
+}
+
 pub fn npy() -> Vec<Vec<u8>> {
     let headers = [
         "{'descr': '<i2', 'fortran_order': False, 'shape': (6,), }\n",

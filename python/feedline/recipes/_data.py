@@ -17,26 +17,37 @@ _SHOWN = 36
 def open_both(flags: argparse.Namespace) -> tuple[fl.Dataset, fl.Dataset, list[str]]:
     """Returns the training and validation datasets, of (image, label, valid), and the class names."""
 
-    def opened(source: list[str], image: fl.Image, classes: list[str] | None) -> fl.Dataset:
+    def opened(
+        source: list[str], image: fl.Image, classes: list[str] | None, split: str | None
+    ) -> fl.Dataset:
         return fl.Dataset(
             source,
             (image, fl.Int("cls"), fl.Valid()),
             storage_options=_commands.storage_options(flags),
             cache=flags.cache,
-            classes=classes,
-            label=flags.label,
+            format=flags.format,
+            split=split,
+            root=flags.root,
+            columns=flags.columns,
+            classes="numbers" if classes == ["numbers"] else classes,
+            label=flags.one_hot or flags.label,
             encoding=flags.encoding,
         )
 
-    training = opened(flags.data_url, _augment.for_training(flags.augment, flags.image_size), flags.classes)
+    training = opened(
+        flags.data_url,
+        _augment.for_training(flags.augment, flags.image_size),
+        flags.classes,
+        flags.data_split,
+    )
     if len(classes := training.classes) < 2:
         raise fl.ArgumentError(
             f"--data_url has {len(classes)} classes. Give class folders, a label list, "
             "or shards with a cls member"
         )
     image = _augment.for_evaluation(flags.augment, flags.image_size)
-    if flags.val_url:
-        return training, opened(flags.val_url, image, classes), classes
+    if flags.val_url or flags.val_split:
+        return training, opened(flags.val_url or flags.data_url, image, classes, flags.val_split), classes
     # A split depends on the samples and the seed alone, so its parts are the same whatever the fields.
     held_out = len(training) - round(len(training) * flags.split)
     if not 0 < held_out < len(training):
@@ -44,7 +55,7 @@ def open_both(flags: argparse.Namespace) -> tuple[fl.Dataset, fl.Dataset, list[s
             f"--split {flags.split} of {len(training)} samples leaves one part empty. Change it"
         )
     counts = [len(training) - held_out, held_out]
-    validation = opened(flags.data_url, image, flags.classes).split(counts, flags.seed)[1]
+    validation = opened(flags.data_url, image, flags.classes, flags.data_split).split(counts, flags.seed)[1]
     return training.split(counts, flags.seed)[0], validation, classes
 
 

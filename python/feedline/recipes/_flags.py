@@ -13,6 +13,10 @@ _OPTIMIZERS = {"adamw": (1e-3, 0.01), "adam": (1e-3, 0.0), "sgd": (0.05, 5e-4), 
 _SMALL_NETS = {"mnist": (28, "none"), "lenet": (32, "none"), "resnet18-cifar": (32, "cifar")}
 
 
+def _names(text: str) -> list[str]:
+    return text.split(",")
+
+
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = Parser("train", "Train an image classifier. Started again, it goes on from its last checkpoint.")
     flag, count = parser.flag, number(int, 1, 2**31)
@@ -56,8 +60,14 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     flag("threads", "decode threads (default: this rank's share of the cores)", type=count)
     flag("cache", "keep what is fetched in this local folder", metavar="FOLDER")
     flag("on_error", "what a bad sample does", choices=_native.choices("on_error"), default="raise")
-    flag("classes", "their names in order, with commas between", type=lambda names: names.split(","))
-    flag("label", "the column of a label list that holds the label", metavar="COLUMN")
+    flag("classes", 'their names in order, with commas between; or "numbers"', type=_names)
+    flag("label", "the column of a label list that holds the label; or __shard__", metavar="COLUMN")
+    flag("one_hot", "the columns of a label list that hold a one-hot label", type=_names, metavar="COLUMNS")
+    flag("columns", "the headings of a label list that has none", type=_names, metavar="NAMES")
+    flag("root", "where a label list's paths start: a folder, a zip or a tar", metavar="PATH")
+    flag("format", "of the sources, if it is not recognised rightly")
+    flag("data_split", "the split of --data_url to train on, such as train", metavar="NAME")
+    flag("val_split", "the split of --val_url, or else of --data_url, to validate on", metavar="NAME")
     flag("encoding", "of a label list or of a zip's names")
     flag(
         "init_method",

@@ -1,5 +1,6 @@
 //! The classes of a dataset: their names, and the numbers that samples get for them.
 
+mod digits;
 mod folders;
 mod numbering;
 

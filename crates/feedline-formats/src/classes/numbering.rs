@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use feedline_core::path::{folder_of, parts};
+use feedline_core::path::{file_name, folder_of, parts};
 use feedline_core::{ErrorKind, Result, option, spelt};
 
+use super::digits::{misnumbering, numbered_names};
 use super::folders::ClassFolders;
 use crate::names::LABEL;
+use crate::options::OpenOptions;
 use crate::record::Record;
 use crate::selector::Selector;
-use crate::shard::Shard;
+use crate::shard::{Name, Shard};
 
 /// Class numbers are kept as text, since a label member's content is its digits.
 #[derive(Default)]
@@ -24,18 +26,24 @@ pub(crate) struct Classes {
     by_folder: Option<HashMap<Vec<u8>, String>>,
     /// The part of a key before its class folder.
     folder_prefix: Vec<u8>,
+    /// Whether each shard is one class, which is its only label.
+    are_shards: bool,
 }
 
 impl Classes {
-    /// Numbers the `given` classes, or else those that `shards` name.
+    /// Numbers the classes that `options` give, or else those that `shards` name.
     pub fn new(
         shards: &mut [Shard],
-        given: Option<&[String]>,
+        options: &OpenOptions,
         selectors: &[Selector],
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
+        let (given, are_shards) = (options.given_classes(), options.labels_by_shard());
+        if are_shards {
+            shards.iter_mut().try_for_each(label_by_name)?;
+        }
         let wants_label = selectors.iter().any(|selector| selector.names(LABEL));
-        let folders = ClassFolders::find(shards, wants_label, given.is_some());
+        let folders = ClassFolders::find(shards, wants_label, given.is_some() || options.numbered_classes);
         let labels = shards.iter().flat_map(|shard| &shard.labels);
         let found: BTreeSet<_> =
             labels.chain(folders.iter().flat_map(|folders| folders.names.values())).collect();
@@ -46,10 +54,16 @@ impl Classes {
             None if found.is_empty() => {
                 numbered.peek().map(|shard| shard.classes.clone()).unwrap_or_default()
             }
-            None => found.iter().copied().cloned().collect(),
+            None if options.numbered_classes => numbered_names(&found)
+                .map_err(|problem| ErrorKind::Argument.at(&shards[0].location, problem))?,
+            None => {
+                warnings
+                    .extend(misnumbering(&found).map(|warning| format!("{}: {warning}", shards[0].location)));
+                found.iter().copied().cloned().collect()
+            }
         };
         let may_differ = |shard: &&Shard| match shard.classes.is_empty() {
-            true => given.is_none() && !found.is_empty(),
+            true => given.is_none() && !options.numbered_classes && !found.is_empty(),
             false => shard.classes != names,
         };
         if let Some(shard) = numbered.find(may_differ).filter(|_| !names.is_empty()) {
@@ -80,7 +94,7 @@ impl Classes {
         };
         let by_label =
             shards.iter().map(|shard| shard.labels.iter().map(|name| number(shard, name)).collect());
-        let mut classes = Self { by_label: by_label.collect::<Result<_>>()?, ..Self::default() };
+        let mut classes = Self { by_label: by_label.collect::<Result<_>>()?, are_shards, ..Self::default() };
         if let Some(folders) = folders {
             classes.strays = folders.apply(shards, selectors);
             let by_folder =
@@ -100,6 +114,9 @@ impl Classes {
                 let member = record.inline(shard.names.len() - 1, digits.as_bytes());
                 record.members.insert(0, member);
             }
+        } else if self.are_shards {
+            let member = record.inline(shard.names.len() - 1, self.by_label[shard_number][0].as_bytes());
+            record.members.insert(0, member);
         } else if !shard.labels.is_empty() {
             for at in 0..record.members.len() {
                 if let Some(label) = record.members[at].class() {
@@ -109,6 +126,20 @@ impl Classes {
             }
         }
     }
+}
+
+/// Makes `shard` one class, whose name is its file's without the ending.
+fn label_by_name(shard: &mut Shard) -> Result<()> {
+    if shard.has(LABEL) {
+        let problem = format!("its samples have labels of their own. Leave {} out", option("label"));
+        return Err(ErrorKind::Argument.at(&shard.location, problem));
+    }
+    let path = shard.location.path();
+    let name = String::from_utf8_lossy(file_name(path.strip_suffix(b"/").unwrap_or(path)));
+    let stem = [".tar.", "."].iter().find_map(|dot| name.rsplit_once(dot)).filter(|_| !shard.is_whole_folder);
+    shard.labels = vec![stem.map_or(&name[..], |(stem, _)| stem).into()];
+    shard.names.push(Name::new(LABEL.into()));
+    Ok(())
 }
 
 /// A warning, if two of the shard's class names differ only in case, or by a full stop or control character at the end.

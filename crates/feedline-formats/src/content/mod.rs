@@ -3,14 +3,18 @@
 mod array;
 mod cast;
 mod json;
+mod json_path;
 pub mod npy;
 mod number;
+mod tags;
 mod text;
 mod view;
 
 pub use array::{ArrayView, Shape};
 pub use json::parse_json;
+pub use json_path::extract_json;
 pub use number::{Number, parse_numbers};
+pub use tags::split_tags;
 pub(crate) use text::excerpt;
 pub use text::{parse_label, parse_text};
 pub use view::Content;

@@ -7,7 +7,7 @@ use super::left_out::LeftOut;
 use super::table::{MemberData, Table};
 use crate::container::Container;
 use crate::digest::{Digest, tar_bytes};
-use crate::names::{Ignored, Interner, LABEL};
+use crate::names::{Ignored, Interner, LABEL, is_image_member};
 use crate::selector::Selector;
 use crate::shard::{Name, Shard};
 
@@ -16,6 +16,8 @@ pub(crate) struct TableBuilder {
     pub location: Location,
     /// A member that raw samples leave out, because it only repeats the label under a list's heading.
     pub hidden: Option<String>,
+    /// The members that are images, although their names are no images' endings.
+    pub image_members: Vec<String>,
     pub ignored: Ignored,
     pub warnings: Vec<String>,
     table: Table,
@@ -33,6 +35,7 @@ impl TableBuilder {
         Self {
             location: location.clone(),
             hidden: None,
+            image_members: Vec::new(),
             ignored: Ignored::default(),
             warnings: Vec::new(),
             table: Table::default(),
@@ -88,7 +91,8 @@ impl TableBuilder {
         self.table.shrink_to_fit();
         let name = |text: String| Name {
             hidden: self.hidden.as_ref() == Some(&text) && text != LABEL,
-            ..Name::new(text)
+            is_image: self.image_members.contains(&text) || is_image_member(&text),
+            text,
         };
         Shard {
             bytes: self.bytes,

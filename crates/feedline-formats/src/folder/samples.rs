@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
-use feedline_core::path::{common_folder, file_name, folder_of, parts, split_ending};
-use feedline_core::{Error, ErrorKind, Limit, Result, memory, printable};
+use feedline_core::path::{common_folder, file_name, folder_of, split_ending, top_folder};
+use feedline_core::{Error, ErrorKind, Limit, Result, memory, option, printable};
 
 use super::groups::{Group, group_files, is_label_file};
+use super::parallel::{ParallelFolders, unlikely_classes};
+use super::split::{Narrowed, narrow};
 use crate::files::{File, FileTree, LeftOut, MemberData, TableBuilder};
 use crate::list::{find_in_tree, read_in_tree};
 use crate::names::{Ignored, LABEL, is_junk, is_split_name, member_name};
@@ -14,21 +16,31 @@ use crate::names::{Ignored, LABEL, is_junk, is_split_name, member_name};
 const BYTES_PER_FILE: usize = 320;
 
 /// Makes the samples of `tree`. `named_list` is the path of a label list in it, if the user named one.
-pub(crate) fn find_samples(mut tree: FileTree, named_list: Option<&[u8]>) -> Result<TableBuilder> {
+pub(super) fn find_samples(mut tree: FileTree, mut named_list: Option<Vec<u8>>) -> Result<TableBuilder> {
     let (bad, limit) = (|problem: String| ErrorKind::Data.at(tree.root, problem), Limit::FILES.get()?);
     if tree.files.len() as u64 > limit {
         return Err(bad(format!("the number of its files is {}", Limit::FILES.exceeded(limit))));
     }
     memory::check(tree.files.len() * BYTES_PER_FILE).map_err(bad)?;
     sort_like_pathlib(&mut tree.files);
+    // A split that no name shows has to be in a list's column.
+    let mut unfound = None;
+    if let Some(split) = tree.context.split.filter(|_| named_list.is_none()) {
+        match narrow(&mut tree, split)? {
+            Narrowed::Done => {}
+            Narrowed::List(path) => named_list = Some(path),
+            Narrowed::NotFound => unfound = Some(split),
+        }
+    }
     let (ignored, without_ending) = remove_non_samples(&mut tree.files);
-    let list = match named_list {
-        Some(path) => tree.files.iter().find(|file| file.path == path),
+    let list = match &named_list {
+        Some(path) => tree.files.iter().find(|file| file.path == *path),
         None => find_in_tree(&tree)?,
     };
-    let mut builder = match list {
-        Some(list) => read_in_tree(&tree, list, named_list.is_some(), ignored)?,
-        None => label_by_folder(&tree, ignored)?,
+    let mut builder = match (list, unfound) {
+        (Some(list), _) => read_in_tree(&tree, list, named_list.is_some() || unfound.is_some(), ignored)?,
+        (None, Some(split)) => return Err(ErrorKind::NotFound.at(tree.root, split.missing())),
+        (None, None) => label_by_folder(&tree, ignored)?,
     };
     if named_list.is_none() {
         builder.warn_of(&without_ending, tree.context.selectors, |_| {
@@ -70,10 +82,16 @@ fn label_by_folder(tree: &FileTree, ignored: Ignored) -> Result<TableBuilder> {
     let (mut orphans, mut classless) = (LeftOut::default(), LeftOut::default());
     let mut builder = TableBuilder::new(tree.root);
     builder.ignored = ignored;
+    if let Some(folders) = ParallelFolders::find(tree) {
+        if folders.is_needed(tree) {
+            return folders.add_samples(tree, &mut builder).map(|()| builder);
+        }
+        builder.warnings.push(folders.unpaired_warning());
+    }
     let mut groups = group_files(tree, &mut builder, &mut orphans)?;
     let Some(wrapper) = wrapping_folder(tree, &groups) else { return Ok(builder) };
 
-    let class_of = |key| top_folder(key, wrapper.len());
+    let class_of = |key| class_folder(key, wrapper.len());
     let classes: HashSet<_> = groups.iter().filter_map(|group| class_of(group.key)).collect();
     let outside = groups.iter().filter(|group| class_of(group.key).is_none()).count();
     let are_splits =
@@ -83,6 +101,9 @@ fn label_by_folder(tree: &FileTree, ignored: Ignored) -> Result<TableBuilder> {
         && if tree.rules.is_selection { outside == 0 && !are_splits } else { 2 * outside < groups.len() };
     if has_classes && are_splits {
         return Err(splits_error(tree, wrapper, &classes));
+    }
+    if has_classes && tree.context.classes.is_none() {
+        builder.warnings.extend(unlikely_classes(&classes));
     }
     if has_classes && outside > 0 {
         for file in groups.extract_if(.., |group| class_of(group.key).is_none()).flat_map(|group| group.files)
@@ -123,8 +144,8 @@ fn is_given_class(tree: &FileTree, name: &[u8]) -> bool {
 }
 
 /// The first folder in `key` after its wrapping folder.
-fn top_folder(key: &[u8], wrapper_len: usize) -> Option<&[u8]> {
-    parts(&key[wrapper_len..]).next().filter(|_| key[wrapper_len..].contains(&b'/'))
+fn class_folder(key: &[u8], wrapper_len: usize) -> Option<&[u8]> {
+    top_folder(&key[wrapper_len..])
 }
 
 fn splits_error(tree: &FileTree, wrapper: &[u8], folders: &HashSet<&[u8]>) -> Error {
@@ -132,8 +153,10 @@ fn splits_error(tree: &FileTree, wrapper: &[u8], folders: &HashSet<&[u8]>) -> Er
     names.sort();
     let training = names.iter().find(|name| name.starts_with("train")).unwrap_or(&names[0]);
     let example = tree.root.join(&[wrapper, training.as_bytes()].concat());
-    let problem =
-        format!("its folders {names:?} are parts of the data, not classes. Name one, such as {example}");
+    let problem = format!(
+        "its folders {names:?} are parts of the data, not classes. Name one, such as {example}, or give {}",
+        option("split")
+    );
     ErrorKind::Argument.at(tree.root, problem)
 }
 

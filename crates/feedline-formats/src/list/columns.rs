@@ -7,13 +7,16 @@ use feedline_core::Result;
 use feedline_core::path::split_ending;
 use feedline_store::without_secrets;
 
+use super::doubts::label_warning;
 use super::grid::{Grid, Row};
 use super::label_or_text::{ColumnUse, decide_use, is_zero_padded};
 use super::labels;
+use super::options::decimal_comma_columns;
 use crate::content::Number;
 use crate::context::Context;
 use crate::files::{File, MemberData, TableBuilder};
-use crate::names::{LABEL, member_name};
+use crate::names::{LABEL, is_image_member, member_name};
+use crate::selector::ReadAs;
 
 /// What each column of a list becomes.
 #[derive(Default)]
@@ -31,17 +34,34 @@ pub(super) struct Columns {
     text: Option<(usize, String)>,
     /// Whether that text is the `cls` member, so that the labels only list the classes.
     text_is_cls: bool,
+    /// The columns beside the paths that name a file too, for an image field.
+    pub other_images: Vec<usize>,
+    /// The heading of the paths, if an image field names it.
+    path_member: Option<String>,
+    /// The columns whose commas are decimal ones.
+    decimal_commas: Vec<usize>,
     pub warning: Option<String>,
 }
 
 impl Columns {
     pub fn for_list(context: &Context, grid: &Grid) -> Result<Self, String> {
         let mut names: Vec<_> = grid.headings.iter().map(|heading| heading.to_lowercase()).collect();
-        names.get_mut(grid.path_column).into_iter().for_each(String::clear);
+        let is_image = |name: &String| {
+            context
+                .selectors
+                .iter()
+                .any(|selector| selector.read_as() == ReadAs::Image && selector.names(name))
+        };
+        let path_member = names.get_mut(grid.path_column).map(std::mem::take).filter(is_image);
+        let other_images =
+            (0..names.len()).filter(|&at| is_image(&names[at]) && !is_image_member(&names[at])).collect();
         let mut seen = HashSet::new();
         let has_repeated_name = names.iter().any(|name| !name.is_empty() && !seen.insert(name));
+        let decimal_commas = decimal_comma_columns(grid, context.selectors);
+        let unlabelled =
+            Self { has_repeated_name, other_images, path_member, decimal_commas, ..Self::default() };
         let Some(column) = labels::find_column(grid, context.label)? else {
-            return Ok(Self { names, has_repeated_name, ..Self::default() });
+            return Ok(Self { names, ..unlabelled });
         };
 
         let are_names = labels::are_names(grid, column, context.classes);
@@ -57,7 +77,17 @@ impl Columns {
         };
         let label_heading =
             heading.filter(|name| labels::has_label_heading(grid, column) && *name != LABEL).cloned();
-        Ok(Self { names, has_repeated_name, label, label_heading, is_label, text, text_is_cls, warning })
+        let is_read_as_text = context
+            .selectors
+            .iter()
+            .any(|selector| selector.read_as() == ReadAs::Text && selector.names(name));
+        let is_guess = is_label
+            && !is_read_as_text
+            && !text_is_cls
+            && context.label.is_none()
+            && context.classes.is_none();
+        let warning = is_guess.then(|| label_warning(grid, column)).flatten().or(warning);
+        Ok(Self { names, label, label_heading, is_label, text, text_is_cls, warning, ..unlabelled })
     }
 
     /// The columns of a grid with paths in column 0, and any labels in column 1.
@@ -71,10 +101,17 @@ impl Columns {
         self.label_heading.clone().filter(|_| self.text.is_none())
     }
 
-    /// Adds the sample of `row`, whose path leads to `file`.
-    pub fn add_sample(&self, builder: &mut TableBuilder, row: Row, file: &File) -> Result<()> {
-        let path = without_secrets(row.path());
-        let (key, ending) = split_ending(path.as_bytes());
+    /// Adds the sample of `row`. `files` are that of its path, which may be an `id` with no ending, and its other images.
+    pub fn add_sample(
+        &self,
+        builder: &mut TableBuilder,
+        row: Row,
+        files: &[File],
+        is_id: bool,
+    ) -> Result<()> {
+        let (path, file) = (without_secrets(row.path()), &files[0]);
+        let (key, ending) =
+            if is_id { (path.as_bytes(), split_ending(&file.path).1) } else { split_ending(path.as_bytes()) };
         let ending = member_name(ending);
         let label = self.label.and_then(|(column, is_name)| {
             let cell = row.filled(column)?;
@@ -111,7 +148,23 @@ impl Columns {
         if let Some((_, MemberData::Class(class))) = label.filter(|_| self.text_is_cls) {
             builder.add_class(class)?;
         }
-        builder.push(key, &members([label.filter(|_| !self.text_is_cls), text], true))
+        let mut members = members([label.filter(|_| !self.text_is_cls), text], true);
+
+        // What the fields ask for takes the place of the cells as they are written.
+        let with_points =
+            |&column: &usize| Some((&self.names[column][..], row.cell(column)?.replace(',', ".")));
+        let numbers: Vec<_> = self.decimal_commas.iter().filter_map(with_points).collect();
+        let images = self.other_images.iter().map(|&column| &self.names[column]).zip(&files[1..]);
+        let images = images
+            .chain(self.path_member.iter().zip(files))
+            .map(|(name, file)| (&name[..], MemberData::File(file)));
+        for member in images.chain(numbers.iter().map(|(name, number)| (*name, MemberData::Text(number)))) {
+            match members.binary_search_by_key(&member.0, |(name, _)| name) {
+                Ok(at) => members[at] = member,
+                Err(at) => members.insert(at, member),
+            }
+        }
+        builder.push(key, &members)
     }
 }
 

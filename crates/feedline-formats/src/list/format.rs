@@ -7,15 +7,20 @@ use feedline_core::{ErrorKind, Limit, Result};
 use feedline_store::{Location, Object};
 
 use super::columns::Columns;
+use super::finder::{CHUNK, Finder, usual_bases};
 use super::grid::{Grid, RowUnit};
-use super::samples::{CHUNK, Finder, build, read_list, usual_bases};
+use super::samples::{build, read_list};
 use crate::context::Context;
 use crate::files::{File, SeparateFiles, Storage};
 use crate::format::{FileRole, Format};
 use crate::read::read_all;
 use crate::shard::Shard;
 
-pub(super) const ENDINGS: [&str; 6] = ["txt", "csv", "tsv", "jsonl", "ndjson", "lst"];
+const ENDINGS: [&str; 6] = ["txt", "csv", "tsv", "jsonl", "ndjson", "lst"];
+
+pub(crate) fn is_list_file(path: &[u8]) -> bool {
+    has_ending(path, &ENDINGS)
+}
 
 pub(crate) struct ListFormat;
 
@@ -25,16 +30,22 @@ impl Format for ListFormat {
     }
 
     fn matches_name(&self, path: &[u8]) -> bool {
-        has_ending(path.strip_suffix(b".gz").unwrap_or(path), &ENDINGS)
+        is_list_file(path.strip_suffix(b".gz").unwrap_or(path))
+    }
+
+    /// Such a file is a list only if it is named as a source. In a folder, JSON is a member of a sample.
+    fn matches_start(&self, path: &[u8], _start: &[u8]) -> bool {
+        has_ending(path.strip_suffix(b".gz").unwrap_or(path), &["json", "manifest"])
     }
 
     fn open(&self, context: &Context, object: &Object) -> Result<Shard> {
-        let (location, root) = (&object.location, object.location.folder());
-        let finder = finder_in_store(context, &root, usual_bases(location.name()));
-        let max_files = Limit::FILES.get()?;
-        let bytes =
-            context.stream(object, |stream| read_all(object, LineLimit { stream, lines: 0, max_files }))?;
-        let builder = read_list(context, location, bytes, context.charset, &finder, &mut |_| {})?;
+        let (location, mut root) = (&object.location, object.location.folder());
+        let mut bases = usual_bases(location.name());
+        if let Some(given) = context.root {
+            (root, bases) = (root.join(given.as_bytes()).child(b""), vec![String::new()]);
+        }
+        let (bytes, finder) = (read_bytes(context, object)?, finder_in_store(context, &root, bases));
+        let builder = read_list(context, location, bytes, context.charset, finder, &mut |_| {})?;
         let shard = builder.finish(self.name(), |table| SeparateFiles { root: root.clone(), table });
         Ok(Shard { labels_are_handwritten: true, ..shard })
     }
@@ -42,6 +53,11 @@ impl Format for ListFormat {
     fn role(&self) -> FileRole {
         FileRole::List
     }
+}
+
+pub(super) fn read_bytes(context: &Context, list: &Object) -> Result<Vec<u8>> {
+    let max_files = Limit::FILES.get()?;
+    context.stream(list, |stream| read_all(list, LineLimit { stream, lines: 0, max_files }))
 }
 
 /// Opens `paths`, which are absolute or URLs. The samples' keys start from the folder that the paths share.
@@ -53,6 +69,9 @@ pub(crate) fn open_paths(context: &Context, paths: &[String], labels: Option<&[S
         Ok(root) => (root, shared.len()),
         Err(_) => (Location::parse("/")?, 0),
     };
+    if let Some(split) = context.split.filter(|split| !split.holds(&root)) {
+        return Err(ErrorKind::NotFound.at(root, split.missing()));
+    }
     let (mut grid, bad) = (Grid::new(RowUnit::Item)?, |problem: String| ErrorKind::Data.at(&root, problem));
     for (at, path) in paths.iter().enumerate() {
         let label = labels.map(|labels| (1, &labels[at][..]));
@@ -67,7 +86,7 @@ pub(crate) fn open_paths(context: &Context, paths: &[String], labels: Option<&[S
 fn finder_in_store<'a>(context: &'a Context, root: &'a Location, bases: Vec<String>) -> Finder<'a> {
     // Each lookup in a bucket lists its folders again, so there all the paths go together.
     let chunk = if root.is_local() { CHUNK } else { usize::MAX };
-    Finder { bases, find: Box::new(move |paths| find_in_store(context, root, paths)), chunk }
+    Finder::new(bases, chunk, move |paths| find_in_store(context, root, paths))
 }
 
 fn find_in_store(context: &Context, root: &Location, paths: &[String]) -> Result<Vec<Option<File>>> {

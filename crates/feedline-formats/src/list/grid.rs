@@ -1,6 +1,13 @@
 //! The cells of a list, stored compactly.
 
+use std::borrow::Cow;
+
 use feedline_core::{Limit, Result, memory};
+
+use super::layout::normalise_path;
+
+/// A row's cells, each with the number of its column.
+pub(super) type Cells<'a> = Vec<(usize, Cow<'a, str>)>;
 
 pub(crate) struct Grid {
     /// The columns' headings. It is empty if the list has none.
@@ -18,10 +25,11 @@ pub(crate) struct Grid {
     rows: Vec<(usize, usize)>,
 }
 
-/// What the number of a row counts in messages: the lines of a file, or the items of the caller's list.
+/// What the number of a row counts in messages: the lines of a file, the objects in its JSON array, or the items of the caller's list.
 #[derive(Clone, Copy)]
 pub(crate) enum RowUnit {
     Line,
+    Object,
     Item,
 }
 
@@ -29,6 +37,7 @@ impl RowUnit {
     pub fn name(self) -> &'static str {
         match self {
             Self::Line => "line",
+            Self::Object => "object",
             Self::Item => "item",
         }
     }
@@ -75,6 +84,42 @@ impl Grid {
         memory::reserve(&mut self.rows, 1)?;
         self.rows.push((line, self.cells.len()));
         Ok(())
+    }
+
+    /// Adds a row that must have a path, and normalises that.
+    pub(super) fn push_with_path<'a>(
+        &mut self,
+        line: usize,
+        cells: impl Iterator<Item = (usize, &'a str)> + Clone,
+    ) -> Result<(), String> {
+        let column = self.path_column;
+        let Some((_, path)) = cells.clone().find(|&(at, cell)| at == column && !cell.is_empty()) else {
+            return Err(format!("{} {line} has no path. Give it one, or delete it", self.unit.name()));
+        };
+        let path = normalise_path(path);
+        self.push(line, cells.map(|(at, cell)| (at, if at == column { &path[..] } else { cell })))
+    }
+
+    /// A copy in which each row has the cells that `rewrite` gives, and is left out if that gives none.
+    pub(super) fn rewritten<'a>(
+        &'a self,
+        rewrite: impl Fn(Row<'a>) -> Result<Option<Cells<'a>>, String>,
+    ) -> Result<Self, String> {
+        let (text, cells, rows) = Default::default();
+        let mut copy = Self {
+            headings: self.headings.clone(),
+            warning: self.warning.clone(),
+            text,
+            cells,
+            rows,
+            ..*self
+        };
+        for row in self.rows() {
+            if let Some(cells) = rewrite(row)? {
+                copy.push(row.line, cells.iter().map(|(at, cell)| (*at, &cell[..])))?;
+            }
+        }
+        Ok(copy)
     }
 
     pub fn len(&self) -> usize {

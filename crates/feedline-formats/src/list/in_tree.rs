@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use feedline_core::path::{common_folder, file_name, folder_of, has_ending, split_ending};
+use feedline_core::path::{common_folder, file_name, folder_of, split_ending};
 use feedline_core::{ErrorKind, Result, printable};
 use feedline_store::Location;
 
-use super::format::ENDINGS;
-use super::samples::{CHUNK, Finder, has_byte_order_mark, read_list, usual_bases};
+use super::finder::{CHUNK, Finder, usual_bases};
+use super::format::is_list_file;
+use super::samples::{has_byte_order_mark, read_list};
 use crate::files::{File, FileTree, LeftOut, TableBuilder};
 use crate::names::{Ignored, is_image_file};
 
@@ -15,16 +16,18 @@ use crate::names::{Ignored, is_image_file};
 const USUAL_NAMES: [&str; 3] = ["dataset", "labels", "metadata"];
 /// In a folder with more text files than this, they are samples rather than lists.
 const MAX_CANDIDATES: usize = 16;
+/// The start of a text file that shows whether it is a list.
+pub(crate) const HEAD_BYTES: usize = 1 << 14;
 
 /// The list that is plainly meant to label the images of `tree`, if there is one.
 pub(crate) fn find_in_tree<'a>(tree: &'a FileTree) -> Result<Option<&'a File>> {
     let Some(image_folder) = image_folder(tree).filter(|_| !tree.rules.is_selection) else { return Ok(None) };
     let has_class_folders = image_paths(tree).any(|path| folder_of(path) != image_folder);
     let is_candidate =
-        |file: &&File| has_ending(&file.path, &ENDINGS) && image_folder.starts_with(folder_of(&file.path));
+        |file: &&File| is_list_file(&file.path) && image_folder.starts_with(folder_of(&file.path));
     let mut candidates: Vec<_> = tree.files.iter().filter(is_candidate).collect();
     if has_class_folders || candidates.len() > MAX_CANDIDATES {
-        candidates.retain(|file| has_usual_name(file));
+        candidates.retain(|file| is_usual_list(&file.path));
     } else if !candidates.is_empty() {
         // A text file that is named like an image is its caption.
         let stems: HashSet<_> = image_paths(tree).map(|path| split_ending(path).0).collect();
@@ -37,8 +40,8 @@ pub(crate) fn find_in_tree<'a>(tree: &'a FileTree) -> Result<Option<&'a File>> {
             lists.push(file);
         }
     }
-    if lists.iter().any(|file| has_usual_name(file)) {
-        lists.retain(|file| has_usual_name(file));
+    if lists.iter().any(|file| is_usual_list(&file.path)) {
+        lists.retain(|file| is_usual_list(&file.path));
     }
     if let [first, second, ..] = lists[..] {
         let (example, [first, second]) =
@@ -60,14 +63,14 @@ fn image_folder<'a>(tree: &'a FileTree) -> Option<&'a [u8]> {
     image_paths(tree).map(folder_of).reduce(common_folder)
 }
 
-fn has_usual_name(file: &File) -> bool {
-    let stem = split_ending(file_name(&file.path)).0;
-    USUAL_NAMES.iter().any(|name| stem.eq_ignore_ascii_case(name.as_bytes()))
+pub(crate) fn is_usual_list(path: &[u8]) -> bool {
+    let stem = split_ending(file_name(path)).0;
+    is_list_file(path) && USUAL_NAMES.iter().any(|name| stem.eq_ignore_ascii_case(name.as_bytes()))
 }
 
 /// Whether an image's name comes early in `text`. Zero bytes are skipped, so that UTF-16 reads as ASCII.
-fn mentions_image(text: &[u8]) -> bool {
-    let start: Vec<u8> = text.iter().take(1 << 14).copied().filter(|&byte| byte != 0).collect();
+pub(crate) fn mentions_image(text: &[u8]) -> bool {
+    let start: Vec<u8> = text.iter().take(HEAD_BYTES).copied().filter(|&byte| byte != 0).collect();
     start.split(|&byte| byte != b'.' && !byte.is_ascii_alphanumeric()).any(is_image_file)
 }
 
@@ -94,6 +97,9 @@ pub(crate) fn read_in_tree(
     let mut bases = usual_bases(file_name(&list.path));
     let to_images = image_folder(tree).and_then(|folder| folder.strip_prefix(folder_of(&list.path)));
     bases.extend(to_images.map(|folder| String::from_utf8_lossy(folder).into_owned()));
+    if let Some(root) = tree.context.root {
+        bases = vec![format!("{}/", root.trim_end_matches('/')).trim_start_matches("./").into()];
+    }
 
     let (location, bytes) = (tree.root.join(&list.path), (tree.read)(list)?);
     // Where the option may be meant for the files' names, the list's own byte-order mark overrides it.
@@ -102,8 +108,8 @@ pub(crate) fn read_in_tree(
     let mut is_used = vec![false; tree.files.len()];
     let mut mark_used = |file: &File| is_used[positions[&file.path[..]]] = true;
     mark_used(list);
-    let finder = Finder { bases, find: Box::new(find), chunk: CHUNK };
-    let mut builder = read_list(tree.context, &location, bytes, charset, &finder, &mut mark_used)?;
+    let finder = Finder::new(bases, CHUNK, find);
+    let mut builder = read_list(tree.context, &location, bytes, charset, finder, &mut mark_used)?;
     (builder.location, builder.ignored) = (tree.root.clone(), ignored);
     for warning in &mut builder.warnings {
         *warning = format!("{}: {warning}", printable(&list.path));

@@ -5,30 +5,13 @@ use std::collections::{BTreeSet, HashSet};
 use feedline_core::option;
 use feedline_store::without_secrets;
 
+use super::doubts::counts_rows;
 use super::grid::{Grid, Row};
+use super::headings::{LABEL_HEADINGS, find_heading, find_named};
 use super::layout::is_numbers;
 use crate::content::{excerpt, parse_numbers};
 use crate::names::{LABEL, is_image_file};
 
-/// The headings of label columns, the surest first.
-pub(super) const LABEL_HEADINGS: [&str; 16] = [
-    "cls",
-    "label",
-    "labelid",
-    "classid",
-    "classindex",
-    "class",
-    "categoryid",
-    "category",
-    "target",
-    "labels",
-    "y",
-    "classname",
-    "labelname",
-    "标签",
-    "类别",
-    "分类",
-];
 /// The headings of columns that are never taken for the label unasked.
 const OTHER_HEADINGS: [&str; 11] = [
     "caption",
@@ -46,12 +29,6 @@ const OTHER_HEADINGS: [&str; 11] = [
 /// The ways in which tables spell a missing value.
 const NO_VALUE: [&str; 7] = ["n/a", "#n/a", "na", "nan", "null", "-", "?"];
 
-/// The position in `headings` of the earliest `known` one. Case, spaces, dashes, underscores and `#` are ignored.
-pub(super) fn find_heading(headings: &[String], known: &[&str]) -> Option<usize> {
-    let normalised = |heading: &String| heading.to_lowercase().replace([' ', '_', '-', '#'], "");
-    known.iter().find_map(|name| headings.iter().position(|heading| normalised(heading) == *name))
-}
-
 pub(super) fn has_label_heading(grid: &Grid, column: usize) -> bool {
     grid.headings.get(column..=column).is_some_and(|heading| find_heading(heading, &LABEL_HEADINGS).is_some())
 }
@@ -60,13 +37,7 @@ pub(super) fn has_label_heading(grid: &Grid, column: usize) -> bool {
 pub(crate) fn find_column(grid: &Grid, wanted: Option<&str>) -> Result<Option<usize>, String> {
     let headings = &grid.headings;
     if let Some(wanted) = wanted.filter(|&wanted| wanted != LABEL || !headings.is_empty()) {
-        let found = headings.iter().position(|heading| heading.to_lowercase() == wanted.to_lowercase());
-        return found.map(Some).ok_or_else(|| {
-            format!(
-                "it has no column {wanted:?}, only {headings:?}. Name one of those as {}",
-                option("label")
-            )
-        });
+        return find_named(headings, wanted, "label").map(Some);
     }
     if let Some(known) = find_heading(headings, &LABEL_HEADINGS).filter(|&at| at != grid.path_column) {
         let heading = &headings[known];
@@ -83,10 +54,7 @@ pub(crate) fn find_column(grid: &Grid, wanted: Option<&str>) -> Result<Option<us
             .map(|(at, _)| at),
     );
     // A data frame writes its row numbers as the first column.
-    let counts_up =
-        |from: usize| grid.rows().zip(from..).all(|(row, at)| row.filled(0) == Some(&at.to_string()));
-    if (others.len() > 1 || headings.first().is_some_and(String::is_empty)) && (counts_up(0) || counts_up(1))
-    {
+    if (others.len() > 1 || headings.first().is_some_and(String::is_empty)) && counts_rows(grid) {
         others.remove(&0);
     }
     let Some(&last) = others.last() else { return Ok(None) };
@@ -104,9 +72,10 @@ pub(crate) fn find_column(grid: &Grid, wanted: Option<&str>) -> Result<Option<us
 
 fn unclear_label(row: Row) -> String {
     format!(
-        "line {}: it is unclear what in {:?} is the label. Add a first line that names the columns, such as: path,label,weight",
+        "line {}: it is unclear what in {:?} is the label. Add a first line that names the columns, such as: path,label,weight. Or give those names in {}",
         row.line,
-        row.cells().take(8).map(|(_, cell)| excerpt(cell)).collect::<Vec<_>>()
+        row.cells().take(8).map(|(_, cell)| excerpt(cell)).collect::<Vec<_>>(),
+        option("columns")
     )
 }
 

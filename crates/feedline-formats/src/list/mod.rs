@@ -2,14 +2,21 @@
 
 mod columns;
 mod delimited;
+mod doubts;
+mod finder;
 mod format;
 pub(crate) mod grid;
+mod headings;
 mod in_tree;
+mod json;
 mod label_or_text;
 pub(crate) mod labels;
 mod layout;
+mod options;
+mod over_archive;
 pub(crate) mod rows;
 pub(crate) mod samples;
 
-pub(crate) use format::{ListFormat, open_paths};
-pub(crate) use in_tree::{find_in_tree, read_in_tree};
+pub(crate) use format::{ListFormat, is_list_file, open_paths};
+pub(crate) use in_tree::{HEAD_BYTES, find_in_tree, is_usual_list, mentions_image, read_in_tree};
+pub(crate) use over_archive::open_over_archive;

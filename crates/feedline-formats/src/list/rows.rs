@@ -1,40 +1,29 @@
-//! Parses the text of a list into rows: JSON Lines, or a table with or without headings.
+//! Parses the text of a list into rows: JSON, or a table with or without headings.
 
 use std::borrow::Cow;
 
 use feedline_core::path::split_ending;
-use feedline_core::{Json, memory, spelt};
-use serde_json::Value;
+use feedline_core::{memory, option, spelt};
 
 use super::delimited::{Body, is_blank_or_comment, too_long, trim_empty};
 use super::grid::Grid;
-use super::labels::{LABEL_HEADINGS, find_heading};
+use super::headings::{LABEL_HEADINGS, PATH_HEADINGS, find_heading};
+use super::json;
 use super::layout::{HEAD_LINES, IsFile, Layout, has_file_ending, is_numbers, normalise_path};
-use crate::content::{excerpt, parse_json};
-use crate::names::is_image_file;
+use crate::content::excerpt;
 
-/// The headings of path columns, the surest first.
-const PATH_HEADINGS: [&str; 14] = [
-    "path",
-    "filepath",
-    "imagepath",
-    "imgpath",
-    "filename",
-    "file",
-    "image",
-    "img",
-    "imagename",
-    "audio",
-    "路径",
-    "文件名",
-    "图片",
-    "文件",
-];
 /// The most memory that parsing a row takes for each of its bytes.
 const ROW_COST: usize = 128;
 
 /// Parses `text` into `grid`, which must be empty. `exists` tells a file's path from other text.
-pub(crate) fn parse(text: &str, exists: IsFile, mut grid: Grid) -> Result<Grid, String> {
+///
+/// `columns` are the headings of a table, if the caller gives them.
+pub(crate) fn parse(
+    text: &str,
+    exists: IsFile,
+    columns: Option<&[String]>,
+    mut grid: Grid,
+) -> Result<Grid, String> {
     // Files that were joined keep their byte-order marks, and DOS ends one with a control character.
     let mut text = Cow::from(text);
     for (odd, plain) in [("\r\n", "\n"), ("\r", "\n"), ("\u{feff}", ""), ("\u{1a}", "")] {
@@ -54,6 +43,7 @@ pub(crate) fn parse(text: &str, exists: IsFile, mut grid: Grid) -> Result<Grid, 
     let is_json = |line: &str| {
         line.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'))
     };
+    let is_array = text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'));
     match text.lines().find(|line| !is_blank_or_comment(line)) {
         None => return Err("it is empty. Give it a line for each sample, such as: images/0001.jpg 3".into()),
         Some(line) if line.contains('\0') => {
@@ -62,85 +52,31 @@ pub(crate) fn parse(text: &str, exists: IsFile, mut grid: Grid) -> Result<Grid, 
                 "it holds zero bytes, which are no text. If it is UTF-16, give {setting}\"utf-16-le\" or \"utf-16-be\""
             ));
         }
-        Some(line) if line.trim() == "[" || line.trim_start().starts_with("[{") => {
-            return Err("it is one JSON list. Save it as JSON Lines, with an object on each line".into());
+        Some(line) if columns.is_some() && (is_array || is_json(line)) => {
+            return Err(format!("it is JSON, whose keys are its headings. Leave {} out", option("columns")));
         }
-        Some(line) if is_json(line) => parse_json_lines(&text, exists, &mut grid)?,
-        Some(_) => parse_table(&text, exists, max_bytes, &mut grid)?,
+        Some(_) if is_array => json::parse_array(text.trim_start(), exists, &mut grid)?,
+        Some(line) if is_json(line) => json::parse_lines(&text, exists, &mut grid)?,
+        Some(_) => parse_table(&text, exists, columns, max_bytes, &mut grid)?,
     }
     Ok(grid)
 }
 
-/// Adds a row, and normalises its path.
-fn add_row<'a>(
-    grid: &mut Grid,
-    line: usize,
-    cells: impl Iterator<Item = (usize, &'a str)> + Clone,
-) -> Result<(), String> {
-    let column = grid.path_column;
-    let Some((_, path)) = cells.clone().find(|&(at, cell)| at == column && !cell.is_empty()) else {
-        return Err(format!("line {line} has no path. Give it one, or delete it"));
-    };
-    let path = normalise_path(path);
-    grid.push(line, cells.map(|(at, cell)| (at, if at == column { &path[..] } else { cell })))
-}
-
-/// Converts a value to strict JSON, in which the NaN and Infinity that Python writes can only be text.
-fn to_strict_json(value: Json) -> Value {
-    match value {
-        Json::Bool(truth) => truth.into(),
-        Json::Int(number) => number.into(),
-        Json::Float(number) if number.is_finite() => number.into(),
-        Json::Float(number) => number.to_string().into(),
-        Json::BigInt(text) | Json::Text(text) => text.into(),
-        Json::List(items) => items.into_iter().map(to_strict_json).collect(),
-        Json::Object(pairs) => pairs.into_iter().map(|(key, value)| (key, to_strict_json(value))).collect(),
-        _ => Value::Null,
-    }
-}
-
-fn parse_json_lines(text: &str, exists: IsFile, grid: &mut Grid) -> Result<(), String> {
-    for (line, object) in (1..).zip(text.lines()).filter(|(_, line)| !is_blank_or_comment(line)) {
-        let Ok(Json::Object(object)) = parse_json(object.as_bytes()) else {
-            return Err(format!("line {line} is not a JSON object. Give each sample one line"));
-        };
-        let (mut cells, headings) = (Vec::new(), &mut grid.headings);
-        for (key, value) in object {
-            let at = headings.iter().position(|known| *known == key).unwrap_or(headings.len());
-            headings.extend((at == headings.len()).then_some(key));
-            if headings.len() > 256 {
-                return Err(format!(
-                    "line {line}: the list has over 256 different keys. Give each line the same ones"
-                ));
-            }
-            cells.resize(cells.len().max(at + 1), None);
-            cells[at] = match to_strict_json(value) {
-                Value::Null => None,
-                Value::String(text) => Some(text),
-                other => Some(other.to_string()),
-            };
-        }
-        let cells = cells.iter().enumerate().filter_map(|(at, cell)| Some((at, cell.as_deref()?)));
-        if grid.len() == 0 {
-            let image = || cells.clone().find(|(_, cell)| is_image_file(cell.as_bytes()));
-            let is_file = |(_, cell): &(usize, &str)| !cell.is_empty() && exists(&normalise_path(cell));
-            grid.path_column = find_heading(&grid.headings, &PATH_HEADINGS)
-                .or_else(|| Some(image().or_else(|| cells.clone().take(32).find(is_file))?.0))
-                .ok_or_else(|| format!("line {line} names no file. Give each line a \"path\""))?;
-        }
-        add_row(grid, line, cells)?;
-    }
-    Ok(())
-}
-
 /// Parses a list whose columns are separated by a delimiter or by spaces. A row may have up to `max_bytes`.
-fn parse_table(text: &str, exists: IsFile, max_bytes: usize, grid: &mut Grid) -> Result<(), String> {
+fn parse_table(
+    text: &str,
+    exists: IsFile,
+    columns: Option<&[String]>,
+    max_bytes: usize,
+    grid: &mut Grid,
+) -> Result<(), String> {
     let numbered = || (1..).zip(text.split('\n')).filter(|(_, line)| !is_blank_or_comment(line));
     let (numbers, lines): (Vec<usize>, Vec<_>) = numbered().take(HEAD_LINES).unzip();
     let Some((layout, sure, path)) = Layout::detect(&lines, exists) else {
         let (line, start) = (numbers[0], excerpt(lines[0]));
         return Err(format!(
-            "line {line}: {start:?} and the lines after it name no file. Write each like: images/0001.jpg 3"
+            "line {line}: {start:?} and the lines after it name no file. Write each like: images/0001.jpg 3. If they are ids, give {} for the folder of their files",
+            option("root")
         ));
     };
     let mut schema = Schema {
@@ -152,7 +88,11 @@ fn parse_table(text: &str, exists: IsFile, max_bytes: usize, grid: &mut Grid) ->
     };
     // An earlier line that is shaped like a sample is one, so that a mistyped first path is not taken for a title.
     let first = (0..sure).find(|&at| schema.is_sample(lines[at], exists)).unwrap_or(sure);
-    schema.find_headings(&lines[..first]);
+    match columns {
+        Some(columns) => schema.set_headings(columns, numbers[sure])?,
+        None => schema.find_headings(&lines[..first]),
+    }
+    schema.choose_path(exists);
     (grid.headings, grid.path_column) = (schema.headings.clone(), schema.path);
     grid.is_space_separated = layout == Layout::PathFirst;
 
@@ -218,9 +158,37 @@ impl Schema {
         if !self.is_spaced() || self.word_per_column || headings.len() == width {
             self.headings = headings;
         }
-        self.path = find_heading(&self.headings, &PATH_HEADINGS)
-            .filter(|&at| self.sample.get(at).is_some_and(|cell| has_file_ending(cell)))
-            .unwrap_or(self.path);
+    }
+
+    /// Takes the caller's `headings`, if they fit the sample, which is on `line`.
+    fn set_headings(&mut self, headings: &[String], line: usize) -> Result<(), String> {
+        let spaced =
+            self.sample.get(1).filter(|_| self.layout == Layout::PathFirst).map(|rest| words(rest).len() + 1);
+        self.word_per_column = headings.len() > 2 && spaced == Some(headings.len());
+        if self.sample.len() > headings.len()
+            || (self.is_spaced() && headings.len() > 2 && !self.word_per_column)
+        {
+            let (count, given) = (spaced.unwrap_or(self.sample.len()), headings.len());
+            return Err(format!(
+                "line {line} has {count} columns, but {} has {given}. Name each",
+                option("columns")
+            ));
+        }
+        self.headings = headings.to_vec();
+        Ok(())
+    }
+
+    /// Prefers the column whose heading says that it has the paths, or the ids that name the files.
+    fn choose_path(&mut self, exists: IsFile) {
+        let column = |known: &[&str], fits: IsFile| {
+            find_heading(&self.headings, known)
+                .filter(|&at| self.sample.get(at).is_some_and(|cell| fits(cell)))
+        };
+        let by_id = || {
+            column(&["id", "imageid", "image", "imagename"], exists)
+                .filter(|_| !self.sample.iter().any(|cell| has_file_ending(cell)))
+        };
+        self.path = column(&PATH_HEADINGS, &has_file_ending).or_else(by_id).unwrap_or(self.path);
     }
 
     /// Adds the `cells` of one line to `grid`, unless they are empty or repeat the headings.
@@ -253,7 +221,7 @@ impl Schema {
         }
         // Where only white space follows a path, an empty cell leaves no trace.
         cells.resize(cells.len().max(2), String::new());
-        add_row(grid, line, cells.iter().map(String::as_str).enumerate())
+        grid.push_with_path(line, cells.iter().map(String::as_str).enumerate())
     }
 }
 

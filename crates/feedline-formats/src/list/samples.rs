@@ -1,65 +1,22 @@
 //! Reads a list from its bytes to its samples: decodes it, parses it, and finds each row's file.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 
-use feedline_core::path::split_ending;
 use feedline_core::{ErrorKind, Result, memory, option};
 use feedline_store::{Location, without_secrets};
 
 use super::columns::Columns;
+use super::finder::Finder;
 use super::grid::{Grid, Row, RowUnit};
+use super::layout::normalise_path;
+use super::options::{add_one_hot_label, choose_split};
 use super::rows::parse;
 use crate::context::Context;
 use crate::encoding::{self, Charset, DEFAULT_CHARSET, mention_guess};
 use crate::files::{File, TableBuilder};
-
-/// The first rows, whose files decide which folder the paths start from.
-const PROBES: usize = 8;
-/// The files to look up at a time, where a further lookup costs nothing extra.
-pub(super) const CHUNK: usize = 1 << 14;
-
-/// Gives the file at each of some paths, or `None` where there is none.
-type Find<'a> = dyn Fn(&[String]) -> Result<Vec<Option<File>>> + 'a;
-
-/// Looks up the files that a list names.
-pub(super) struct Finder<'a> {
-    /// The folders that the paths may start from, the likeliest first. One of them applies to the whole list.
-    pub bases: Vec<String>,
-    pub find: Box<Find<'a>>,
-    /// The most paths in one call of `find`.
-    pub chunk: usize,
-}
-
-/// The usual [`Finder::bases`] of the list called `name`, relative to its folder.
-pub(super) fn usual_bases(name: &[u8]) -> Vec<String> {
-    let stem = String::from_utf8_lossy(split_ending(name).0);
-    vec![String::new(), "images/".into(), format!("{stem}/"), "../".into()]
-}
-
-fn join(base: &str, path: &str) -> String {
-    if path.starts_with('/') || path.contains("://") { path.into() } else { format!("{base}{path}") }
-}
-
-impl Finder<'_> {
-    /// Whether `path` is a file under any base. A failure of the store is ignored here, and recurs in [`build`].
-    fn exists(&self, path: &str) -> bool {
-        let paths: Vec<_> = self.bases.iter().map(|base| join(base, path)).collect();
-        (self.find)(&paths).is_ok_and(|found| found.iter().any(Option::is_some))
-    }
-
-    fn files<'r>(&self, base: &str, rows: impl Iterator<Item = Row<'r>>) -> Result<Vec<Option<File>>> {
-        (self.find)(&rows.map(|row| join(base, row.path())).collect::<Vec<_>>())
-    }
-
-    fn choose_base(&self, grid: &Grid) -> Result<&str> {
-        for base in self.bases.iter().filter(|_| self.bases.len() > 1) {
-            if self.files(base, grid.rows().take(PROBES))?.iter().any(Option::is_some) {
-                return Ok(base);
-            }
-        }
-        Ok(&self.bases[0])
-    }
-}
+use crate::names::is_image_file;
 
 /// Makes the samples of the list at `location` from its `bytes`. `on_file` is called with each sample's file.
 pub(super) fn read_list(
@@ -67,21 +24,53 @@ pub(super) fn read_list(
     location: &Location,
     bytes: Vec<u8>,
     charset: Option<Charset>,
-    finder: &Finder,
+    mut finder: Finder,
     on_file: &mut dyn FnMut(&File),
 ) -> Result<TableBuilder> {
+    context.has_read_list.store(true, Ordering::Relaxed);
     let bad = |problem: String| ErrorKind::Data.at(location, problem);
     let (text, guess_warning) = decode(&bytes, charset).map_err(bad)?;
     let explained = |error| mention_guess(error, guess_warning.as_deref());
-    let grid = parse(&text, &|path| finder.exists(path), Grid::new(RowUnit::Line)?)
-        .map_err(bad)
-        .map_err(explained)?;
+    let mut grid = parse_with_ids(context, location, &text, &mut finder).map_err(explained)?;
     drop(text);
     drop(bytes);
+    if let Some(split) = context.split {
+        choose_split(&mut grid, split, split.holds(location))
+            .map_err(|problem| ErrorKind::NotFound.at(location, problem))?;
+    }
+    context.one_hot.map(|columns| add_one_hot_label(&mut grid, columns)).transpose().map_err(bad)?;
     let columns = Columns::for_list(context, &grid).map_err(bad).map_err(explained)?;
-    let mut builder = build(location, &grid, &columns, finder, on_file).map_err(explained)?;
+    let mut builder = build(location, &grid, &columns, &finder, on_file).map_err(explained)?;
     builder.warnings.extend([guess_warning, grid.warning, columns.warning].into_iter().flatten());
     Ok(builder)
+}
+
+/// Parses `text`. If its rows name no files as they are, they may be ids, and `finder` is then set to add endings.
+fn parse_with_ids(context: &Context, location: &Location, text: &str, finder: &mut Finder) -> Result<Grid> {
+    let attempt = |finder: &Finder| {
+        let grid = parse(text, &|path| finder.exists(path), context.columns, Grid::new(RowUnit::Line)?);
+        grid.map_err(|problem| ErrorKind::Data.at(location, problem))
+    };
+    let as_it_is = attempt(finder);
+    let first_path = as_it_is.as_ref().ok().and_then(|grid| grid.rows().next()).map(Row::path);
+    if first_path.is_some_and(|path| is_image_file(without_secrets(path).as_bytes()) || finder.exists(path)) {
+        return as_it_is;
+    }
+    finder.adds_endings = true;
+    if let Ok(grid) = attempt(finder)
+        && finder.choose_base(&grid, grid.path_column)?.is_some()
+    {
+        // A column of labels may name files too, but it repeats.
+        let mut seen = HashSet::new();
+        let Some(row) = grid.rows().find(|row| !seen.insert(row.path())) else { return Ok(grid) };
+        let (unit, line, id) = (grid.unit.name(), row.line, row.path());
+        let problem = format!(
+            "{unit} {line}: the id {id:?} comes twice. Head the column of ids \"id\", or write whole file names"
+        );
+        return Err(ErrorKind::Data.at(location, problem));
+    }
+    finder.adds_endings = false;
+    as_it_is
 }
 
 /// The text of a list, and a warning if no charset is `given` and one had to be guessed.
@@ -115,36 +104,66 @@ pub(super) fn build(
     finder: &Finder,
     on_file: &mut dyn FnMut(&File),
 ) -> Result<TableBuilder> {
-    let (mut builder, base) = (TableBuilder::new(location), finder.choose_base(grid)?);
+    let mut builder = TableBuilder::new(location);
     builder.hidden = columns.hidden_member();
+    let file_columns: Vec<_> =
+        [grid.path_column].into_iter().chain(columns.other_images.iter().copied()).collect();
+    let base = |&column| Ok(finder.choose_base(grid, column)?.unwrap_or(finder.first_base()));
+    let bases = file_columns.iter().map(base).collect::<Result<Vec<_>>>()?;
     let (mut first_missing, mut others_missing) = (None, 0);
     for start in (0..grid.len()).step_by(finder.chunk) {
         let rows = (start..grid.len().min(start.saturating_add(finder.chunk))).map(|at| grid.row(at));
         // Looking up a file copies its path several times.
         let bytes = rows.clone().map(|row| 768 + 6 * (location.path().len() + row.path().len())).sum();
         memory::check(bytes).map_err(|problem| ErrorKind::Data.at(location, problem))?;
-        for (row, file) in rows.clone().zip(finder.files(base, rows)?) {
-            match (file, first_missing) {
-                (Some(file), None) => {
-                    on_file(&file);
-                    columns.add_sample(&mut builder, row, &file)?;
+        let mut files = Vec::new();
+        for (&column, base) in file_columns.iter().zip(&bases) {
+            let paths: Vec<_> = rows.clone().map(|row| path_in(row, column, grid)).collect();
+            files.push(
+                finder.files(base, &paths.iter().map(|path| &path[..]).collect::<Vec<_>>())?.into_iter(),
+            );
+        }
+        let mut found = Vec::new();
+        for row in rows {
+            found.clear();
+            for (&column, file) in
+                file_columns.iter().zip(files.iter_mut().map(|files| files.next().flatten()))
+            {
+                match (file, first_missing) {
+                    (Some(file), _) => found.push(file),
+                    (None, None) => first_missing = Some((row, column)),
+                    (None, Some(_)) => others_missing += 1u64,
                 }
-                (None, None) => first_missing = Some(row),
-                (file, Some(_)) => others_missing += u64::from(file.is_none()),
+            }
+            if first_missing.is_none() {
+                found.iter().for_each(&mut *on_file);
+                columns.add_sample(&mut builder, row, &found, finder.adds_endings)?;
             }
         }
     }
-    let Some(row) = first_missing else { return Ok(builder) };
+    let Some((row, column)) = first_missing else { return Ok(builder) };
     let others = match others_missing {
         0 => "no other is missing".into(),
         1 => "nor is 1 other".into(),
         count => format!("nor are {count} others"),
     };
     let remedy = match grid.unit {
-        RowUnit::Line => "Paths start from the list's folder. Mend the list, or add the files",
-        RowUnit::Item => "Check the paths",
+        RowUnit::Item => "Check the paths".into(),
+        _ => format!(
+            "Paths start from the list's folder. Mend the list, or add the files. If they lie elsewhere, give {}",
+            option("root")
+        ),
     };
-    let (unit, line, path) = (grid.unit.name(), row.line, without_secrets(row.path()));
-    let problem = format!("{unit} {line}: the file {path:?} is not there, and {others}. {remedy}");
+    let (unit, line, path) = (grid.unit.name(), row.line, path_in(row, column, grid));
+    let problem =
+        format!("{unit} {line}: the file {:?} is not there, and {others}. {remedy}", without_secrets(&path));
     Err(ErrorKind::NotFound.at(location, problem))
+}
+
+fn path_in<'r>(row: Row<'r>, column: usize, grid: &Grid) -> Cow<'r, str> {
+    if column == grid.path_column {
+        row.path().into()
+    } else {
+        normalise_path(row.cell(column).unwrap_or_default()).into()
+    }
 }

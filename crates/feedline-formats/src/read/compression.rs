@@ -1,27 +1,35 @@
-//! Detects gzip and zstd, and decompresses them within a limit.
+//! Detects gzip, zstd, bzip2 and xz, and decompresses them within a limit.
 
 use std::io::{self, Read};
 
 use feedline_core::{Error, ErrorKind, Limit, Result};
 use feedline_store::Object;
+use liblzma::stream::{CONCATENATED, Stream};
 
 use super::buffered::BufferedReader;
+
+/// The most memory that unpacking xz may take. Its highest preset needs 65 MiB.
+const XZ_MEMORY: u64 = 1 << 30;
 
 #[derive(Clone, Copy)]
 pub enum Compression {
     Gzip,
     Zstd,
+    Bzip2,
+    Xz,
 }
 
 impl Compression {
     /// The compression that a file's first bytes announce, if any.
     pub(crate) fn detect(reader: &mut BufferedReader) -> Result<Option<Self>> {
-        let mut magic = [0; 4];
+        let mut magic = [0; 10];
         reader.fill(0, &mut magic)?;
         Ok(match magic {
-            [0x1f, 0x8b, 8, _] => Some(Self::Gzip),
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             // The second pattern is a skippable frame, which `pzstd` writes first.
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Self::Zstd),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', b'&', b'S', b'Y'] => Some(Self::Bzip2),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
             _ => None,
         })
     }
@@ -30,6 +38,11 @@ impl Compression {
         Ok(match self {
             Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(compressed)),
             Self::Zstd => Box::new(zstd::Decoder::new(compressed)?),
+            Self::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(compressed)),
+            Self::Xz => {
+                let stream = Stream::new_stream_decoder(XZ_MEMORY, CONCATENATED)?;
+                Box::new(liblzma::read::XzDecoder::new_stream(compressed, stream))
+            }
         })
     }
 }

@@ -1,6 +1,7 @@
 //! From the names that a user gives to opened shards.
 
 mod description;
+mod list_root;
 mod missed;
 mod open;
 mod recognise;

@@ -2,16 +2,18 @@
 
 use std::sync::OnceLock;
 
-use feedline_core::{Result, progress};
+use feedline_core::{ErrorKind, Result, option, progress};
 use feedline_store::{Object, Store};
 
 use super::description::Source;
-use crate::catalogue::Catalogue;
+use super::list_root::open_list;
+use crate::catalogue::{Catalogue, Given};
 use crate::context::Context;
 use crate::format::FileRole;
 use crate::options::OpenOptions;
 use crate::selector::Selector;
 use crate::shard::Shard;
+use crate::splits::Split;
 use crate::{encoding, folder, list};
 
 pub struct Opened {
@@ -36,16 +38,25 @@ pub fn open_all(
     selectors: &[Selector],
     afresh: bool,
 ) -> Result<Opened> {
-    let catalogue = Catalogue::new(&options.formats);
+    let catalogue = Catalogue::new(options)?;
     let context = Context {
         store,
         cancel: &options.cancel.child(),
         selectors,
-        classes: options.classes.as_deref(),
-        label: options.label.as_deref(),
+        classes: options.given_classes(),
+        label: options.label.as_deref().filter(|_| !options.labels_by_shard()),
+        one_hot: options.one_hot.as_deref(),
+        columns: options.columns.as_deref(),
+        root: options.root.as_deref(),
+        split: options.split.as_deref().map(Split),
+        is_format_given: catalogue.given.is_some(),
+        has_read_list: false.into(),
         charset: options.encoding.as_deref().map(encoding::by_name).transpose()?,
         afresh,
-        contains_samples: &|path| catalogue.role(path).is_some_and(FileRole::contains_samples),
+        contains_samples: &|path| {
+            catalogue.given != Some(Given::Folder)
+                && catalogue.role(path).is_some_and(FileRole::contains_samples)
+        },
         shows_progress: options.progress,
         files_listed: progress::counter(options.progress, "listing", "files"),
         warning: OnceLock::new(),
@@ -70,18 +81,37 @@ pub fn open_all(
         }
     }
     shards.sort_by_key(|(at, _)| *at);
-    let shards = shards.into_iter().map(|(_, shard)| shard).collect();
+    let shards: Vec<_> = shards.into_iter().map(|(_, shard)| shard).collect();
+    let has_list = context.has_read_list.into_inner() || shards.iter().any(Result::is_err);
+    let for_lists = [
+        ("root", options.root.is_some()),
+        ("columns", options.columns.is_some()),
+        ("label", options.one_hot.is_some()),
+    ];
+    if let (Some(Ok(first)), Some((name, _))) =
+        (shards.first(), for_lists.iter().find(|(_, is_given)| *is_given && !has_list))
+    {
+        let problem =
+            format!("it is no label list, so {} does not apply. Name the list as the source", option(name));
+        return Err(ErrorKind::Argument.at(&first.location, problem));
+    }
     Ok(Opened { shards, warning: context.warning.into_inner() })
 }
 
 fn open_or_identify(context: &Context, catalogue: &Catalogue, source: &Source) -> Result<Stage> {
-    let rank = |object: &Object| match catalogue.rank_by_name(object.location.path()) {
-        Some(rank) => Ok(rank),
-        None => catalogue.rank_by_start(context, object),
-    };
     let shard = match source {
-        Source::File(object) => return rank(object).map(Stage::Identified),
-        Source::Inside(object, path) => catalogue.formats[rank(object)?].open_inside(context, object, path),
+        Source::File(object) => {
+            let rank = catalogue.rank(context, object)?;
+            if catalogue.formats[rank].role() != FileRole::List {
+                return Ok(Stage::Identified(rank));
+            }
+            open_list(context, catalogue, catalogue.formats[rank], object)
+        }
+        Source::Inside(object, path) => {
+            let by_name = catalogue.rank_by_name(object.location.path());
+            let format = catalogue.formats[by_name.map_or_else(|| catalogue.rank(context, object), Ok)?];
+            folder::open_archive(context, &object.location, format.open_archive(context, object)?, path)
+        }
         Source::Folder(root, listing) => folder::open(context, root, listing.as_ref()),
         Source::Matches(objects) => folder::open_matches(context, objects),
         Source::Paths { paths, labels } => list::open_paths(context, paths, labels.as_deref()),

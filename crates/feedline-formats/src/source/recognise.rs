@@ -1,21 +1,25 @@
 //! Turns the paths, URLs and patterns that a user gives into sources.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use feedline_core::{Cancel, ErrorKind, Result};
-use feedline_store::{Listing, Location, Object, Resolved, Store};
+use feedline_core::{Cancel, ErrorKind, Result, option};
+use feedline_store::{Entry, Listing, Location, Object, Resolved, Store};
 
 use super::description::Source;
 use super::missed::{MissedData, has_sample_ending};
-use crate::catalogue::Catalogue;
+use crate::catalogue::{Catalogue, Given};
 use crate::format::FileRole;
 use crate::names::{SIDECAR_SUFFIX, is_junk, is_media};
 use crate::options::OpenOptions;
 use crate::selector::Selector;
+use crate::splits::Split;
 
 /// A glob that matches text files, and more files than this, is taken to match samples rather than label lists.
 const MAX_LISTS: usize = 64;
+/// The most folders, each the only one in its parent, through which a split is looked for.
+const MAX_WRAPPERS: usize = 4;
 
 pub struct Recognised {
     pub sources: Vec<Source>,
@@ -35,7 +39,8 @@ pub fn recognise(
         return Err(ErrorKind::Argument.error("the list of sources is empty. Name at least one"));
     }
     let names: Vec<String> = names.iter().map(|name| name.as_ref().to_owned()).collect();
-    let (catalogue, cancel) = (&Catalogue::new(&options.formats), &options.cancel);
+    let (catalogue, cancel) = (&Catalogue::new(options)?, &options.cancel);
+    let split = options.split.as_deref().map(Split);
     let mut recogniser = Recogniser { store, catalogue, selectors, cancel, warnings: Vec::new() };
     let (mut sources, mut folders) = (Vec::new(), Vec::new());
     for resolved in store.resolve(&names, cancel)? {
@@ -48,14 +53,28 @@ pub fn recognise(
                     _ => sources.push(Source::Paths { paths: vec![path], labels: None }),
                 }
             }
+            Resolved::File(object) if catalogue.given == Some(Given::Folder) => {
+                sources.push(Source::Inside(object, String::new()))
+            }
             Resolved::File(object) => sources.push(Source::File(object)),
             Resolved::Matches(objects) => sources.extend(recogniser.glob_sources(objects)?),
             Resolved::Folder(location) => {
                 let start = sources.len();
-                sources.extend(recogniser.folder_sources(location)?);
+                sources.extend(recogniser.folder_sources(location, split)?);
                 folders.push(start..sources.len());
             }
         }
+    }
+    match split {
+        Some(split) if folders.is_empty() => keep_split(catalogue, &mut sources, split)?,
+        Some(_) if folders.iter().map(Range::len).sum::<usize>() < sources.len() => {
+            let problem = format!(
+                "{} needs sources that are all folders or all files. Open them apart",
+                option("split")
+            );
+            return Err(ErrorKind::Argument.error(problem));
+        }
+        _ => {}
     }
     let files = sources.iter().filter_map(Source::file).map(|file| &file.location);
     let companions: HashSet<_> =
@@ -66,6 +85,29 @@ pub fn recognise(
         folders.clear();
     }
     Ok(Recognised { sources, folders, warnings: recogniser.warnings })
+}
+
+/// Keeps the files among `sources` that belong to `split`. If none does by its name, the split may lie inside them.
+fn keep_split(catalogue: &Catalogue, sources: &mut Vec<Source>, split: Split) -> Result<()> {
+    let tests: [&dyn Fn(&Location) -> bool; 2] =
+        [&|file| split.is_in_name(file.path()), &|file| split.holds(file)];
+    if let Some(test) =
+        tests.iter().find(|test| sources.iter().filter_map(Source::file).any(|file| test(&file.location)))
+    {
+        sources.retain(|source| source.file().is_none_or(|file| test(&file.location)));
+        return Ok(());
+    }
+    let is_alone = sources.len() == 1;
+    for source in sources {
+        let Some(file) = source.file() else { continue };
+        let path = file.location.path();
+        if is_alone && catalogue.is_archive(path) {
+            *source = Source::Inside(file.clone(), String::new());
+        } else if catalogue.role(path).is_some_and(|role| role != FileRole::List) {
+            return Err(ErrorKind::NotFound.at(&file.location, split.missing()));
+        }
+    }
+    Ok(())
 }
 
 struct Recogniser<'a> {
@@ -83,6 +125,11 @@ impl Recogniser<'_> {
         objects.retain(|object| !object.location.path().ends_with(SIDECAR_SUFFIX.as_bytes()));
         if objects.is_empty() {
             return Err(ErrorKind::NotFound.at(first, "only indexes match. Check the pattern"));
+        }
+        match catalogue.given {
+            Some(Given::Folder) => return Ok(vec![Source::Matches(objects)]),
+            Some(Given::Rank(_)) => return Ok(objects.into_iter().map(Source::File).collect()),
+            None => {}
         }
         let rank = |object: &Object| catalogue.rank_by_name(object.location.path());
         let ranks = objects.iter().filter_map(rank);
@@ -110,11 +157,14 @@ impl Recogniser<'_> {
     }
 
     /// The sources at `location`, which is no file. It may be a folder, a place inside an archive, or nothing.
-    fn folder_sources(&mut self, location: Location) -> Result<Vec<Source>> {
-        if let Some(source) = self.inside_archive(&location)? {
-            return Ok(vec![source]);
-        }
+    fn folder_sources(&mut self, location: Location, split: Option<Split>) -> Result<Vec<Source>> {
         let is_named_like_file = self.catalogue.by_name(location.path()).is_some();
+        // The store has just found no file at `location` itself.
+        if self.catalogue.is_in_archive(location.path())
+            && let Some((archive, inner)) = self.catalogue.archive_at(self.store, &location, self.cancel)?
+        {
+            return Ok(vec![Source::Inside(archive, inner)]);
+        }
         let listing = match self.store.list(&location, self.cancel) {
             Ok(Listing { files, folders }) if files.is_empty() && folders.is_empty() => None,
             // Where the credentials may not list, report the error for the file that was most likely meant.
@@ -127,24 +177,69 @@ impl Recogniser<'_> {
             }
             return Err(ErrorKind::NotFound.at(location, "there is nothing there. Check the name"));
         };
+        let split = split.filter(|split| !split.is(location.name()));
+        if let Some(sources) =
+            split.map(|split| self.split_sources(&location, &listing, split)).transpose()?.flatten()
+        {
+            return Ok(sources);
+        }
         let shards = self.choose_shards(&location, &listing)?;
         if shards.is_empty() {
             return Ok(vec![Source::Folder(location, Some(listing))]);
+        } else if let Some(split) = split {
+            let mut sources = shards.into_iter().map(Source::File).collect();
+            return keep_split(self.catalogue, &mut sources, split).map(|()| sources);
         }
         let missed = MissedData::new(self.catalogue, self.selectors, &shards);
         self.warnings.extend(missed.in_folder(self.store, &location, &listing, self.cancel));
         Ok(shards.into_iter().map(Source::File).collect())
     }
 
-    /// The source for a path such as `data.zip/train`, if its archive exists.
-    fn inside_archive(&self, location: &Location) -> Result<Option<Source>> {
-        let path = location.path();
-        let ends_archive =
-            |&end: &usize| path[end] == b'/' && self.catalogue.role(&path[..end]) == Some(FileRole::Archive);
-        let Some(end) = (0..path.len()).find(ends_archive) else { return Ok(None) };
-        let archive = self.store.find_all(&[location.truncated(end)], self.cancel)?.pop().flatten();
-        let inner = String::from_utf8_lossy(&path[end..]);
-        Ok(archive.map(|archive| Source::Inside(archive, inner.trim_matches('/').into())))
+    /// The sources of `split`, if it has shards, a label list or a folder of its own in `folder` or a lone subfolder.
+    fn split_sources(
+        &mut self,
+        folder: &Location,
+        listing: &Listing,
+        split: Split,
+    ) -> Result<Option<Vec<Source>>> {
+        let (mut folder, mut listing) = (folder.clone(), Cow::Borrowed(listing));
+        for _ in 0..MAX_WRAPPERS {
+            let unclear = |problem| ErrorKind::Argument.at(&folder, problem);
+            let role = |entry: &Entry| {
+                Some(self.catalogue.formats[self.catalogue.rank_in(&folder, &entry.path)?].role())
+            };
+            let is_candidate = |entry: &&Entry| role(entry).is_some_and(|role| role != FileRole::Sample);
+            let files =
+                listing.files.iter().filter(is_candidate).filter(|entry| split.is_in_name(&entry.path));
+            let own = Listing { files: files.cloned().collect(), folders: listing.folders.clone() };
+            let subfolders: Vec<_> =
+                own.folders.iter().map(Vec::as_slice).filter(|name| !is_junk(name)).collect();
+            let lists = own.files.iter().filter(|entry| role(entry) == Some(FileRole::List));
+            let has_shards =
+                own.files.iter().any(|entry| matches!(role(entry), Some(FileRole::Shard | FileRole::Split)));
+
+            if !has_shards
+                && let Some(list) =
+                    split.choose(lists.clone().map(|entry| &entry.path[..])).map_err(unclear)?
+            {
+                let list = lists
+                    .filter(|entry| entry.path == list)
+                    .map(|entry| entry.object(&folder).map(Source::File));
+                return list.collect::<Result<_>>().map(Some);
+            } else if !has_shards
+                && let Some(name) = split.choose(subfolders.iter().copied()).map_err(unclear)?
+            {
+                return self.folder_sources(folder.child(name), None).map(Some);
+            }
+            let shards = if own.files.is_empty() { Vec::new() } else { self.choose_shards(&folder, &own)? };
+            match subfolders[..] {
+                _ if !shards.is_empty() => return Ok(Some(shards.into_iter().map(Source::File).collect())),
+                [only] => folder = folder.child(only),
+                _ => break,
+            }
+            listing = Cow::Owned(self.store.list(&folder, self.cancel)?);
+        }
+        Ok(None)
     }
 
     /// The files in `folder` that contain its samples, all in one format. With none, it is a folder of samples.
@@ -153,13 +248,14 @@ impl Recogniser<'_> {
         let mut entries_by_format = vec![Vec::new(); formats.len()];
         let mut has_other_data = listing.folders.iter().any(|folder| !is_junk(folder));
         for entry in &listing.files {
-            let Some(rank) = self.catalogue.rank_by_name(&entry.path) else { continue };
+            let Some(rank) = self.catalogue.rank_in(folder, &entry.path) else { continue };
             has_other_data |= formats[rank].role() == FileRole::Sample;
-            if formats[rank].role().contains_samples() && !is_junk(&entry.path) {
+            let is_allowed = self.catalogue.given.is_none_or(|given| given == Given::Rank(rank));
+            if formats[rank].role().contains_samples() && !is_junk(&entry.path) && is_allowed {
                 entries_by_format[rank].push(entry);
             }
         }
-        let last_resort = (!has_other_data).then_some(FileRole::Archive);
+        let last_resort = (!has_other_data || self.catalogue.given.is_some()).then_some(FileRole::Archive);
         for role in [FileRole::Shard, FileRole::Split].into_iter().chain(last_resort) {
             let mut candidates = Vec::new();
             for (format, entries) in formats.iter().zip(&mut entries_by_format) {
@@ -177,6 +273,15 @@ impl Recogniser<'_> {
                 return Ok(files);
             }
         }
-        Ok(Vec::new())
+        match self.catalogue.given {
+            Some(Given::Rank(rank)) if formats[rank].role().contains_samples() => {
+                let (name, option) = (formats[rank].name(), option("format"));
+                let problem = format!(
+                    "it has no file that is named like a {name}. Name the files with a glob, or check {option}"
+                );
+                Err(ErrorKind::NotFound.at(folder, problem))
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 }

@@ -18,12 +18,12 @@ use crate::shard::{Name, Shard};
 /// A member's range is its header block and its content. Its detail is the header's check value, and then a copy of
 /// the content if that is short.
 pub struct Tar {
-    location: Location,
+    pub(super) location: Location,
     /// The tar itself or, if that is compressed, the file that it was unpacked to.
     pub data: Object,
     pub index: Index,
     /// Where the cache keeps the index.
-    index_path: PathBuf,
+    pub(super) index_path: PathBuf,
 }
 
 impl Tar {

@@ -1,14 +1,16 @@
 //! Collects the files that a scan finds, and groups them into samples.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use feedline_core::path::has_ending;
 use feedline_core::{memory, printable};
 
 use super::index::{Entry, Index, IndexBuilder};
 use super::pack_note::PackNote;
 use crate::digest::TAR_BLOCK;
-use crate::names::{Ignored, Interner, split_name};
+use crate::names::{Ignored, Interner, NO_ENDING, is_junk, split_name};
 
 struct File {
     /// A range of [`Entries::paths`].
@@ -21,6 +23,8 @@ struct File {
 /// The files that a scan has found so far.
 #[derive(Default)]
 pub(super) struct Entries {
+    /// If this is set, each file is a sample, whose key is this folder and then the file's whole path.
+    pub folder: Option<Vec<u8>>,
     /// Every path, end to end.
     paths: Vec<u8>,
     files: Vec<File>,
@@ -36,11 +40,29 @@ pub(super) struct Entries {
 }
 
 impl Entries {
+    pub fn with_whole_paths() -> Self {
+        Self { folder: Some(Vec::new()), ..Self::default() }
+    }
+
+    /// If all the files are tars, each one's path and where it lies.
+    pub fn inner_tars(&self) -> Option<Vec<(&[u8], Range<u64>)>> {
+        let files = self.files.iter().map(|file| (&self.paths[file.path.clone()], file.entry));
+        let tar = |(path, Entry { offset, size, .. })| {
+            has_ending(path, &["tar"]).then_some((path, offset..offset + size))
+        };
+        files.filter(|(path, _)| !is_junk(path)).map(tar).collect()
+    }
+
+    fn whole_path<'p>(&self, path: &'p [u8]) -> Cow<'p, [u8]> {
+        self.folder.as_ref().map_or(path.into(), |folder| [folder, path].concat().into())
+    }
+
     pub fn add(&mut self, path: &[u8], mut entry: Entry) -> Result<(), String> {
+        let path = &*self.whole_path(path);
         memory::reserve(&mut self.paths, path.len())?;
         memory::reserve(&mut self.files, 1)?;
         let known = self.names.names.len();
-        let split = split_name(path);
+        let split = if self.folder.is_some() { Some((path, NO_ENDING.as_bytes())) } else { split_name(path) };
         match split {
             Some((_, name)) => entry.name = self.names.intern_lowercase(name),
             None => self.ignored.add(path),
@@ -63,7 +85,7 @@ impl Entries {
         memory::check(map_bytes + unmapped.iter().map(|file| 32 + file.path.len()).sum::<usize>())?;
         self.by_path.extend(unmapped.iter().map(|file| (self.paths[file.path.clone()].to_vec(), file.entry)));
         self.mapped = self.files.len();
-        Ok(self.by_path.get(path).copied())
+        Ok(self.by_path.get(&*self.whole_path(path)).copied())
     }
 
     /// Groups the files by key. The samples keep the order in which their keys first came.

@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::container::Tar;
 use super::index::{Index, VERSION};
-use super::scan::{scan, scan_file};
+use super::scan::{scan, scan_file, scan_whole_paths};
 use super::unpack::unpack;
 use crate::context::Context;
 use crate::names::SIDECAR_SUFFIX;
@@ -35,16 +35,6 @@ pub fn write_sidecar(store: &Store, shard: &Location, index: &Index, cancel: &Ca
     let mut staged = StagedFile::new(shard.with_suffix(SIDECAR_SUFFIX))?;
     staged.file().write_all(&index.to_bytes()).map_err(|error| Error::io(staged.target(), &error))?;
     store.publish(&mut staged, cancel).map(drop)
-}
-
-/// Writes the sidecar that `shard` needs, if any, and returns whether it is a tar. Other shards have no index.
-pub fn publish_index(store: &Store, shard: &Shard, cancel: &Cancel) -> Result<bool> {
-    let Some(tar) = Tar::from_shard(shard) else { return Ok(false) };
-    // A compressed shard has to be unpacked on each machine anyway, and is indexed then.
-    if tar.data.location == shard.location {
-        write_sidecar(store, &shard.location, &tar.index, cancel)?;
-    }
-    Ok(true)
 }
 
 /// Opens the tars of one dataset.
@@ -82,14 +72,7 @@ impl<'a> Indexer<'a> {
     /// Indexes and opens the tar. If another process is indexing it, this either waits or returns `None`.
     pub fn open(&self, object: &Object, wait: bool) -> Result<Option<Shard>> {
         let index_path = self.index_path(object)?;
-        let lock = IndexLock::create(index_path.with_extension("lock"));
-        while lock.as_ref().is_some_and(|lock| !lock.try_acquire()) {
-            if !wait {
-                return Ok(None);
-            }
-            self.context.cancel.check()?;
-            std::thread::sleep(Duration::from_millis(20));
-        }
+        let Some(_lock) = self.lock(&index_path, wait)? else { return Ok(None) };
         let mut reader = self.context.reader(object);
         reader.progress = Some(&self.progress);
         let shard = match self.open_cached(object)? {
@@ -98,6 +81,34 @@ impl<'a> Indexer<'a> {
         };
         self.progress.inc(object.size - reader.reported);
         Ok(Some(shard))
+    }
+
+    /// An index with a sample for each of the files of `tar`, whose key is its whole path. It is kept in the cache alone.
+    pub fn list_files(&mut self, tar: &Tar) -> Result<Index> {
+        let path = tar.index_path.with_extension(format!("files{SIDECAR_SUFFIX}"));
+        let _lock = self.lock(&path, true)?;
+        if let Some(index) =
+            self.load(&path).filter(|index| index.is_tied_to(&tar.data) && !self.context.afresh)
+        {
+            return Ok(index);
+        }
+        self.progress = self.context.progress_bar("indexing", tar.data.size);
+        let mut reader = self.context.reader(&tar.data);
+        reader.progress = Some(&self.progress);
+        Ok(self.save(scan_whole_paths(&mut reader, &tar.location)?, &path))
+    }
+
+    /// Takes the lock on the index at `path`, if there can be one. Without `wait`, `None` says that another has it.
+    fn lock(&self, path: &Path, wait: bool) -> Result<Option<Option<IndexLock>>> {
+        let lock = IndexLock::create(path.with_extension("lock"));
+        while lock.as_ref().is_some_and(|lock| !lock.try_acquire()) {
+            if !wait {
+                return Ok(None);
+            }
+            self.context.cancel.check()?;
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(Some(lock))
     }
 
     fn open_uncached(&self, reader: &mut BufferedReader, index_path: PathBuf) -> Result<Shard> {

@@ -1,5 +1,6 @@
 //! Tar shards. A tar has no table of contents, so it is scanned once, and the index from that scan is kept.
 
+mod as_folder;
 mod container;
 mod entries;
 mod format;
@@ -10,10 +11,10 @@ mod scan;
 mod unpack;
 
 pub use container::{Tar, unfinished_packs};
-pub use format::ENDINGS;
 pub(crate) use format::TarFormat;
+pub use format::{ENDINGS, publish_index};
 pub use index::Index;
-pub use indexer::{publish_index, write_sidecar};
+pub use indexer::write_sidecar;
 pub use pack_note::PackNote;
 pub use scan::scan_file;
 

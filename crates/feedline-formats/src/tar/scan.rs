@@ -2,7 +2,9 @@
 
 use std::cell::RefCell;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 
+use feedline_core::path::split_ending;
 use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, printable};
 use feedline_store::{Location, Object, Store};
 use tar::EntryType;
@@ -24,21 +26,61 @@ pub fn scan_file(store: &Store, object: &Object, name: &Location, cancel: &Cance
 }
 
 pub(super) fn scan(reader: &mut BufferedReader, name: &Location) -> Result<Index> {
-    reader.with_one_check(|reader| read_headers(reader, name))
+    reader.with_one_check(|reader| {
+        let mut entries = Entries::default();
+        let warning = read_headers(reader, name, 0..reader.object.size, &mut entries)?;
+        into_index(reader, name, entries, warning)
+    })
 }
 
-fn read_headers(reader: &mut BufferedReader, name: &Location) -> Result<Index> {
-    let size = reader.object.size;
+/// Makes each file a sample, whose key is its path. A tar of tars counts as a folder for each of those.
+pub(super) fn scan_whole_paths(reader: &mut BufferedReader, name: &Location) -> Result<Index> {
+    reader.with_one_check(|reader| {
+        let (mut outer, mut inner) = (Entries::with_whole_paths(), Entries::with_whole_paths());
+        // The bar would be full before the inner tars are begun.
+        let progress = reader.progress.take();
+        let mut warning = read_headers(reader, name, 0..reader.object.size, &mut outer)?;
+        reader.progress = progress;
+        let Some(tars) = outer.inner_tars() else { return into_index(reader, name, outer, warning) };
+        for (path, span) in tars {
+            inner.folder = Some([split_ending(path).0, b"/"].concat());
+            let own = read_headers(reader, &name.child(path), span, &mut inner)?;
+            warning = warning.or(own.map(|warning| format!("{}: {warning}", printable(path))));
+        }
+        into_index(reader, name, inner, warning)
+    })
+}
+
+fn into_index(
+    reader: &mut BufferedReader,
+    name: &Location,
+    entries: Entries,
+    warning: Option<String>,
+) -> Result<Index> {
+    let mut index =
+        entries.into_index(Vec::from_iter(warning)).map_err(|problem| ErrorKind::Data.at(name, problem))?;
+    index.summary.probe_hash = reader.hash(index.probes(reader.object.size))?;
+    index.tie_to(reader.object);
+    Ok(index)
+}
+
+/// Adds the files of the tar that fills `span` to `entries`. Returns a warning if it may be incomplete.
+fn read_headers(
+    reader: &mut BufferedReader,
+    name: &Location,
+    span: Range<u64>,
+    entries: &mut Entries,
+) -> Result<Option<String>> {
+    let size = span.end;
     let damaged = |problem: String| ErrorKind::Data.at(name, format!("{problem}. {REMEDY}"));
     let no_memory = |problem: String| ErrorKind::Data.at(name, problem);
-    if size == 0 {
+    if span.is_empty() {
         return Err(damaged("the file is empty".into()));
     }
     let member_limit = Limit::MEMBER_BYTES.get()?;
-    let mut entries = Entries::default();
-    let start = read_plain_headers(reader, name, member_limit, &mut entries)?;
+    let start = read_plain_headers(reader, name, span, member_limit, entries)?;
     let header_limit = Limit::HEADER_BYTES.get()?;
-    let cursor = RefCell::new(Cursor { reader, start, position: start, header_bytes: 0, header_limit });
+    let cursor = RefCell::new(Cursor { reader, start, size, position: start, header_bytes: 0, header_limit });
     let mut archive = tar::Archive::new(SharedCursor(&cursor));
     // Otherwise everything after a block of zeros, as in two tars joined by `cat`, would be lost unnoticed.
     archive.set_ignore_zeros(true);
@@ -47,7 +89,7 @@ fn read_headers(reader: &mut BufferedReader, name: &Location) -> Result<Index> {
     let (mut end, mut longest_gap) = (start, 0);
     for entry in archive.entries_with_seek().map_err(|error| Error::io(name, &error))? {
         let mut entry = entry.map_err(|error| cursor.borrow().explain(name, end, &error))?;
-        let sparse = read_extensions(&mut entry, &mut entries);
+        let sparse = read_extensions(&mut entry, entries);
         let (path, offset, kind) =
             (entry.path_bytes(), start + entry.raw_file_position(), entry.header().entry_type());
         let (path, mut cursor) = (trim_path(&path), cursor.borrow_mut());
@@ -94,19 +136,13 @@ fn read_headers(reader: &mut BufferedReader, name: &Location) -> Result<Index> {
         }
     }
 
-    let mut warnings = Vec::new();
-    if end == size {
-        warnings.push("it has no end marker, so it may be cut. Compare its size with the original's".into());
+    Ok(if end == size {
+        Some("it has no end marker, so it may be cut. Compare its size with the original's".into())
     } else if longest_gap.max(size - end) > SUSPECT_ZEROS {
-        warnings.push(
-            "it holds a long run of zeros, as an unfinished copy does. Compare it with the original".into(),
-        );
-    }
-    let mut index = entries.into_index(warnings).map_err(|problem| ErrorKind::Data.at(name, problem))?;
-    let reader = &mut *cursor.borrow_mut().reader;
-    index.summary.probe_hash = reader.hash(index.probes(size))?;
-    index.tie_to(reader.object);
-    Ok(index)
+        Some("it holds a long run of zeros, as an unfinished copy does. Compare it with the original".into())
+    } else {
+        None
+    })
 }
 
 /// The entry for the file of `size` bytes at `offset`. [`Entries::add`] fills in its name.
@@ -122,17 +158,18 @@ fn read_entry(reader: &mut BufferedReader, header: &[u8], offset: u64, size: u64
 fn read_plain_headers(
     reader: &mut BufferedReader,
     name: &Location,
+    span: Range<u64>,
     member_limit: u64,
     entries: &mut Entries,
 ) -> Result<u64> {
-    let (mut start, mut block) = (0, [0; TAR_BLOCK as usize]);
+    let (mut start, mut block) = (span.start, [0; TAR_BLOCK as usize]);
     loop {
         reader.fill(start, &mut block)?;
         let (header, offset) = (tar::Header::from_byte_slice(&block), start + TAR_BLOCK);
         // The checksum's own eight bytes count as spaces.
         let sum = |bytes: &[u8]| bytes.iter().map(|&byte| u32::from(byte)).sum::<u32>();
         let is_valid = header.cksum().ok() == Some(sum(&block) - sum(&block[148..156]) + 8 * 32);
-        let room = reader.object.size.checked_sub(offset).map(|room| room / TAR_BLOCK * TAR_BLOCK);
+        let room = span.end.checked_sub(offset).map(|room| room / TAR_BLOCK * TAR_BLOCK);
         let size =
             header.entry_size().ok().filter(|&size| is_valid && Some(size) <= room && size <= member_limit);
         let (Some(size), path) = (size, header.path_bytes()) else { return Ok(start) };
@@ -167,6 +204,8 @@ struct Cursor<'r, 'a> {
     reader: &'r mut BufferedReader<'a>,
     /// The offset that the `tar` crate takes for the start of the archive.
     start: u64,
+    /// The offset at which the tar ends.
+    size: u64,
     position: u64,
     /// The bytes that have been read since the last member, apart from padding.
     header_bytes: u64,
@@ -176,14 +215,14 @@ struct Cursor<'r, 'a> {
 impl Cursor<'_, '_> {
     /// Words an `error` of the `tar` crate for the user. `end` is where the last whole member ended.
     fn explain(&self, name: &Location, end: u64, error: &io::Error) -> Error {
-        let size = self.reader.object.size;
+        let size = self.size;
         if error.get_ref().is_some_and(|inner| inner.is::<Error>()) {
             return Error::io(name, error);
         }
         let problem = if self.header_bytes > self.header_limit {
             format!("the header at offset {end} is {}", Limit::HEADER_BYTES.exceeded(self.header_limit))
         } else if end == 0 && self.position <= TAR_BLOCK {
-            "it is not a tar file (plain, gzip or zstd), nor any other kind of source. Name shards, a zip, a folder, \
+            "it is not a tar file (plain, gzip, zstd, bzip2 or xz), nor any other kind of source. Name shards, a zip, a folder, \
              a label list, or an IDX or CIFAR file"
                 .into()
         } else if self.position >= size {
@@ -201,7 +240,7 @@ struct SharedCursor<'t, 'r, 'a>(&'t RefCell<Cursor<'r, 'a>>);
 impl Read for SharedCursor<'_, '_, '_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let cursor = &mut *self.0.borrow_mut();
-        let left = cursor.reader.object.size.next_multiple_of(TAR_BLOCK).saturating_sub(cursor.position);
+        let left = cursor.size.next_multiple_of(TAR_BLOCK).saturating_sub(cursor.position);
         let len = out.len().min(left.min(TAR_BLOCK) as usize);
         cursor.reader.fill(cursor.position, &mut out[..len]).map_err(io::Error::other)?;
         // Zeros count too unless they are a whole block where a header could start.
@@ -222,7 +261,7 @@ impl Seek for SharedCursor<'_, '_, '_> {
         cursor.position = match to {
             SeekFrom::Start(at) => cursor.start.checked_add(at),
             SeekFrom::Current(by) => cursor.position.checked_add_signed(by),
-            SeekFrom::End(by) => cursor.reader.object.size.checked_add_signed(by),
+            SeekFrom::End(by) => cursor.size.checked_add_signed(by),
         }
         .filter(|&at| at >= cursor.start)
         .ok_or(io::ErrorKind::InvalidInput)?;

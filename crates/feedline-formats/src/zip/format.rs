@@ -1,17 +1,15 @@
-//! Recognises a zip, and opens all of it or a place inside it.
+//! Recognises a zip, and lists its files.
 
-use feedline_core::path::{has_ending, parts};
+use feedline_core::path::has_ending;
 use feedline_core::{ErrorKind, Limit, Result, memory};
-use feedline_store::Object;
+use feedline_store::{Location, Object};
 
 use super::container::{Zip, extract};
 use super::directory::{Directory, read_directory};
 use crate::context::Context;
-use crate::encoding::mention_guess;
-use crate::files::{File, FileTree, Storage, TreeRules};
-use crate::folder::find_samples;
+use crate::files::{Archive, File, Storage, TableBuilder, TreeRules};
+use crate::folder::open_archive;
 use crate::format::{FileRole, Format};
-use crate::names::is_junk;
 use crate::record::Member;
 use crate::shard::Shard;
 
@@ -39,24 +37,16 @@ impl Format for ZipFormat {
     }
 
     fn open(&self, context: &Context, object: &Object) -> Result<Shard> {
-        self.open_inside(context, object, "")
+        open_archive(context, &object.location, self.open_archive(context, object)?, "")
     }
 
-    fn open_inside(&self, context: &Context, object: &Object, inner: &str) -> Result<Shard> {
-        let Directory { mut files, links, encoding_warning } = read_directory(context, object)?;
-        let (mut root, mut list) = (object.location.clone(), None);
-        if !inner.is_empty() {
-            let missing = || ErrorKind::NotFound.at(&root, format!("it holds no {inner:?}. Check the name"));
-            let path = full_path(&files, inner.as_bytes()).ok_or_else(missing)?;
-            if files.iter().any(|file| file.path == path) {
-                list = Some(path);
-            } else {
-                files.retain(|file| is_at_or_below(file, &path));
-                files.iter_mut().for_each(|file| drop(file.path.drain(..=path.len())));
-                root = root.join(&path);
-            }
-        }
-        let read = |file: &File| {
+    fn is_archive(&self) -> bool {
+        true
+    }
+
+    fn open_archive<'a>(&self, context: &'a Context, object: &'a Object) -> Result<Archive<'a>> {
+        let Directory { files, links, encoding_warning } = read_directory(context, object)?;
+        let read = |root: &Location, file: &File| {
             let (range, detail) = match &file.storage {
                 Storage::Embedded { range, detail } => (range, *detail),
                 Storage::Unreadable(error) => return Err(*error.clone()),
@@ -69,33 +59,21 @@ impl Format for ZipFormat {
                 .and_then(memory::copy)
                 .map_err(|problem| ErrorKind::Data.at(root.join(&file.path), problem))
         };
-        let tree = FileTree { context, root: &root, files, rules: RULES, read: &read };
-        let mut builder = find_samples(tree, list.as_deref())
-            .map_err(|error| mention_guess(error, encoding_warning.as_deref()))?;
-        builder.warnings.extend(encoding_warning);
-        if let Some(first) = links.names.first() {
-            builder.warnings.push(format!(
-                "{} symbolic links in it, such as {first}, are ignored. Make the zip without --symlinks",
-                links.count
-            ));
-            builder.ignored.count += links.count;
-        }
-        Ok(builder.finish(self.name(), |table| Zip { object: object.clone(), table }))
+        let into_shard = move |mut builder: TableBuilder, kind| {
+            if let Some(first) = links.names.first() {
+                builder.warnings.push(format!(
+                    "{} symbolic links in it, such as {first}, are ignored. Make the zip without --symlinks",
+                    links.count
+                ));
+                builder.ignored.count += links.count;
+            }
+            builder.finish(kind, |table| Zip { object: object.clone(), table })
+        };
+        let (read, into_shard) = (Box::new(read), Box::new(into_shard));
+        Ok(Archive { kind: self.name(), files, rules: RULES, encoding_warning, read, into_shard })
     }
 
     fn role(&self) -> FileRole {
         FileRole::Archive
     }
-}
-
-/// Finds `inner` at the top of the zip or else in its first folder, since the user need not know of a wrapping folder.
-fn full_path(files: &[File], inner: &[u8]) -> Option<Vec<u8>> {
-    let first = files.iter().find(|file| !is_junk(&file.path));
-    let wrapper = first.and_then(|file| parts(&file.path).next()).unwrap_or_default();
-    let candidates = [inner.to_vec(), [wrapper, b"/", inner].concat()];
-    candidates.into_iter().find(|path| files.iter().any(|file| is_at_or_below(file, path)))
-}
-
-fn is_at_or_below(file: &File, path: &[u8]) -> bool {
-    file.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest[0] == b'/')
 }

@@ -1,11 +1,13 @@
 //! Reads a dataset's labels without decoding its samples.
 
 use feedline_core::{Cancel, ErrorKind, Result};
-use feedline_formats::content::{Content, Number, parse_label};
+use feedline_formats::content::{Content, Number, parse_label, parse_text};
+use feedline_formats::encoding::DEFAULT_CHARSET;
 use feedline_formats::{ReadAs, Record, Selector};
 
 use super::definition::Dataset;
 use super::part::Part;
+use crate::fields::set::FieldSet;
 use crate::read::{Located, MemberReader, ReadContext, Request};
 
 /// Numbers from this one up are no classes.
@@ -22,6 +24,40 @@ impl Part {
         cancel: &Cancel,
         mut visit: impl FnMut(Label) -> bool,
     ) -> Result<()> {
+        self.contents(member, cancel, |content| {
+            Ok(visit(match content {
+                Content::Bytes(bytes) => parse_label(bytes),
+                array => match array.number()? {
+                    Number::Int(number) => Ok(number),
+                    other => Err(other.to_string()),
+                },
+            }))
+        })
+    }
+
+    /// Gives the fields the arguments that depend on the data, such as the classes of tags.
+    pub(super) fn complete_fields(&mut self, cancel: &Cancel) -> Result<()> {
+        let mut fields = self.fields.fields.clone();
+        for field in &mut fields {
+            field.complete(|member, visit| {
+                self.contents(member, cancel, |content| {
+                    visit(&parse_text(content.bytes()?, DEFAULT_CHARSET)?).map(|()| true)
+                })
+            })?;
+        }
+        if fields != self.fields.fields {
+            self.fields = FieldSet::new(fields)?;
+        }
+        Ok(())
+    }
+
+    /// Calls `visit` with the content of each sample's `member`, until it returns false or finds fault with one.
+    fn contents(
+        &self,
+        member: &str,
+        cancel: &Cancel,
+        mut visit: impl FnMut(Content) -> Result<bool, String>,
+    ) -> Result<()> {
         let (selector, mut record) = (Selector::named(member, ReadAs::Bytes)?, Record::default());
         let mut reader = MemberReader::new(&ReadContext::new()?, cancel);
         for (at, stored) in self.selection.iter().enumerate() {
@@ -33,15 +69,15 @@ impl Part {
                 Located::new(&self.shards, stored, &mut record, None, item.as_ref(), Default::default())?;
             let member = &sample.select(&selector)?[0];
             reader.end_sample();
-            let known = sample.shard.known(sample.record, member).map(Content::Bytes);
-            let label = match known.map_or_else(|| reader.read(&sample, member), Ok)? {
-                Content::Bytes(bytes) => parse_label(bytes),
-                array => match array.number().map_err(|problem| sample.bad(member, problem))? {
-                    Number::Int(number) => Ok(number),
-                    other => Err(other.to_string()),
-                },
-            };
-            if !visit(label) {
+            let known = sample
+                .shard
+                .known(sample.record, member)
+                .filter(|_| selector.path_in(sample.name_of(member)).is_none());
+            let content = known.map_or_else(
+                || reader.read_selected(&sample, member, &selector, true),
+                |bytes| Ok(Content::Bytes(bytes)),
+            )?;
+            if !visit(content).map_err(|problem| sample.bad(member, problem))? {
                 break;
             }
         }
@@ -49,7 +85,14 @@ impl Part {
     }
 
     fn classes(&self, cancel: &Cancel) -> Result<Vec<String>> {
-        let shards = &self.shards;
+        let (shards, codecs) = (&self.shards, &self.fields.codecs);
+        if let Some(own) = codecs
+            .iter()
+            .find_map(|codec| codec.classes())
+            .filter(|_| !codecs.iter().any(|codec| codec.is_label()))
+        {
+            return Ok(own.to_vec());
+        }
         if !shards.class_names().is_empty() || shards.has_callback() {
             return Ok(shards.class_names().to_vec());
         }

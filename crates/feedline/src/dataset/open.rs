@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedline_core::{ErrorKind, Result};
+use feedline_core::{Cancel, ErrorKind, Result};
 use feedline_formats::{OpenOptions, Sequence, ShardSet, Source, Values, in_memory};
 use feedline_store::{Location, Store};
 
@@ -36,7 +36,7 @@ impl Dataset {
     /// A source is a path or a URL, a brace pattern or a glob.
     pub fn open(sources: &[impl AsRef<str>], fields: Vec<Field>, options: &OpenOptions) -> Result<Self> {
         let fields = FieldSet::new(fields)?;
-        Self::of_shards(ShardSet::open(sources, options, &fields.selectors)?, fields)
+        Self::of_shards(ShardSet::open(sources, options, &fields.selectors)?, fields, &options.cancel)
     }
 
     /// A dataset with one sample for each of `paths`, in that order. A label is a number or a class's name.
@@ -62,16 +62,21 @@ impl Dataset {
         Self::of_shards(
             ShardSet::from_sources(Store::new(&options.storage), sources, options, &fields.selectors)?,
             fields,
+            &options.cancel,
         )
     }
 
     /// A dataset of samples that lie in memory, or that the caller's own code gives.
     pub fn from_held(samples: InMemory, fields: Vec<Field>, options: &OpenOptions) -> Result<Self> {
-        Self::of_shards(samples.shards(options)?, FieldSet::new(fields)?)
+        Self::of_shards(samples.shards(options)?, FieldSet::new(fields)?, &options.cancel)
     }
 
-    pub(crate) fn of_shards(shards: ShardSet, fields: FieldSet) -> Result<Self> {
-        let part = Part::whole(Arc::new(shards), fields);
-        if part.len() == 0 { Err(part.shards.empty_error()) } else { Ok(Self { parts: Arc::new([part]) }) }
+    pub(crate) fn of_shards(shards: ShardSet, fields: FieldSet, cancel: &Cancel) -> Result<Self> {
+        let mut part = Part::whole(Arc::new(shards), fields);
+        if part.len() == 0 {
+            return Err(part.shards.empty_error());
+        }
+        part.complete_fields(cancel)?;
+        Ok(Self { parts: Arc::new([part]) })
     }
 }

@@ -3,7 +3,7 @@
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
-use feedline_core::{DType, Result};
+use feedline_core::{DType, ErrorKind, Result};
 use feedline_image::{Pipeline, Transform};
 use serde::{Deserialize, Serialize};
 
@@ -15,10 +15,15 @@ use super::json::JsonCodec;
 use super::key::KeyCodec;
 use super::number::NumberCodec;
 use super::raw::RawCodec;
+use super::tags::{FoundTags, TagsCodec};
 use super::text::TextCodec;
 use super::valid::ValidCodec;
 
-/// Describes one column of a batch. A `member` is a name such as `jpg`, with `;` between alternatives.
+/// Looks at one sample's text, and may find fault with it.
+pub(crate) type TextVisitor<'a> = &'a mut dyn FnMut(&str) -> Result<(), String>;
+
+/// Describes one column of a batch. A `member` is a name such as `jpg`, with `;` between alternatives,
+/// or a path into a member's JSON, such as `json/label`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Field {
@@ -30,6 +35,9 @@ pub enum Field {
     Float { member: String, dtype: DType },
     /// A string, in UTF-8 unless another encoding is named.
     Text { member: String, encoding: Option<String> },
+    /// Several labels, as a float32 row with a 0 or a 1 for each class. With no classes, those in the data are sorted.
+    /// By default, white space, commas, semicolons and bars separate the tags. A JSON list is read too.
+    Tags { member: String, classes: Option<Vec<String>>, separator: Option<String> },
     /// A parsed JSON value.
     Json { member: String },
     /// An npy file, or numbers that are written as text.
@@ -70,6 +78,7 @@ impl Field {
             Self::Int { member, dtype } => Arc::new(NumberCodec { member, dtype, is_integer: true }),
             Self::Float { member, dtype } => Arc::new(NumberCodec { member, dtype, is_integer: false }),
             Self::Text { member, encoding } => Arc::new(TextCodec::new(member, encoding.as_deref())?),
+            Self::Tags { member, classes, separator } => Arc::new(TagsCodec::new(member, classes, separator)),
             Self::Json { member } => Arc::new(JsonCodec { member }),
             Self::Array { member, options } => Arc::new(ArrayCodec { member, options }),
             Self::Bytes { member } => Arc::new(BytesCodec { member }),
@@ -78,6 +87,19 @@ impl Field {
             Self::Raw => Arc::new(RawCodec),
             Self::Custom(CustomCodec(codec)) => codec,
         })
+    }
+
+    /// Fills in the arguments that depend on the data. `each_text` visits a member of every sample.
+    pub(crate) fn complete(&mut self, each_text: impl FnOnce(&str, TextVisitor) -> Result<()>) -> Result<()> {
+        if let Self::Tags { member, classes: classes @ None, separator } = self {
+            let mut found = FoundTags::default();
+            each_text(member, &mut |text| found.add(text, separator.as_deref()))?;
+            let none = || {
+                ErrorKind::Data.error(format!("no sample has a tag in {member:?}. Check the member's name"))
+            };
+            *classes = Some(Some(found.into_classes()).filter(|names| !names.is_empty()).ok_or_else(none)?);
+        }
+        Ok(())
     }
 
     /// Fails if the arguments make no sense, and gives a warning if they may not do what was meant.

@@ -73,6 +73,12 @@ pub trait FieldCodec: Any + Debug + Send + Sync {
         None
     }
 
+    /// The names that the positions in a row stand for, if the field has its own.
+    #[doc(hidden)]
+    fn classes(&self) -> Option<&[String]> {
+        None
+    }
+
     /// Whether the values could be class numbers. Stratified splits use the first such field.
     #[doc(hidden)]
     fn is_label(&self) -> bool {

@@ -24,11 +24,18 @@ pub struct Input<'a> {
 impl<'a> Input<'a> {
     /// The content of the selected member, decompressed if its name ends in `.gz`.
     ///
+    /// For a name such as `json/label`, it is that value of the member: a string's own text, or else its JSON.
+    ///
     /// # Panics
     /// If the field's selector is [`Selector::NOTHING`].
     #[inline]
     pub fn content(&mut self) -> Result<Content<'_>> {
-        self.reader.read_gunzipped(self.sample, &self.members[0])
+        self.reader.read_selected(self.sample, &self.members[0], &self.selectors[self.field], true)
+    }
+
+    /// As [`Self::content`], but a string that a path leads to stays JSON.
+    pub(super) fn json(&mut self) -> Result<Content<'_>> {
+        self.reader.read_selected(self.sample, &self.members[0], &self.selectors[self.field], false)
     }
 
     /// The name of the selected member, if there is one.

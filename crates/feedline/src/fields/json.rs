@@ -20,6 +20,6 @@ impl FieldCodec for JsonCodec {
     }
 
     fn decode(&self, input: &mut Input, _: &mut Workspace, _: Output) -> Result<Value, DecodeError> {
-        Ok(parse_json(input.content()?.bytes()?)?.into())
+        Ok(parse_json(input.json()?.bytes()?)?.into())
     }
 }

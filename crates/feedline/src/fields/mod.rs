@@ -13,6 +13,7 @@ pub(crate) mod output;
 mod raw;
 pub(crate) mod set;
 pub(crate) mod stack;
+mod tags;
 mod text;
 mod valid;
 mod workspace;

@@ -19,7 +19,7 @@ pub(super) struct NumberCodec {
 
 impl FieldCodec for NumberCodec {
     fn selector(&self) -> Result<Selector> {
-        Selector::named(&self.member, ReadAs::Value)
+        Selector::named(&self.member, ReadAs::Number)
     }
 
     fn decode(&self, input: &mut Input, _: &mut Workspace, _: Output) -> Result<Value, DecodeError> {

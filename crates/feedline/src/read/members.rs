@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedline_core::{Cancel, DecodeError, Limit, Result};
-use feedline_formats::content::Content;
+use feedline_core::{Cancel, DecodeError, ErrorKind, Limit, Result};
+use feedline_formats::content::{Content, extract_json};
 use feedline_formats::read::{Compression, inflate};
-use feedline_formats::{Member, Shard, ShardSet, Unit};
+use feedline_formats::{Member, Selector, Shard, ShardSet, Unit};
 use feedline_store::OpenFiles;
 
 use super::located::Located;
@@ -56,6 +56,8 @@ pub(crate) struct MemberReader {
     /// Scratch space for the container.
     unpacked: Vec<u8>,
     gunzipped: Vec<u8>,
+    /// The value that a path into JSON led to.
+    extracted: Vec<u8>,
     /// This thread's share of the context's spares, and whether those had none when it last asked in this batch.
     spares: Vec<Vec<u8>>,
     lacks_spares: bool,
@@ -69,6 +71,7 @@ impl MemberReader {
             unit: None,
             unpacked: Vec::new(),
             gunzipped: Vec::new(),
+            extracted: Vec::new(),
             spares: Vec::new(),
             lacks_spares: false,
         }
@@ -102,6 +105,31 @@ impl MemberReader {
     pub fn read_gunzipped<'r>(&'r mut self, sample: &Located<'r>, member: &Member) -> Result<Content<'r>> {
         let is_gzip = sample.name_of(member).ends_with(".gz");
         self.content(sample, member, is_gzip).map_err(|error| sample.placed(Some(member), error))
+    }
+
+    /// What `selector` reads of its `member`: all its content, or the value at a path into its JSON.
+    #[inline]
+    pub fn read_selected<'r>(
+        &'r mut self,
+        sample: &Located<'r>,
+        member: &Member,
+        selector: &Selector,
+        unquote: bool,
+    ) -> Result<Content<'r>> {
+        let Some(path) = selector.path_in(sample.name_of(member)) else {
+            return self.read_gunzipped(sample, member);
+        };
+        let mut value = std::mem::take(&mut self.extracted);
+        let found = self
+            .read_gunzipped(sample, member)?
+            .bytes()
+            .and_then(|json| extract_json(json, path, unquote, &mut value));
+        if !found.map_err(|problem| sample.bad(member, problem))? {
+            let problem = format!("it has no value at {path:?}. Check the path in the field");
+            return Err(ErrorKind::MissingField.at(sample.place_of(member), problem));
+        }
+        self.extracted = value;
+        Ok(Content::Bytes(&self.extracted))
     }
 
     /// The member as a file of its own would hold it. An array in memory becomes an npy or a PNG file.

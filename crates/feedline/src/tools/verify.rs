@@ -56,7 +56,8 @@ pub fn verify(
     } else if list.iter().all(|shard| shard.samples == 0) {
         return Ok(report);
     }
-    let data = Dataset::of_shards(ShardSet::new(store, list, options, &fields.selectors)?, fields)?;
+    let data =
+        Dataset::of_shards(ShardSet::new(store, list, options, &fields.selectors)?, fields, &options.cancel)?;
     report.warnings.extend(data.warnings());
     report.samples = data.len();
 

@@ -29,7 +29,7 @@ impl Pattern {
         let wrong = |problem: &str| ErrorKind::Argument.at(printable(&*without_secrets(text)), problem);
         if has_ending(text.as_bytes(), &["bz2", "xz"]) {
             return Err(wrong(
-                "such shards could not be read back. End the name in .tar, .tar.gz or .tar.zst",
+                "bzip2 and xz are slow to read back, and are not written. End the name in .tar, .tar.gz or .tar.zst",
             ));
         }
         let mut found: Vec<_> = placeholders(text).collect();

@@ -69,7 +69,7 @@ impl Job<'_> {
             let has_sidecar = names.contains(shard.location.with_suffix(SIDECAR_SUFFIX).name());
             Ok((number, ExistingShard { shard, has_sidecar }))
         };
-        let opened = feedline_formats::open_all(store, &shards, self.open, &[], false)?;
+        let opened = feedline_formats::open_all(store, &shards, &self.open.for_other_sources(), &[], false)?;
         opened.shards.into_iter().map(check_note).collect()
     }
 

@@ -1,21 +1,20 @@
-//! Reads a binary batch of CIFAR-10 or CIFAR-100 into memory.
+//! Reads a batch of CIFAR-10 or CIFAR-100 into memory.
 //!
-//! Each row is one or two bytes of labels, and then three planes of 32x32 pixels.
+//! In the binary version, each row is one or two bytes of labels, and then three planes of 32x32 pixels.
 
 use std::sync::Arc;
 
-use feedline_core::path::{file_name, has_ending, split_ending};
+use feedline_core::path::{file_name, folder_of, has_ending, split_ending};
 use feedline_core::{DType, ErrorKind, Result};
 use feedline_store::{Location, Object};
 
+use super::python::{IMAGE_BYTES, read_batch};
 use crate::context::Context;
 use crate::format::{FileRole, Format, several_splits};
 use crate::in_memory::from_columns;
 use crate::names::{LABEL, lower};
 use crate::shard::Shard;
 use crate::values::{Memory, Values};
-
-const IMAGE_BYTES: usize = 3 * 32 * 32;
 
 /// CIFAR-10 or CIFAR-100.
 struct Edition {
@@ -65,7 +64,11 @@ impl Format for CifarFormat {
         let is_usual = |name: &str| {
             name.starts_with("data_batch_") || ["test_batch.bin", "train.bin", "test.bin"].contains(&name)
         };
-        has_ending(path, &["bin"]) && is_usual(&lower(file_name(path)))
+        let (name, folder) = (lower(file_name(path)), folder_of(path));
+        let is_pickle = name.strip_prefix("data_batch_").is_some_and(|number| number.parse::<u8>().is_ok())
+            || name == "test_batch"
+            || (matches!(&name[..], "train" | "test") && folder.ends_with(b"cifar-100-python/"));
+        is_pickle || (has_ending(path, &["bin"]) && is_usual(&name))
     }
 
     /// CIFAR has no magic number, so it takes any `.bin` file that no earlier format has claimed.
@@ -75,6 +78,13 @@ impl Format for CifarFormat {
 
     fn open(&self, context: &Context, object: &Object) -> Result<Shard> {
         let (bytes, location) = (context.read(object)?, &object.location);
+        // CIFAR comes in several files, whose rows must not share their keys.
+        let key_prefix = [split_ending(location.name()).0, b"/"].concat();
+        // No label has the value with which a pickle starts.
+        if bytes.starts_with(&[0x80]) && !has_ending(location.path(), &["bin"]) {
+            let (columns, classes) = read_batch(context, object, &bytes)?;
+            return Ok(Shard { classes, ..from_columns(location, self.name(), key_prefix, columns)? });
+        }
         let Some(edition) = EDITIONS.iter().find(|edition| edition.fits(&bytes)) else {
             let problem = format!(
                 "its {} bytes are not rows of CIFAR-10 (3,073 bytes each) or CIFAR-100 (3,074). Download the binary version again",
@@ -92,8 +102,6 @@ impl Format for CifarFormat {
         }
         let images = view(edition.labels.len(), &[rows, 3, 32, 32], &[stride, 32 * 32, 32, 1])?;
         columns.push(("png".into(), images));
-        // CIFAR comes in several files, whose rows must not share their keys.
-        let key_prefix = [split_ending(location.name()).0, b"/"].concat();
         let shard = from_columns(location, self.name(), key_prefix, columns)?;
         Ok(Shard { classes: edition.class_names(context, &location.folder())?, ..shard })
     }
@@ -106,7 +114,12 @@ impl Format for CifarFormat {
         let count =
             |start: &[u8]| files.iter().filter(|file| file.location.name().starts_with(start)).count();
         if (1..files.len()).contains(&count(b"test")) {
-            let glob = (count(b"data_batch") > 0).then_some("data_batch_*.bin");
+            let count_binary = files.iter().filter(|file| has_ending(file.location.path(), &["bin"])).count();
+            let glob = (count(b"data_batch") > 0).then_some(if count_binary > 0 {
+                "data_batch_*.bin"
+            } else {
+                "data_batch_*"
+            });
             return Err(several_splits(folder, &Vec::from_iter(files), glob));
         }
         Ok(())

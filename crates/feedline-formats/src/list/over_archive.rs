@@ -1,0 +1,46 @@
+//! Opens a label list that lies outside the archive which holds its files.
+
+use std::collections::HashMap;
+
+use feedline_core::Result;
+use feedline_core::path::{common_folder, folder_of, top_folder};
+use feedline_store::{Location, Object};
+
+use super::finder::{CHUNK, Finder, usual_bases};
+use super::format::read_bytes;
+use super::samples::{has_byte_order_mark, read_list};
+use crate::context::Context;
+use crate::files::Archive;
+use crate::names::is_junk;
+use crate::shard::Shard;
+
+/// The paths start from `folder` in the archive at `location`, or else from wherever the first files are found.
+pub(crate) fn open_over_archive(
+    context: &Context,
+    list: &Object,
+    location: &Location,
+    archive: Archive,
+    folder: Option<Vec<u8>>,
+) -> Result<Shard> {
+    let by_path: HashMap<_, _> = archive.files.iter().map(|file| (&file.path[..], file)).collect();
+    // `images.zip` may hold the folder `images`, or only what was in it.
+    let stem = [location.name().split(|&byte| byte == b'.').next().unwrap_or_default(), b"/"].concat();
+    let find = |path: &String| {
+        let path = path.as_bytes();
+        by_path.get(path).or_else(|| by_path.get(path.strip_prefix(&stem[..])?)).map(|&file| file.clone())
+    };
+    let text = |folder: &[u8]| String::from_utf8_lossy(folder).into_owned();
+    let bases = folder.map(|folder| vec![text(&folder) + "/"]).unwrap_or_else(|| {
+        let paths = archive.files.iter().map(|file| &file.path[..]).filter(|path| !is_junk(path));
+        let shared = paths.map(folder_of).reduce(common_folder).unwrap_or_default();
+        let wrapper = top_folder(shared).map(|name| text(name) + "/");
+        usual_bases(list.location.name()).into_iter().chain(wrapper).chain([text(shared)]).collect()
+    });
+    let finder = Finder::new(bases, CHUNK, |paths| Ok(paths.iter().map(find).collect()));
+    let bytes = read_bytes(context, list)?;
+    let charset =
+        context.charset.filter(|_| !(archive.rules.has_encoded_names && has_byte_order_mark(&bytes)));
+    let mut builder = read_list(context, &list.location, bytes, charset, finder, &mut |_| {})?;
+    builder.warnings.extend(archive.encoding_warning);
+    Ok(Shard { labels_are_handwritten: true, ..(archive.into_shard)(builder, "list") })
+}
