@@ -1,6 +1,6 @@
 """A pytest plugin that leaves out the slow tests, for `dev.py quick`.
 
-It goes by what a test does, so a new test needs no mark: it runs unless it does something slow.
+It goes mostly by what a test does. A test that takes seconds for another reason has the mark `slow`.
 """
 
 import math
@@ -14,8 +14,8 @@ import pytest
 SLOW_IMPORTS = {"accelerate", "lightning", "timm", "transformers"}
 #: A new interpreter often imports torch again, cargo compiles, and Azurite takes seconds to start.
 SLOW_PROGRAMS = ("python", "torchrun", "cargo", "azurite")
-#: These files are slow by their subject: loaders with a bottleneck, whole character sets, and retries.
-SLOW_FILES = {"test_diagnostics.py", "test_encodings.py", "test_faults.py"}
+#: These files are slow by their subject: loaders with a bottleneck, whole character sets, retries and training.
+SLOW_FILES = {"test_diagnostics.py", "test_encodings.py", "test_faults.py", "test_train.py"}
 #: The most cases of one parametrised test that run. They are spread evenly over its list.
 MAX_CASES = 3
 
@@ -35,7 +35,7 @@ def pytest_collection() -> None:
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:
     cases = defaultdict(list)
     for item in items:
-        if item.path.name not in SLOW_FILES:
+        if item.path.name not in SLOW_FILES and not item.get_closest_marker("slow"):
             cases[item.path, item.originalname].append(item)
     kept = {item for group in cases.values() for item in group[:: math.ceil(len(group) / MAX_CASES)]}
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])

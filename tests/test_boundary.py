@@ -205,6 +205,7 @@ def test_5_after_a_fork_a_description_works_and_a_live_iterator_raises(remote_sh
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow
 def test_5_a_dataset_works_in_dataloader_workers(remote_shards, s3, start):
     data = fl.Dataset(remote_shards, training_fields(), storage_options=s3.options)
     assert labels(

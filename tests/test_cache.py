@@ -80,6 +80,7 @@ def test_small_files_are_cached_and_a_replaced_one_is_not_served(tmp_path, uploa
     ],
     ids=["flipped", "cut", "swapped", "gone"],
 )
+@pytest.mark.slow
 def test_a_damaged_file_is_fetched_again_and_mended(epoch, tmp_path, damage):
     epoch()
     damage(*sorted(files(tmp_path), key=os.path.getsize)[-2:])
@@ -88,6 +89,7 @@ def test_a_damaged_file_is_fetched_again_and_mended(epoch, tmp_path, damage):
     assert epoch(2) == 0
 
 
+@pytest.mark.slow
 def test_larger_data_keeps_its_share_and_older_data_makes_way(bulky, proxy, prefix, tmp_path, epoch):
     data = fl.Dataset(
         bulky, (fl.Bytes("bin"),), storage_options=proxy.options, cache=fl.Cache(tmp_path, 10e6)
@@ -123,6 +125,7 @@ def test_processes_share_it_within_its_size_and_may_be_killed(bulky, s3, tmp_pat
 
 
 @pytest.mark.filterwarnings("error::feedline.DataWarning")
+@pytest.mark.slow
 def test_the_folder_may_be_deleted_again_and_again_during_a_run(bulky, proxy, cache):
     data = fl.Dataset(bulky, (fl.Bytes("bin"),), storage_options=proxy.options, cache=True)
     loader, found = fl.Loader(data, 8, shuffle=True, block_size=20, memory_limit=1 << 20), []

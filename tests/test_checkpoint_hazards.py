@@ -89,6 +89,7 @@ def test_a_rank_that_lags_behind_rank_0_is_compared_too(proxy, s3, prefix):
         second.save(1, {"weight": np.zeros(1000, int), "step": 1})
 
 
+@pytest.mark.slow
 def test_a_rank_with_a_folder_of_its_own_hears_that_nothing_was_saved(tmp_path):
     run = fl.Checkpoints(tmp_path / "rank-1", rank=1)
     run.save(1, {})
@@ -132,6 +133,7 @@ def test_other_tools_checkpoints_are_pointed_out(place, name, reader):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+@pytest.mark.slow
 def test_too_little_memory_is_an_error_and_costs_no_checkpoint(tmp_path):
     states = {
         "large": np.zeros(96 << 20, np.uint8),

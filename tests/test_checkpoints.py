@@ -156,6 +156,7 @@ def test_numpy_gets_bfloat16_exactly_and_without_torch(tmp_path):
     assert finish(python(code, tmp_path))[0] == f"{expected} False\n"
 
 
+@pytest.mark.slow
 def test_the_safetensors_library_opens_the_files_and_large_states_take_several(tmp_path):
     state = {
         "model": {"a": torch.ones(50 << 20), "b": torch.arange(3).bfloat16(), "c": torch.zeros(20 << 20)}

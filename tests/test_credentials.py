@@ -189,6 +189,7 @@ def temporary_keys(minio):
 
 
 @pytest.mark.parametrize("source", ["provider", "profile"])
+@pytest.mark.slow
 def test_temporary_keys_may_rotate_within_an_epoch(bulky, minio, proxy, tmp_path, monkeypatch, source):
     issued, turn = [], threading.Lock()
 

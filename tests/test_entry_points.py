@@ -1,6 +1,7 @@
 """Later epochs of JPEGs, which start from the entry points that earlier ones have learnt."""
 
 import numpy as np
+import pytest
 
 import feedline as fl
 from feedline import transforms as T
@@ -12,6 +13,7 @@ def epochs(data, **options):
     return np.concatenate([np.stack(batch, 1) for _ in range(4) for batch in loader])
 
 
+@pytest.mark.slow
 def test_every_epoch_equals_that_of_a_loader_with_no_room_to_learn(tmp_path):
     def photo(number):
         return encode(picture(300 + number, 280, number), quality=95, subsampling=number % 3)

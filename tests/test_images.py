@@ -127,6 +127,7 @@ def test_images_of_two_sizes_are_both_named(dataset):
         list(fl.Loader(data, 2, threads=1, on_error="skip"))
 
 
+@pytest.mark.slow
 def test_the_evaluation_recipe_is_within_a_level_on_every_photo(dataset, public_data):
     files = [path.read_bytes() for path in sorted((public_data / "photos").iterdir())]
     recipe = V.Compose([V.Resize(256), V.CenterCrop(224)])

@@ -167,6 +167,7 @@ def test_an_open_dataset_outlives_an_index_that_is_cut_in_place(tmp_path, cache)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux's file systems are known to be local")
+@pytest.mark.slow
 def test_a_large_index_is_mapped_and_outlives_its_file(tmp_path, cache):
     data = fl.Dataset(
         write_tar(tmp_path / "a.tar", [(f"{at}{'n' * 10**6}.txt", b"%d" % at) for at in range(70)])

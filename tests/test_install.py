@@ -49,6 +49,7 @@ def test_the_wheel(tmp_path, s3):
 
 
 @pytest.mark.timeout(1200)
+@pytest.mark.slow
 def test_pip_install_from_git(tmp_path, s3):
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")

@@ -172,6 +172,7 @@ def huge(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "room"), [("flat", 12), ("flat", 90), ("tree", 90), ("tree", 160), ("tree/*/*.jpg", 90)]
 )
+@pytest.mark.slow
 def test_a_listing_that_does_not_fit_in_memory_is_an_error(huge, name, room):
     assert "memory" in finish(python(GROWTH, huge / name, "fl.Key()", room, env=TIGHT))[0]
 

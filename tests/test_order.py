@@ -54,6 +54,7 @@ def assume_a_step(data, job):
 
 @seeded
 @given(layouts, jobs, threads, st.data())
+@pytest.mark.slow
 def test_each_sample_is_valid_once_and_all_ranks_take_equal_steps(open_layout, layout, job, threads, more):
     data = open_layout(layout)
     assume_a_step(data, job)
@@ -83,6 +84,7 @@ def test_one_shard_on_eight_ranks(open_layout, count, last_batch):
 
 @seeded
 @given(layouts, views, jobs, st.data())
+@pytest.mark.slow
 def test_steps_are_byte_identical_at_every_world_size_and_thread_count(open_layout, layout, view, job, more):
     data = view(open_layout(layout))
     assume_a_step(data, job)
@@ -110,6 +112,7 @@ def assert_resumes(data, job, stop, before, after):
 
 @seeded
 @given(layouts, views, jobs, st.data())
+@pytest.mark.slow
 def test_a_job_stopped_anywhere_resumes_on_another_world_size(open_layout, layout, view, job, more):
     data = view(open_layout(layout))
     assume_a_step(data, job)

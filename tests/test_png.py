@@ -32,6 +32,7 @@ def png(width, height, channels, data, chunk_size=8192):
 
 @pytest.mark.parametrize("mode", ["RGB", "L", "RGBA"])
 @pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.slow
 def test_any_mix_of_filters_gives_pillows_pixels(dataset, channels, mode):
     sizes = [(1, 1), (1, 40), (40, 1), (15, 16), (17, 17), (64, 33), (400, 500), (9000, 50), (20_000, 3)]
     files = [

@@ -39,6 +39,7 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+@pytest.mark.slow
 def test_every_sample_comes_from_a_few_large_reads(tmp_path, source):
     loader = fl.Loader(fl.Dataset(source(tmp_path), FIELDS), 64, shuffle=True, threads=3)
     rows = read(loader)

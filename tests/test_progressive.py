@@ -31,6 +31,7 @@ def test_mozjpegs_file_is_exactly_pillows(dataset):
     assert difference(dataset([file])[0][0], opened(file)).max() == 0
 
 
+@pytest.mark.slow
 def test_crops_of_photos_are_those_of_pillows_picture(dataset, public_data):
     photos = [Image.open(path) for path in sorted((public_data / "photos").iterdir())[::10]]
     files = [encode(photo, progressive=True, quality=90) for photo in photos]

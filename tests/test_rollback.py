@@ -222,6 +222,7 @@ def test_a_run_that_was_rolled_back_without_a_record_goes_on(disk):
 
 
 @pytest.mark.filterwarnings("ignore:.*could not be removed")
+@pytest.mark.slow
 def test_a_stop_at_any_request_leaves_the_old_line_or_the_new(proxy, s3, prefix):
     """Refusing every write from some point on leaves what a kill at that point would."""
     old, seen = ([200, 300, 400], []), []

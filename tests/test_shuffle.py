@@ -88,6 +88,7 @@ def test_a_given_block_size_and_an_earlier_state_keep_their_order(tmp_path):
         assert list(resumed) == list(given)
 
 
+@pytest.mark.slow
 def test_sorted_data_in_a_bucket_has_the_same_order_and_warns_if_requests_are_small(tmp_path, upload, s3):
     write_sparse(tmp_path / "a.tar", 45_000, lambda n: (n, {"cls": b"%d" % (n // 3)}))
     here, there = (
@@ -107,6 +108,7 @@ def test_sorted_data_in_a_bucket_has_the_same_order_and_warns_if_requests_are_sm
         (fl.Int("npy"), lambda n, label: {"npy": npy(np.int64(label))}),
     ],
 )
+@pytest.mark.slow
 def test_labels_that_the_index_lacks_are_watched(tmp_path, field, stored):
     def epoch(name, label):
         data = fl.Dataset(write_sparse(tmp_path / name, 50_000, lambda n: (n, stored(n, label(n)))), (field,))

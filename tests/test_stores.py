@@ -76,6 +76,7 @@ def store(request, minio, proxy, monkeypatch):
     return f"{request.param.split()[0]}://data/{folder}", options, theirs
 
 
+@pytest.mark.slow
 def test_files_with_odd_names_and_of_any_size(store, tmp_path):
     url, options, theirs = store
     files = {name: name.encode() for name in ODD_NAMES} | {"empty": b"", "parts": os.urandom(17 << 20)}
@@ -127,6 +128,7 @@ def crowded(tmp_path_factory, minio):
 
 
 @pytest.mark.parametrize(("scheme", "rule"), [("s3", lambda request: None), ("s3", as_obs), ("obs", as_obs)])
+@pytest.mark.slow
 def test_listings_of_several_pages_with_folder_markers(crowded, proxy, scheme, rule):
     """Under s3://, it has to find out that the store wants the bucket in the host, and lacks V2."""
     proxy.rule, options = rule, proxy.options | {"endpoint_url": f"http://localhost:{proxy.server_port}"}

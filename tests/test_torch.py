@@ -32,6 +32,7 @@ def seen(batches):
     [{}, {"num_workers": 3}, {"num_workers": 2, "persistent_workers": True}, {"num_workers": 9}],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_loader_in_a_dataloader_keeps_its_order_and_its_epochs(shards, mapped, options):
     data = fl.Dataset(shards, training_fields())
     plain, inner = (fl.Loader(data.map(with_pid) if mapped else data, 16, shuffle=True) for _ in range(2))

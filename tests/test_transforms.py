@@ -104,6 +104,7 @@ def test_floats_are_torchvisions(dataset, layout):
     torch.testing.assert_close(ours(T.Normalize(MEAN, STD), T.Normalize(1, 2)), (normalised - 1) / 2)
 
 
+@pytest.mark.slow
 def test_random_crops_have_torchvisions_distribution(dataset):
     # Each pixel holds its own coordinates, so an enlarged crop shows its edges.
     x, y = np.meshgrid(np.arange(120), np.arange(90))

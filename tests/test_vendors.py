@@ -186,6 +186,7 @@ def test_an_empty_blob_that_stands_for_a_folder_is_not_copied_in_its_place(azuri
     assert files_in(tmp_path) == {"d/e/a": b"a"}
 
 
+@pytest.mark.slow
 def test_r2_takes_an_upload_of_more_than_a_thousand_parts(proxy):
     def sink(request):
         body = b"<UploadId>1</UploadId><ETag>1</ETag>" if request.method == "POST" else b""

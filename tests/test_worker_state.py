@@ -74,6 +74,7 @@ def test_inside_another_dataset_epochs_advance_and_the_state_needs_its_step(step
 
 
 @pytest.mark.parametrize(("mapped", "method"), [(False, "fork"), (True, "fork"), (True, "forkserver")])
+@pytest.mark.slow
 def test_a_loaded_state_reaches_persistent_workers_inside_another_dataset(steps, mapped, method):
     loader, other = make(mapped), make()
     state = loader.state_dict() | {"epoch": 1, "step": 3}
@@ -130,6 +131,7 @@ def resumes_from_anywhere(stateful, steps):
 
 
 @pytest.mark.parametrize(("workers", "mapped"), [(0, False), (2, False), (2, True)])
+@pytest.mark.slow
 def test_a_stateful_dataloader_resumes_a_loader(steps, workers, mapped):
     resumes_from_anywhere(lambda: StatefulDataLoader(make(mapped), None, num_workers=workers), steps[:15])
 

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 
 use crate::cancel::Cancel;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// The number of threads for work that mostly waits for storage, and so needs no core of its own.
 pub const IO_THREADS: usize = 16;
@@ -39,15 +39,16 @@ pub fn in_parallel<T: Sync, S>(
     };
     std::thread::scope(|scope| {
         let (running, ended) = mpsc::channel::<()>();
-        for running in std::iter::repeat_n(running, items.len().min(threads)) {
-            let started =
-                std::thread::Builder::new().name("feedline-work".into()).spawn_scoped(scope, || {
-                    let _running = running;
-                    Error::catching(drain).unwrap_or_else(fail);
-                });
-            if let Err(error) = started {
-                fail(ErrorKind::Storage.error(format!("a thread did not start: {error}")));
-            }
+        let start = |running| {
+            std::thread::Builder::new().name("feedline-work".into()).spawn_scoped(scope, || {
+                let _running = running;
+                Error::catching(drain).unwrap_or_else(fail);
+            })
+        };
+        // Where memory or threads are short, fewer threads do the work, or else this one.
+        let wanted = std::iter::repeat_n(running, items.len().min(threads));
+        if wanted.map(start).take_while(Result::is_ok).count() == 0 && !items.is_empty() {
+            Error::catching(drain).unwrap_or_else(fail);
         }
         while ended.recv_timeout(Cancel::INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
             cancel.check().unwrap_or_else(fail);
