@@ -14,7 +14,7 @@ import pytest
 SLOW_IMPORTS = {"accelerate", "lightning", "timm", "transformers"}
 #: A new interpreter often imports torch again, cargo compiles, and Azurite takes seconds to start.
 SLOW_PROGRAMS = ("python", "torchrun", "cargo", "azurite")
-#: These files are slow by their subject: loaders with a bottleneck, whole character sets, retries and training.
+#: These files are slow by their subject: bottlenecks, whole character sets, retries and training.
 SLOW_FILES = {"test_diagnostics.py", "test_encodings.py", "test_faults.py", "test_train.py"}
 #: The most cases of one parametrised test that run. They are spread evenly over its list.
 MAX_CASES = 3

@@ -5,13 +5,18 @@ import importlib
 import io
 import json
 import pickle
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from feedline import _arguments, _native, _warnings
+from feedline import _arguments, _native, _pillow, _warnings
 from feedline._description import Description
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline.transforms import Transform, _specs
+
+# In a frozen program, `sys.executable` would start that program again.
+if sys.executable and not getattr(sys, "frozen", False):
+    _native.set_pillow_command(_pillow.command())
 
 
 class BaseField(Description):
@@ -49,6 +54,7 @@ class Image(BaseField):
         draft: Decode a large JPEG at a fraction of its size, which is faster and changes the pixels a little.
         view: Fields with the same view share their random crops, flips and rotations, and different views
             draw independently, whatever their members.
+        truncated: Decode a file that stops early as far as it goes, like Pillow's `LOAD_TRUNCATED_IMAGES`.
     """
 
     def __init__(
@@ -61,6 +67,7 @@ class Image(BaseField):
         exif: bool = False,
         draft: bool = False,
         view: str | None = None,
+        truncated: bool = False,
     ) -> None:
         pipeline = {
             "transforms": _specs("Image", transforms),
@@ -68,6 +75,7 @@ class Image(BaseField):
             "layout": _arguments.engine_choice("layout", layout),
             "exif": bool(exif),
             "draft": bool(draft),
+            "truncated": bool(truncated),
             "view": None if view is None else _arguments.text("view", view),
         }
         name = None if member is None else _arguments.text("member", member)

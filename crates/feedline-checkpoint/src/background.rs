@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use feedline_core::{Cancel, Error, ErrorKind, Result, lock};
-use feedline_store::PerProcess;
+use feedline_core::{PerProcess, Cancel, Error, ErrorKind, Result, lock};
 
 use crate::checksums::Checksums;
 use crate::manifest::Summary;

@@ -12,6 +12,7 @@ pub mod memory;
 pub mod metrics;
 mod parallel;
 pub mod path;
+mod process;
 pub mod progress;
 mod spelling;
 
@@ -23,4 +24,5 @@ pub use error::{DecodeError, Error, ErrorKind, Result, printable};
 pub use json::Json;
 pub use limits::Limit;
 pub use parallel::{IO_THREADS, each_in_parallel, in_parallel, lock, map_in_parallel};
+pub use process::PerProcess;
 pub use spelling::{option, spell_for_python, spelt};

@@ -12,8 +12,8 @@ pub(crate) const NO_ENDING: &str = "file";
 /// What is appended to a shard's name to name the index beside it.
 pub const SIDECAR_SUFFIX: &str = ".flidx";
 
-const IMAGE_ENDINGS: [&str; 14] =
-    ["jpg", "jpeg", "png", "jpe", "jfif", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "pnm"];
+const IMAGE_ENDINGS: [&str; 19] =
+    ["jpg", "jpeg", "png", "jpe", "jfif", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "pnm", "mpo", "avif", "heic", "heif", "jxl"];
 /// The endings of sounds and videos.
 pub(crate) const MEDIA_ENDINGS: [&str; 11] =
     ["wav", "flac", "mp3", "ogg", "opus", "m4a", "mp4", "avi", "mkv", "mov", "webm"];

@@ -2,9 +2,10 @@
 
 use image::{ColorType, ExtendedColorType, ImageDecoder, ImageFormat};
 
-use crate::codecs::{Input, WebP, encode, has_tiff_palette, open_with_library, size_of};
+use crate::codecs::{Input, WebP, encode, format_of, has_tiff_palette, open_with_library};
 use crate::error::ImageError;
-use crate::geometry::ResizeTo;
+use crate::fallback::describe;
+use crate::geometry::{ResizeTo, Size};
 use crate::jpeg;
 use crate::kernels::resample::Interpolation;
 use crate::mode::{Layout, Mode};
@@ -30,7 +31,7 @@ impl Downscale {
         max_pixels: u64,
         scratch: &mut Scratch,
     ) -> Result<Option<Vec<u8>>, ImageError> {
-        let (width, height) = size_of(file)?;
+        let (Size { width, height }, known_colour) = describe(file)?;
         let (longer, max_side) = (width.max(height), self.max_side as usize);
         if longer <= max_side {
             return Ok(None);
@@ -50,7 +51,7 @@ impl Downscale {
             Ok::<_, ImageError>(bytes.to_vec())
         };
 
-        let format = image::guess_format(file).ok();
+        let format = format_of(file);
         if format == Some(ImageFormat::Jpeg) {
             let header = jpeg::Header::read(file)?;
             let pixels = resized(if header.is_grey() { Mode::L } else { Mode::Rgb })?;
@@ -62,10 +63,11 @@ impl Downscale {
         {
             return encode::indexed_png(&resized(Mode::P)?, width, height, reader.info()).map(Some);
         }
-        let colour = match format {
-            Some(ImageFormat::Tiff) if has_tiff_palette(file) => ColorType::Rgb8,
-            Some(ImageFormat::WebP) if WebP::open(file)?.has_alpha => ColorType::Rgba8,
-            Some(ImageFormat::WebP) => ColorType::Rgb8,
+        let colour = match (known_colour, format) {
+            (Some(colour), _) => colour,
+            (_, Some(ImageFormat::Tiff)) if has_tiff_palette(file) => ColorType::Rgb8,
+            (_, Some(ImageFormat::WebP)) if WebP::open(file)?.has_alpha => ColorType::Rgba8,
+            (_, Some(ImageFormat::WebP)) => ColorType::Rgb8,
             _ => open_with_library(file, max_pixels)?.1.color_type(),
         };
         let (mode, colour) = match colour {

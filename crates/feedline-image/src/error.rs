@@ -7,12 +7,22 @@ use feedline_core::spelt;
 pub enum ImageError {
     #[error("the file is empty")]
     Empty,
-    #[error("it is not a JPEG, PNG, WebP, GIF, BMP, TIFF or PPM image (it starts with \"{0}\")")]
+    #[error("it is not a JPEG, PNG, WebP, GIF, BMP, TIFF, PPM, AVIF, HEIC or JPEG XL image (it starts with \"{0}\")")]
     Unknown(String),
     #[error("the JPEG ends early, at byte {0}")]
     JpegTruncated(usize),
     #[error("the {format} is damaged or of an unsupported kind ({detail})")]
     Damaged { format: &'static str, detail: String },
+    /// Pillow may be able to read the file.
+    #[error("the {format} is not read natively ({detail})")]
+    Unsupported { format: &'static str, detail: String },
+    #[error(
+        "{error}. Pillow may read it: {}pip install {package}",
+        spelt("use feedline from Python, after ", "")
+    )]
+    NeedsPillow { error: Box<Self>, package: &'static str },
+    #[error("{0}, and Pillow fails on it too ({1})")]
+    RefusedByPillow(Box<Self>, String),
     #[error(
         "it needs {width}x{height} pixels, over the limit of {limit} (set FEEDLINE_MAX_PIXELS to raise it)"
     )]
@@ -41,5 +51,9 @@ pub enum ImageError {
 impl ImageError {
     pub(crate) fn damaged(format: &'static str, detail: impl ToString) -> Self {
         Self::Damaged { format, detail: detail.to_string().trim().escape_debug().to_string() }
+    }
+
+    pub(crate) fn unsupported(format: &'static str, detail: impl ToString) -> Self {
+        Self::Unsupported { format, detail: detail.to_string().trim().escape_debug().to_string() }
     }
 }

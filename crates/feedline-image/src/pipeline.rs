@@ -5,8 +5,9 @@ use std::cell::RefCell;
 use serde::{Deserialize, Serialize};
 
 use crate::canvas::Canvas;
-use crate::codecs::{Decoder, Encoded, Input};
+use crate::codecs::{Decoder, Encoded, Input, Settings};
 use crate::error::ImageError;
+use crate::fallback::with_fallback;
 use crate::geometry::{ResizeTo, Size};
 use crate::jpeg::EntryPoints;
 use crate::kernels::resample::{Filter, Interpolation, Resizer};
@@ -16,6 +17,7 @@ use crate::output::Picture;
 use crate::pixel_format::{Normalisation, PixelFormat, Scale};
 use crate::plan::{Leader, Plan, Planner};
 use crate::signature::Signature;
+use crate::tolerance::Tolerance;
 use crate::transform::Transform;
 
 /// How to decode and transform an image.
@@ -33,6 +35,13 @@ pub struct Pipeline {
     /// Fields with the same view share their crops, flips and rotations. Different views draw independently.
     #[serde(default)]
     pub view: Option<String>,
+    /// Decode a file that stops early as far as it goes, as Pillow does with `LOAD_TRUNCATED_IMAGES`.
+    #[serde(default)]
+    pub truncated: bool,
+    /// Refuse a JPEG whose end marker comes early.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub is_strict: bool,
     /// Before the transforms, downscale a picture whose shorter side is longer than this.
     #[serde(skip)]
     max_shorter_side: Option<(u32, Interpolation)>,
@@ -149,13 +158,14 @@ impl Pipeline {
     /// Its output is read back as [`Input::Pixels`], so there is none for modes with more than 8 bits.
     #[doc(hidden)]
     pub fn for_cache(&self, side: u32) -> Option<Self> {
-        let Self { mode, exif, draft, .. } = *self;
+        let Self { mode, exif, draft, truncated, .. } = *self;
         let interpolation =
             if self.asks_for_nearest() { Interpolation::Nearest } else { Interpolation::Bilinear };
         (!mode.has_float_canvas()).then(|| Self {
             mode,
             exif,
             draft,
+            truncated,
             layout: Layout::Hwc,
             max_shorter_side: Some((side, interpolation)),
             ..Self::default()
@@ -203,20 +213,28 @@ impl Pipeline {
     pub fn run_learning<'a>(
         &self,
         input: Input,
-        learnt: Option<&mut EntryPoints>,
+        mut learnt: Option<&mut EntryPoints>,
         seed: u64,
         leader: Option<Leader>,
         max_pixels: u64,
         scratch: &'a mut Scratch,
     ) -> Result<Picture<'a>, ImageError> {
         let Scratch { decoder, plan, resizer, canvas, spare } = scratch;
-        let mut encoded = Encoded::open(input, self.mode, self.exif, max_pixels)?;
-        self.plan(encoded.size(), seed, leader, plan)?;
-        plan.check_size(max_pixels)?;
-        if self.draft && encoded.can_reduce(self.mode) {
-            encoded.reduce(plan.use_draft());
-        }
-        decoder.decode(encoded, plan.source_rect(), self.mode, learnt, canvas)?;
+        let tolerance = match (self.is_strict, self.truncated) {
+            (true, _) => Tolerance::Strict,
+            (_, true) => Tolerance::Truncated,
+            _ => Tolerance::Usual,
+        };
+        let settings = Settings { mode: self.mode, exif: self.exif, tolerance, max_pixels };
+        with_fallback(input, settings, |input, settings| {
+            let mut encoded = Encoded::open(input, settings)?;
+            self.plan(encoded.size(), seed, leader, plan)?;
+            plan.check_size(max_pixels)?;
+            if self.draft && encoded.can_reduce(self.mode) {
+                encoded.reduce(plan.use_draft());
+            }
+            decoder.decode(encoded, plan.source_rect(), self.mode, learnt.take(), canvas)
+        })?;
         let rows = RefCell::new(plan.run(resizer, canvas, spare)?);
         let (channels, sample) = (plan.format.channels, self.sample_for(&plan.format));
         Ok(Picture { plan, rows, size: plan.size(), channels, sample, layout: self.layout })

@@ -83,6 +83,11 @@ mod _native {
     }
 
     #[pyfunction]
+    fn set_pillow_command(command: Vec<OsString>) {
+        feedline_image::set_pillow_command(command);
+    }
+
+    #[pyfunction]
     fn share_of_cores() -> usize {
         feedline::share_of_cores()
     }

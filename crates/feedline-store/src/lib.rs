@@ -10,7 +10,6 @@ mod location;
 mod manage;
 mod memory;
 mod options;
-mod process;
 mod reader;
 mod redact;
 mod remote;
@@ -30,7 +29,6 @@ pub use local::{LocalFile, OpenFiles, StagedFile};
 pub use location::{Location, Object, Origin, Scheme};
 pub use manage::Listed;
 pub use options::{Credentials, CredentialsProvider, StorageOptions};
-pub use process::PerProcess;
 pub use reader::FileReader;
 pub use redact::without_secrets;
 #[cfg(feature = "probes")]

@@ -3,11 +3,10 @@
 use std::mem::ManuallyDrop;
 use std::pin::pin;
 
-use feedline_core::{Cancel, ErrorKind, Result};
+use feedline_core::{PerProcess, Cancel, ErrorKind, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
-use crate::process::PerProcess;
 
 fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: PerProcess<Runtime> = PerProcess::new();

@@ -6,13 +6,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use feedline_core::{Cancel, ErrorKind, Result, lock};
+use feedline_core::{PerProcess, Cancel, ErrorKind, Result, lock};
 
 use crate::cache::{Cache, CacheOptions};
 use crate::local::{self, OpenFiles, PinnedFile};
 use crate::location::{Location, Object, Origin};
 use crate::options::StorageOptions;
-use crate::process::PerProcess;
 use crate::remote::{Bucket, Environment};
 use crate::runtime::block_on;
 use crate::scratch::cache_folder;

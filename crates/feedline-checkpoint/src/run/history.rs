@@ -5,8 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 
-use feedline_core::{Cancel, Result};
-use feedline_store::PerProcess;
+use feedline_core::{PerProcess, Cancel, Result};
 
 use super::files::Run;
 use super::layout::{FolderNames, MANIFEST, SaveFolder};

@@ -3,6 +3,7 @@
 use image::ColorType;
 
 use super::convert::{copy_colours, copy_values};
+use super::gif::FirstFrame;
 use super::input::{Body, Encoded};
 use super::library::guarded;
 use super::orientation::Orientation;
@@ -55,7 +56,7 @@ impl Decoder {
     /// Decodes `region` of the picture as it is stored, ignoring its orientation.
     fn decode_stored(
         &mut self,
-        Encoded { body, file, stored, factor, .. }: Encoded,
+        Encoded { body, file, stored, factor, tolerance, .. }: Encoded,
         region: Rect,
         mode: Mode,
         learnt: Option<&mut EntryPoints>,
@@ -89,13 +90,13 @@ impl Decoder {
             Body::Jpeg(header) => {
                 if !mode.keeps_values() || (mode == Mode::P && header.is_grey()) {
                     if header.is_baseline() {
-                        return baseline.decode(&header, factor, region, mode, learnt, out);
+                        return baseline.decode(&header, (factor, tolerance), region, mode, learnt, out);
                     }
                     if let Some(script) = Script::read(&header)? {
-                        return progressive.decode(&script, region, mode, out);
+                        return progressive.decode(&script, tolerance, region, mode, out);
                     }
                 }
-                let channels = guarded(file, || decode_with_zune(&header, native))?;
+                let channels = guarded(file, || decode_with_zune(&header, tolerance, native))?;
                 (native.bytes(), channels, 1)
             }
             Body::WebP(webp) => return webp.decode(region, mode, native, out),
@@ -104,6 +105,13 @@ impl Decoder {
                 if !mode.keeps_values() && png.decode(file, region, mode, out).is_some() =>
             {
                 return Ok(());
+            }
+            Body::Library("GIF", _) => {
+                let FirstFrame { indices, colours } = guarded(file, || FirstFrame::read(file, stored))?;
+                let pixels = native.take(4 * indices.len())?;
+                let targets = pixels.as_chunks_mut().0.iter_mut();
+                targets.zip(indices).for_each(|(pixel, index)| *pixel = colours[usize::from(index)]);
+                (pixels, 4, 1)
             }
             Body::Library(name, decoder) => {
                 let colour = decoder.color_type();

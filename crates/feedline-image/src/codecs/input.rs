@@ -6,12 +6,14 @@ use image::{ImageDecoder, ImageFormat, metadata};
 
 use super::library::{guarded, open_with_library};
 use super::orientation::Orientation;
-use super::tiff::{has_tiff_palette, tiff_size};
+use super::signature::recognise;
+use super::tiff::{has_tiff_palette, read_tiff_header};
 use super::webp::WebP;
 use crate::error::ImageError;
 use crate::geometry::Size;
 use crate::jpeg;
 use crate::mode::Mode;
+use crate::tolerance::Tolerance;
 
 /// A PNG with more pixels than this has its length checked before memory is allocated for it.
 const LARGE_PNG_PIXELS: usize = 1 << 22;
@@ -37,6 +39,15 @@ pub enum Input<'a> {
     },
 }
 
+/// How a file is to be decoded.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Settings {
+    pub mode: Mode,
+    pub exif: bool,
+    pub tolerance: Tolerance,
+    pub max_pixels: u64,
+}
+
 /// An image whose header has been read.
 pub(crate) struct Encoded<'a> {
     pub(super) body: Body<'a>,
@@ -46,6 +57,7 @@ pub(crate) struct Encoded<'a> {
     pub(super) orientation: Orientation,
     /// How many times smaller than its full size the image is to be decoded.
     pub(super) factor: usize,
+    pub(super) tolerance: Tolerance,
 }
 
 #[expect(clippy::large_enum_variant, reason = "one lives at a time, and a box would cost an allocation")]
@@ -64,9 +76,9 @@ pub(super) enum Body<'a> {
 }
 
 impl<'a> Encoded<'a> {
-    pub fn open(input: Input<'a>, mode: Mode, exif: bool, max_pixels: u64) -> Result<Self, ImageError> {
+    pub fn open(input: Input<'a>, settings: Settings) -> Result<Self, ImageError> {
         let (body, width, height) = match input {
-            Input::File(bytes) => return Self::open_file(bytes, mode, exif, max_pixels),
+            Input::File(bytes) => return Self::open_file(bytes, settings),
             Input::Pixels { pixels, width, height, planar } => {
                 (Body::Pixels { pixels, planar }, width, height)
             }
@@ -75,27 +87,31 @@ impl<'a> Encoded<'a> {
         Ok(Self {
             body,
             file: &[],
-            stored: Size { width, height }.within(max_pixels)?,
+            stored: Size { width, height }.within(settings.max_pixels)?,
+            tolerance: settings.tolerance,
             orientation: Orientation::default(),
             factor: 1,
         })
     }
 
-    fn open_file(bytes: &'a [u8], mode: Mode, exif: bool, max_pixels: u64) -> Result<Self, ImageError> {
-        let (body, stored, orientation) = match image::guess_format(bytes) {
-            Ok(ImageFormat::Tiff) if mode.keeps_values() || has_tiff_palette(bytes) => {
-                guarded(bytes, || {
-                    let opened = open_with_library(bytes, max_pixels).ok().filter(|_| exif);
-                    let orientation = opened.and_then(|(_, mut decoder)| decoder.orientation().ok());
-                    Ok((Body::RawTiff, tiff_size(bytes)?, orientation))
-                })?
-            }
-            Ok(ImageFormat::Jpeg) => {
+    fn open_file(bytes: &'a [u8], settings: Settings) -> Result<Self, ImageError> {
+        let Settings { mode, exif, tolerance, max_pixels } = settings;
+        let (body, stored, orientation) = match recognise(bytes)?.1 {
+            // A TIFF's orientation is part of the picture, and so is always applied.
+            ImageFormat::Tiff => guarded(bytes, || {
+                let (size, orientation) = read_tiff_header(bytes)?;
+                let body = match mode.keeps_values() || has_tiff_palette(bytes) {
+                    true => Body::RawTiff,
+                    false => Body::Library("TIFF", open_with_library(bytes, max_pixels)?.1),
+                };
+                Ok((body, size, metadata::Orientation::from_exif(orientation)))
+            })?,
+            ImageFormat::Jpeg => {
                 let header = jpeg::Header::read(bytes)?;
                 let (size, chunk) = (header.size, header.exif.filter(|_| exif));
                 (Body::Jpeg(header), size, chunk.and_then(metadata::Orientation::from_exif_chunk))
             }
-            Ok(ImageFormat::WebP) => {
+            ImageFormat::WebP => {
                 let webp = WebP::open(bytes)?;
                 let (size, chunk) = (webp.size, webp.exif.filter(|_| exif));
                 (Body::WebP(webp), size, chunk.and_then(metadata::Orientation::from_exif_chunk))
@@ -116,7 +132,7 @@ impl<'a> Encoded<'a> {
         if matches!(body, Body::Library("PNG", _)) && stored.area() > LARGE_PNG_PIXELS {
             check_png_length(bytes)?;
         }
-        Ok(Self { body, file: bytes, stored, orientation, factor: 1 })
+        Ok(Self { body, file: bytes, stored, orientation, factor: 1, tolerance })
     }
 
     /// Whether the image can be decoded at a fraction of its size.
@@ -146,14 +162,3 @@ fn check_png_length(bytes: &[u8]) -> Result<(), ImageError> {
     Ok(())
 }
 
-/// Whether `bytes` start with the signature of a JPEG, PNG, WebP, GIF, BMP or TIFF file.
-pub fn is_image(bytes: &[u8]) -> bool {
-    use ImageFormat::{Bmp, Gif, Jpeg, Png, Tiff, WebP};
-    matches!(image::guess_format(bytes), Ok(Bmp | Gif | Jpeg | Png | Tiff | WebP))
-}
-
-/// The width and the height, read from the header alone.
-pub fn size_of(bytes: &[u8]) -> Result<(usize, usize), ImageError> {
-    let size = Encoded::open(Input::File(bytes), Mode::Rgb, false, u64::MAX)?.size();
-    Ok((size.width, size.height))
-}

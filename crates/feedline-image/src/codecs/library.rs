@@ -5,28 +5,14 @@ use std::io::Cursor;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use image::{ImageDecoder, ImageFormat, ImageReader, Limits};
+use image::{ImageDecoder, ImageReader, Limits};
 
+use super::signature::recognise;
 use crate::error::ImageError;
 
 thread_local! {
     /// Whether this thread is inside [`guarded`].
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
-}
-
-/// The format that `file` starts like, and its name in messages.
-fn recognise(file: &[u8]) -> Result<(&'static str, ImageFormat), ImageError> {
-    match image::guess_format(file) {
-        Ok(format @ ImageFormat::Jpeg) => Ok(("JPEG", format)),
-        Ok(format @ ImageFormat::WebP) => Ok(("WebP", format)),
-        Ok(format @ ImageFormat::Png) => Ok(("PNG", format)),
-        Ok(format @ ImageFormat::Gif) => Ok(("GIF", format)),
-        Ok(format @ ImageFormat::Bmp) => Ok(("BMP", format)),
-        Ok(format @ ImageFormat::Tiff) => Ok(("TIFF", format)),
-        Ok(format @ ImageFormat::Pnm) => Ok(("PPM", format)),
-        _ if file.is_empty() => Err(ImageError::Empty),
-        _ => Err(ImageError::Unknown(file[..file.len().min(16)].escape_ascii().to_string())),
-    }
 }
 
 /// Opens a format other than JPEG and WebP. Returns the format's name and the decoder.

@@ -3,20 +3,24 @@
 mod convert;
 mod decoder;
 pub(crate) mod encode;
+mod gif;
 mod input;
 mod library;
 mod libwebp;
 mod orientation;
 mod png;
 mod raw;
+mod signature;
 mod tiff;
 mod unfilter;
 mod webp;
 
 pub(crate) use decoder::Decoder;
 pub use encode::encode_png;
-pub(crate) use input::Encoded;
-pub use input::{Input, is_image, size_of};
+pub(crate) use input::{Encoded, Settings};
+pub use input::Input;
+pub(crate) use signature::format_of;
+pub use signature::is_image;
 pub(crate) use library::open_with_library;
 pub(crate) use tiff::has_tiff_palette;
 pub(crate) use webp::WebP;

@@ -5,6 +5,8 @@ use std::io::Cursor;
 use image::codecs::bmp::BmpDecoder;
 use image::{ColorType, ImageDecoder, ImageFormat};
 
+use super::gif::FirstFrame;
+use super::signature::format_of;
 use super::tiff::read_tiff_values;
 use crate::buffer::check_allocation;
 use crate::error::ImageError;
@@ -16,11 +18,11 @@ pub(super) fn read_values(bytes: &[u8], size: Size, out: &mut Vec<f64>) -> Resul
     out.try_reserve_exact(size.area()).map_err(|_| ImageError::NoMemory(8 * size.area()))?;
     // The libraries keep their own copy of the numbers.
     check_allocation(8 * size.area())?;
-    match image::guess_format(bytes) {
-        Ok(ImageFormat::Png) => png(bytes, out)?,
-        Ok(ImageFormat::Gif) => gif(bytes, size, out)?,
-        Ok(ImageFormat::Bmp) => bmp(bytes, out)?,
-        Ok(ImageFormat::Tiff) => read_tiff_values(bytes, out)?,
+    match format_of(bytes) {
+        Some(ImageFormat::Png) => png(bytes, out)?,
+        Some(ImageFormat::Gif) => out.extend(FirstFrame::read(bytes, size)?.indices.into_iter().map(f64::from)),
+        Some(ImageFormat::Bmp) => bmp(bytes, out)?,
+        Some(ImageFormat::Tiff) => read_tiff_values(bytes, out)?,
         _ => return Ok(false),
     }
     if out.len() == size.area() { Ok(true) } else { Err(ImageError::NotOneChannel) }
@@ -46,23 +48,6 @@ fn png(bytes: &[u8], out: &mut Vec<f64>) -> Result<(), ImageError> {
     Ok(())
 }
 
-fn gif(bytes: &[u8], size: Size, out: &mut Vec<f64>) -> Result<(), ImageError> {
-    let damaged = |error| ImageError::damaged("GIF", error);
-    let mut options = gif::DecodeOptions::new();
-    options.check_frame_consistency(true);
-    options.set_memory_limit(gif::MemoryLimit::Unlimited);
-    let mut decoder = options.read_info(bytes).map_err(damaged)?;
-    let frame = decoder.read_next_frame().map_err(damaged)?;
-    let frame = frame.ok_or_else(|| ImageError::damaged("GIF", "it has no frame"))?;
-    out.resize(size.area(), frame.transparent.unwrap_or(0).into());
-    let rows = out.chunks_exact_mut(size.width).skip(frame.top.into());
-    for (row, indices) in rows.zip(frame.buffer.chunks_exact(usize::from(frame.width).max(1))) {
-        let values = row.iter_mut().skip(frame.left.into());
-        values.zip(indices).for_each(|(value, &index)| *value = index.into());
-    }
-    Ok(())
-}
-
 fn bmp(bytes: &[u8], out: &mut Vec<f64>) -> Result<(), ImageError> {
     let damaged = |error| ImageError::damaged("BMP", error);
     let mut decoder = BmpDecoder::new(Cursor::new(bytes)).map_err(damaged)?;
@@ -71,7 +56,7 @@ fn bmp(bytes: &[u8], out: &mut Vec<f64>) -> Result<(), ImageError> {
     }
     // Only an uncompressed 8-bit file with a modern header will do: the library leaves smaller indices packed.
     if bytes.get(14) == Some(&12) || bytes.get(28..31) != Some(&[8, 0, 0]) {
-        return Err(ImageError::damaged("BMP", "only plain 8-bit indices can be kept; save it as a PNG"));
+        return Err(ImageError::damaged("BMP", "its indices are packed or compressed"));
     }
     decoder.set_indexed_color(true);
     debug_assert_eq!(decoder.color_type(), ColorType::L8);

@@ -1,4 +1,4 @@
-//! Reads the TIFFs that the `image` crate cannot: those with a palette, or with one channel of wide numbers.
+//! Reads a TIFF's header, and the TIFFs that the `image` crate cannot: those with a palette, or with one channel of wide numbers.
 
 use std::borrow::Cow;
 use std::io::Cursor;
@@ -13,10 +13,22 @@ fn damaged(detail: impl ToString) -> ImageError {
     ImageError::damaged("TIFF", detail)
 }
 
-pub(super) fn tiff_size(bytes: &[u8]) -> Result<Size, ImageError> {
-    let sides = Decoder::new(Cursor::new(bytes)).and_then(|mut decoder| decoder.dimensions());
-    let (width, height) = sides.map_err(damaged)?;
-    Ok(Size::from([height, width]))
+/// The stored size, and the code of the orientation. It fails for the kinds that the library would misread.
+pub(super) fn read_tiff_header(bytes: &[u8]) -> Result<(Size, u8), ImageError> {
+    let mut decoder = Decoder::new(Cursor::new(bytes)).map_err(damaged)?;
+    let (width, height) = decoder.dimensions().map_err(damaged)?;
+    let mut first = |tag| decoder.find_tag_unsigned_vec::<u32>(tag).ok().flatten()?.first().copied();
+    let misread = [
+        (first(Tag::FillOrder) == Some(2), "its bits are in reverse order"),
+        (first(Tag::ExtraSamples) == Some(1), "its alpha is premultiplied"),
+        (first(Tag::PlanarConfiguration) == Some(2) && first(Tag::TileWidth).is_some(), "its planes are tiled"),
+        (has_tiff_palette(bytes) && first(Tag::SamplesPerPixel) > Some(1), "it has a palette and alpha"),
+    ];
+    if let Some((_, kind)) = misread.into_iter().find(|(is_so, _)| *is_so) {
+        return Err(ImageError::unsupported("TIFF", kind));
+    }
+    let orientation = first(Tag::Orientation).filter(|code| (1..=8).contains(code)).unwrap_or(1);
+    Ok((Size::from([height, width]), orientation as u8))
 }
 
 pub(crate) fn has_tiff_palette(bytes: &[u8]) -> bool {
@@ -62,7 +74,7 @@ pub(super) fn read_tiff_values(bytes: &[u8], out: &mut Vec<f64>) -> Result<(), I
     match decoder.colortype().map_err(damaged)? {
         tiff::ColorType::Gray(8..) => {}
         tiff::ColorType::Gray(_) | tiff::ColorType::Palette(_) => {
-            return Err(damaged("its values have fewer than 8 bits; save it as a PNG"));
+            return Err(damaged("its values have fewer than 8 bits"));
         }
         _ => return Err(ImageError::NotOneChannel),
     }

@@ -62,6 +62,11 @@ impl Scan {
         Some(number.checked_sub(1).map_or(0, |before| self.ends[before])..end)
     }
 
+    /// Where the coded data ends.
+    pub fn end(&self) -> usize {
+        self.ends[self.ends.len() - 1]
+    }
+
     pub fn bits_from(&self, at: usize) -> Bits<'_> {
         Bits { data: &self.data, next: at, word: 0, count: 0 }
     }

@@ -2,12 +2,18 @@
 
 use crate::error::ImageError;
 use crate::geometry::Size;
+use crate::tolerance::Tolerance;
 
 pub(super) const START_OF_SCAN: u8 = 0xda;
 pub(super) const END_OF_IMAGE: u8 = 0xd9;
 
 pub(super) fn damaged(detail: impl ToString) -> ImageError {
     ImageError::damaged("JPEG", detail)
+}
+
+/// The error for data that may only end early, in a file that our decoders cannot fill up as Pillow does.
+pub(super) fn cut_short(detail: impl ToString, tolerance: Tolerance) -> ImageError {
+    if tolerance == Tolerance::Strict { damaged(detail) } else { ImageError::unsupported("JPEG", detail) }
 }
 
 /// One colour component, with the tables that it uses.
@@ -68,6 +74,7 @@ pub(crate) struct Header<'a> {
     sequential: bool,
     /// Whether the file is Huffman-coded, has 8-bit samples, and is progressive.
     pub(super) progressive: bool,
+    pub(super) is_huffman_coded: bool,
 }
 
 impl<'a> Header<'a> {
@@ -115,6 +122,7 @@ impl<'a> Header<'a> {
         if self.size.area() == 0 || rest.len() != 3 * self.count {
             return Err(damaged("its frame header is not valid"));
         }
+        self.is_huffman_coded = marker <= 0xc2;
         self.sequential = marker <= 0xc1 && precision == 8;
         self.progressive = marker == 0xc2 && precision == 8;
         for (component, &[id, sampling, quantiser_number]) in

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::process::PerProcess;
+use feedline_core::PerProcess;
+
 
 /// The space that even the smallest file takes.
 const DISK_BLOCK: u64 = 4096;

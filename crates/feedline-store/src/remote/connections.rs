@@ -5,14 +5,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use feedline_core::{Error, ErrorKind, Result};
+use feedline_core::{PerProcess, Error, ErrorKind, Result};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Proxy};
 
 use super::settings::Environment;
 use crate::options::{OPTIONS, StorageOptions};
-use crate::process::PerProcess;
 use crate::redact::root_cause;
 
 /// The variables that reqwest and rustls read when a client is made. A change to them calls for a new client.

@@ -3,9 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use feedline_core::metrics::Stats;
-use feedline_core::{ErrorKind, Result, lock};
+use feedline_core::{PerProcess, ErrorKind, Result, lock};
 use feedline_order::{Position, State};
-use feedline_store::PerProcess;
 
 use super::assignment::Assignment;
 use super::options::LoaderOptions;

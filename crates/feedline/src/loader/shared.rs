@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use feedline_core::metrics::Counters;
-use feedline_core::{Cancel, ErrorKind, Pool, Result, lock, memory};
+use feedline_core::{Cancel, ErrorKind, PerProcess, Pool, Result, lock, memory};
 use feedline_order::{Cursor, Order, Position, State};
-use feedline_store::{OpenFiles, PerProcess};
+use feedline_store::OpenFiles;
 
 use super::assignment::Assignment;
 use super::options::{BatchSize, LoaderOptions, OnError};

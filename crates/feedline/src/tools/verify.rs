@@ -115,7 +115,7 @@ fn decode(
     let Content::Bytes(bytes) = content else { return Ok(()) };
     let mut as_image = |mode: Mode| {
         let mut pipeline = Pipeline::default();
-        pipeline.mode = mode;
+        (pipeline.mode, pipeline.is_strict) = (mode, true);
         pictures.decode(content, None, &pipeline, None, 0, max_pixels).map(drop)
     };
     let decoded = match MemberKind::of(&sample.shard.names[member.name]) {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::cut::read_cut_scan;
 use super::lanes::{self, CAPACITY, LANES, Lane, SLACK};
 use super::learnt::{EntryPoints, Learnt};
 use super::survey::{Coded, EntryPoint, Surveyor};
@@ -16,6 +17,7 @@ use crate::jpeg::huffman::Invalid;
 use crate::jpeg::idct::Block;
 use crate::jpeg::reconstruct::{Reconstruction, Reconstructor};
 use crate::mode::Mode;
+use crate::tolerance::Tolerance;
 
 /// A scan with fewer bits than this is read straight through, since a survey would cost more than it saves.
 const MIN_SURVEYED: usize = 8 * 2048;
@@ -61,7 +63,7 @@ impl BaselineDecoder {
     pub fn decode(
         &mut self,
         header: &Header,
-        factor: usize,
+        (factor, tolerance): (usize, Tolerance),
         region: Rect,
         mode: Mode,
         learnt: Option<&mut EntryPoints>,
@@ -98,7 +100,12 @@ impl BaselineDecoder {
             });
             read_stretches(coded, stretches, readers, &mut picture)
         };
-        read().map_err(|Invalid| match scan.closed {
+        let may_end_early = tolerance == Tolerance::Truncated || (scan.closed && tolerance == Tolerance::Usual);
+        let outcome = match read() {
+            Err(Invalid) if may_end_early => read_cut_scan(scan, tables, interval, &mut picture),
+            outcome => outcome,
+        };
+        outcome.map_err(|Invalid| match scan.closed {
             true => damaged("its picture data is not valid"),
             false => ImageError::JpegTruncated(header.bytes.len()),
         })?;

@@ -51,6 +51,12 @@ impl<R: Record> Lane<R> {
     }
 }
 
+impl<R> AsMut<Self> for Lane<R> {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
 impl Lane<usize> {
     /// Where each block that has been read ends.
     pub fn ends(&self) -> &[usize] {

@@ -6,6 +6,7 @@
 //! What it finds can be `learnt` for the next time.
 
 mod cursor;
+mod cut;
 mod decoder;
 mod lanes;
 mod learnt;

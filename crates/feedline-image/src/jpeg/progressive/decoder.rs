@@ -10,10 +10,11 @@ use crate::canvas::Canvas;
 use crate::error::ImageError;
 use crate::geometry::Rect;
 use crate::jpeg::bits::Scan;
-use crate::jpeg::header::damaged;
+use crate::jpeg::header::{cut_short, damaged};
 use crate::jpeg::huffman::{Code, Invalid};
 use crate::jpeg::reconstruct::Reconstructor;
 use crate::mode::Mode;
+use crate::tolerance::Tolerance;
 
 /// The decoder's buffers and tables, which are reused from picture to picture.
 #[derive(Default)]
@@ -35,6 +36,7 @@ impl ProgressiveDecoder {
     pub fn decode(
         &mut self,
         script: &Script,
+        tolerance: Tolerance,
         region: Rect,
         mode: Mode,
         out: &mut Canvas,
@@ -62,10 +64,11 @@ impl ProgressiveDecoder {
             for (component, strip) in strips.iter_mut().enumerate() {
                 strip.reset(&script.header, component, row, wanted.map_or(0..0, |_| grid.columns.clone()));
             }
-            for reader in &mut readers {
-                reader
-                    .read_row(strips, grid.across)
-                    .map_err(|Invalid| damaged("its picture data is not valid"))?;
+            for (scan, reader) in (1..).zip(&mut readers) {
+                reader.read_row(strips, grid.across).map_err(|Invalid| match scan == script.scans.len() {
+                    true => cut_short("its last scan ends early or is not valid", tolerance),
+                    false => damaged("its picture data is not valid"),
+                })?;
             }
             let Some(row) = wanted else { continue };
             for (component, strip) in strips.iter_mut().enumerate() {

@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use feedline_core::{Result, lock};
+use crate::error::Result;
+use crate::parallel::lock;
 
 /// A lazily made value, of which each process has its own.
 ///
