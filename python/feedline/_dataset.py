@@ -8,9 +8,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
-from feedline import _arguments, _in_memory, _indexing, _native, _storage, _torchvision, _warnings
-from feedline._errors import ArgumentError, ArgumentTypeError, DataError, OutOfRangeError
+from feedline import (
+    _arguments,
+    _in_memory,
+    _indexing,
+    _metadata,
+    _native,
+    _storage,
+    _tables,
+    _torchvision,
+    _warnings,
+)
+from feedline._errors import ArgumentError, ArgumentTypeError, DataError, MissingFieldError, OutOfRangeError
 from feedline._fields import Key
 from feedline._schema import Fields, Schema, columns_of, failure_message, rows_of
 
@@ -46,7 +57,14 @@ class _Png(bytes):
         return bytes(self)
 
 
-def _options(classes: Any, cache: _Cache = None, label: Any = None, columns: Any = None, **texts: Any) -> str:
+def _options(
+    classes: Any,
+    cache: _Cache = None,
+    label: Any = None,
+    columns: Any = None,
+    saved_table: bool = False,
+    **texts: Any,
+) -> str:
     are_numbers = isinstance(classes, str) and classes == "numbers"
     is_one_hot = isinstance(label, list | tuple)
     texts["label"] = None if is_one_hot else label
@@ -55,6 +73,7 @@ def _options(classes: Any, cache: _Cache = None, label: Any = None, columns: Any
         "numbered_classes": are_numbers,
         "one_hot": _arguments.labels("label", label) if is_one_hot else None,
         "columns": _arguments.labels("columns", columns),
+        "saved_table": bool(saved_table),
         "cache": _storage.cache_spec(cache),
     }
     given = {name: _arguments.text(name, text) for name, text in texts.items() if text is not None}
@@ -85,12 +104,17 @@ class Dataset:
             of one-hot columns; or "__shard__", if each shard is a class.
         encoding: The text encoding of a label list or of a zip's names. Without it, the encoding of text that
             is not UTF-8 is guessed, with a warning.
+        saved_table: Keep the table of a folder's or a label list's files in the cache folder, and open from it
+            the next time, with no listing.
     """
 
     _engine: _native.Dataset
     #: One for each dataset of a mix.
     _schemas: tuple[Schema, ...]
     _classes: list[str] | None = None
+    #: `keys` and `targets`, once they have been asked for. Code for torchvision indexes them in loops.
+    _keys: list[str] | None = None
+    _targets: list[Any] | None = None
     #: How often `data[i]` has used the fixed augmentation of epoch 0, to warn if that looks like training.
     _fixed_reads = 0
     _watch: _torchvision.Watch | None = None
@@ -109,12 +133,21 @@ class Dataset:
         classes: Iterable[str] | None = None,
         label: str | Sequence[str] | None = None,
         encoding: str | None = None,
+        saved_table: bool = False,
     ) -> None:
         storage = _storage.storage(storage_options)
         self._schemas = (dataclasses.replace(Schema.of(fields), provider=storage[1]),)
         start = os.fspath(root) if isinstance(root, os.PathLike) else root
         options = _options(
-            classes, cache, label, columns, format=format, split=split, root=start, encoding=encoding
+            classes,
+            cache,
+            label,
+            columns,
+            saved_table,
+            format=format,
+            split=split,
+            root=start,
+            encoding=encoding,
         )
         self._engine = _native.Dataset.open(
             _arguments.paths("source", source), self._schemas[0].to_json(), options, storage
@@ -191,8 +224,9 @@ class Dataset:
         engine = _native.Dataset.from_memory(samples, schema.to_json(), _options(classes))
         return Dataset._of(engine, [dataclasses.replace(schema, in_memory=samples)])
 
-    def _warn(self) -> None:
-        found = self._engine.take_warnings() + self._engine.warnings()
+    def _warn(self, known: Iterable[str] = ()) -> None:
+        old = set(known)
+        found = self._engine.take_warnings() + [new for new in self._engine.warnings() if new not in old]
         if len(found) > _MOST_WARNINGS:
             found[_MOST_WARNINGS:] = [f"{len(found) - _MOST_WARNINGS} more warnings are in data.shards"]
         for warning in found:
@@ -258,10 +292,19 @@ class Dataset:
         return f"<feedline.Dataset of {len(self)} samples in {len(shards)} shards from {shards[0].url!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_engine": self._engine.to_description(), "_watch": None}
+        return {
+            **vars(self),
+            "_engine": self._engine.to_description(),
+            "_watch": None,
+            "_keys": None,
+            "_targets": None,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        live = [(schema.in_memory, schema.provider) for schema in state["_schemas"]]
+        live = [
+            (one.in_memory, one.provider, [table._engine for table in one.tables])
+            for one in state["_schemas"]
+        ]
         vars(self).update(state, _engine=_native.Dataset.from_description(state["_engine"], live))
 
     @property
@@ -270,6 +313,113 @@ class Dataset:
         if self._classes is None:
             self._classes = self._engine.classes()
         return list(self._classes)
+
+    @property
+    def keys(self) -> list[str]:
+        """The key of each sample."""
+        if self._keys is None:
+            self._keys = self.column("__key__").tolist()
+        return self._keys
+
+    @property
+    def targets(self) -> list[Any]:
+        """The label of each sample, as in torchvision: what the first `Int` field reads, or else `cls`."""
+        if self._targets is None:
+            try:
+                self._targets = _metadata.to_array(self._engine.targets()).tolist()
+            except MissingFieldError as error:
+                raise _metadata.NoTargetsError(str(error)) from None
+        return self._targets
+
+    def column(self, member: str, dtype: Any = None, *, default: Any = None) -> NDArray[Any]:
+        """Returns a member's value for every sample, on every rank, without reading the other members.
+
+        Args:
+            member: A member, a path such as "json/score", "__key__" or "__url__".
+            dtype: By default int64, float64 or bool, an array's own type, or else objects. With `str`, text
+                stays text even if it is all numbers.
+            default: The value of a sample that has none, which is otherwise an error.
+        """
+        return _metadata.column(self._engine, member, dtype, default)
+
+    def join(
+        self,
+        table: Any,
+        on: str = "__key__",
+        right_on: str | None = None,
+        missing: str = "raise",
+        *,
+        columns: Iterable[str] | None = None,
+        label: str | None = None,
+        classes: Iterable[str] | None = None,
+    ) -> "Dataset":
+        """Adds a table's columns to the samples as members, in place of any with the same names.
+
+        Args:
+            table: The path or URL of a table, a data frame, a dict of columns, or a dataset.
+            on: The member that holds each sample's key.
+            right_on: The table's column of keys, if it has another name.
+            missing: "raise", or "drop" to leave out the samples that have no row.
+            columns: The columns to add. By default all.
+            label: The column that becomes the label, `cls`. By default one with a heading such as "label",
+                if the samples have no label yet.
+            classes: The names of that label's classes, in the order of their numbers.
+        """
+        options = {
+            "on": _arguments.text("on", on),
+            "right_on": None if right_on is None else _arguments.text("right_on", right_on),
+            "missing": _arguments.choice("missing", missing, "raise", "drop"),
+            "columns": _arguments.labels("columns", columns),
+            "label": None if label is None else _arguments.text("label", label),
+            "classes": _arguments.labels("classes", classes),
+        }
+        if isinstance(table, str | os.PathLike | list | tuple):
+            opened = self._engine.open_table(_arguments.paths("table", table))
+            table = self._of(opened, [Schema((), None, provider=self._schemas[0].provider)])
+            table._warn()
+        elif not isinstance(table, Dataset):
+            names = _tables.column_names(table)
+            table = Dataset.from_arrays(
+                table if names is None else {str(name): table[name] for name in names}
+            )
+        schemas = (dataclasses.replace(one, tables=(*one.tables, table)) for one in self._schemas)
+        return self._of(self._engine.join(table._engine, json.dumps(options)), schemas)
+
+    def with_fields(self, fields: Fields) -> "Dataset":
+        """Returns the same samples with other fields, such as other transforms or the members of a join."""
+        if any(one.maps or isinstance(one.in_memory, _in_memory.Items) for one in self._schemas):
+            raise ArgumentError(
+                "with_fields must come before map, and a sequence gets its fields in from_sequence"
+            )
+        new = Schema.of(fields)
+        schemas = (dataclasses.replace(one, fields=new.fields, names=new.names) for one in self._schemas)
+        made = self._of(self._engine.with_fields(new.to_json()), schemas)
+        made._warn(self._engine.warnings())
+        return made
+
+    def resample(
+        self,
+        weights: Any = "balanced",
+        epoch_size: int | None = None,
+        *,
+        by: str | None = None,
+        seed: int = 0,
+    ) -> "Dataset":
+        """Returns a dataset whose epochs draw the samples by weight, and other samples in each epoch.
+
+        Args:
+            weights: "balanced" for the same share of every class, or a weight for each sample.
+            epoch_size: The samples in an epoch. By default as many as there are now.
+            by: The member that holds the class. By default that of the first `Int` field, or else `cls`.
+            seed: Decides which samples fall into which epoch.
+        """
+        if (numbers := _metadata.weights(weights)) is not None and by is not None:
+            raise ArgumentError('resample: by goes with "balanced". Leave it out')
+        member = None if by is None else _arguments.text("by", by)
+        size = _arguments.optional_int("epoch_size", epoch_size, 1)
+        return self._of(
+            self._engine.resample(numbers, member, size, _arguments.integer("seed", seed)), self._schemas
+        )
 
     def preview(
         self,

@@ -4,10 +4,13 @@ import gzip
 import importlib
 import io
 import json
+import numbers
 import pickle
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
+
+import numpy as np
 
 from feedline import _arguments, _native, _pillow, _warnings
 from feedline._description import Description
@@ -22,22 +25,53 @@ if sys.executable and not getattr(sys, "frozen", False):
 class BaseField(Description):
     """The base of the fields. A `member` is a name such as "jpg", with ";" between alternatives.
 
-    It may also be a path into a member's JSON, such as "json/label".
+    It may also be a path into a member's JSON, such as "json/label". A `default` is the value of a sample whose
+    member is missing, null or an empty cell.
     """
 
     _decode: Callable[..., Any] | None = None
     #: Whether `_decode` takes a random generator too.
     _rng = False
+    #: The content that stands in for a missing member.
+    _default: bytes | None = None
 
     @property
     def _member(self) -> str | None:
         """The name of the member that this field reads, or None if it reads none."""
         return next(iter(self._spec.values()))["member"] or "image" if isinstance(self._spec, dict) else None
 
-    def _describe(self, spec: Any) -> None:
-        if warning := _native.check_field(json.dumps(spec)):
-            _warnings.warn(warning)
+    @property
+    def _engine_spec(self) -> Any:
+        if self._default is None:
+            return self._spec
+        return {"WithDefault": {"field": self._spec, "default": list(self._default)}}
+
+    def _describe(self, spec: Any, default: bytes | None = None) -> None:
         self._spec = spec
+        if default is not None:
+            self._default = default
+        if warning := _native.check_field(json.dumps(self._engine_spec)):
+            _warnings.warn(warning)
+
+
+def _number_default(default: Any) -> bytes | None:
+    if default is None:
+        return None
+    if not isinstance(default, numbers.Real):
+        raise ArgumentTypeError(f"default must be a number, not {default!r}")
+    return repr(int(default) if isinstance(default, numbers.Integral) else float(default)).encode()
+
+
+def _array_default(default: Any, dtype: Any, length: int | None) -> bytes | None:
+    if default is None:
+        return None
+    array, file = np.asarray(default), io.BytesIO()
+    if array.dtype.kind not in "biuf":
+        raise ArgumentTypeError(f"Array: default must be a number or an array of them, not {default!r}")
+    if dtype is None and not hasattr(default, "dtype"):
+        array = array.astype(np.float32)
+    np.save(file, np.full(length, array) if length and not array.ndim else array)
+    return file.getvalue()
 
 
 class Image(BaseField):
@@ -85,25 +119,35 @@ class Image(BaseField):
 class Int(BaseField):
     """A whole number that is written as text, such as a class label."""
 
-    def __init__(self, member: str = "cls", dtype: Any = "int64") -> None:
+    def __init__(self, member: str = "cls", dtype: Any = "int64", *, default: int | None = None) -> None:
         kind = _arguments.dtype(dtype, "int_dtype")
-        self._describe({"Int": {"member": _arguments.text("member", member), "dtype": kind}})
+        self._describe(
+            {"Int": {"member": _arguments.text("member", member), "dtype": kind}}, _number_default(default)
+        )
 
 
 class Float(BaseField):
     """A number that is written as text, such as a score."""
 
-    def __init__(self, member: str, dtype: Any = "float32") -> None:
+    def __init__(self, member: str, dtype: Any = "float32", *, default: float | None = None) -> None:
         kind = _arguments.dtype(dtype, "float_dtype")
-        self._describe({"Float": {"member": _arguments.text("member", member), "dtype": kind}})
+        self._describe(
+            {"Float": {"member": _arguments.text("member", member), "dtype": kind}}, _number_default(default)
+        )
 
 
 class Text(BaseField):
     """A string. Without `encoding` it is UTF-8, or what a byte-order mark says. A batch holds a list."""
 
-    def __init__(self, member: str = "txt", encoding: str | None = None) -> None:
+    def __init__(
+        self, member: str = "txt", encoding: str | None = None, *, default: str | None = None
+    ) -> None:
         name = None if encoding is None else _arguments.text("encoding", encoding)
         self._describe({"Text": {"member": _arguments.text("member", member), "encoding": name}})
+        if default is not None:
+            if not isinstance(default, str):
+                raise ArgumentTypeError(f"Text: default must be a string, not {default!r}")
+            self._default = default.encode(name or "utf-8")
 
 
 class Tags(BaseField):
@@ -143,6 +187,7 @@ class Array(BaseField):
         length: For arrays that differ in their first axis, the length to pad that axis to.
         pad: The value to pad with.
         truncate: Cut arrays that are longer than `length`, which are otherwise an error.
+        default: The array of a sample that has none. With `length`, a single number fills it.
     """
 
     def __init__(
@@ -153,6 +198,7 @@ class Array(BaseField):
         length: int | None = None,
         pad: float = 0,
         truncate: bool = False,
+        default: Any = None,
     ) -> None:
         if truncate and length is None:
             raise ArgumentError("Array: truncate=True needs a length")
@@ -164,7 +210,8 @@ class Array(BaseField):
             "pad": repr(padding),
             "truncate": bool(truncate),
         }
-        self._describe({"Array": {"member": _arguments.text("member", member), "options": options}})
+        spec = {"Array": {"member": _arguments.text("member", member), "options": options}}
+        self._describe(spec, _array_default(default, dtype, length))
 
 
 class Bytes(BaseField):

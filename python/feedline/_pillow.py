@@ -68,7 +68,9 @@ def _answer(name: str, file: bytes, wanted: int, exif: int, truncated: int, most
         return MISSING, 0, 0, 0, b""
     Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = None, bool(truncated)
     Image.init()
-    image: Any = Image.open(io.BytesIO(file), formats=[f for f in FORMATS.get(name, [name]) if f in Image.OPEN])
+    image: Any = Image.open(
+        io.BytesIO(file), formats=[f for f in FORMATS.get(name, [name]) if f in Image.OPEN]
+    )
     if image.width * image.height > most_pixels:
         return TOO_LARGE, image.width, image.height, 0, b""
     kind = WITH_ALPHA if image.has_transparency_data else GREY if image.mode in ("1", "L") else COLOUR

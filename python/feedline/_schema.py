@@ -47,6 +47,8 @@ class Schema:
     in_memory: Any = None
     #: The credentials provider. It is pickled here, since the engine's JSON cannot hold it.
     provider: Any = None
+    #: The datasets that were joined to this one, for the same reason.
+    tables: tuple[Any, ...] = ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1 pickled `in_memory` as "held".
@@ -69,7 +71,7 @@ class Schema:
         return Schema(tuple(values), tuple(fields) if isinstance(fields, Mapping) else None)
 
     def to_json(self) -> str:
-        return json.dumps([field._spec for field in self.fields] or ["Raw"])
+        return json.dumps([field._engine_spec for field in self.fields] or ["Raw"])
 
     @property
     def decoded(self) -> list[bool]:

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use feedline_core::{PerProcess, Cancel, Error, ErrorKind, Result, lock};
+use feedline_core::{Cancel, Error, ErrorKind, PerProcess, Result, lock};
 
 use crate::checksums::Checksums;
 use crate::manifest::Summary;

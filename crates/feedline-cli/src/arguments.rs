@@ -84,6 +84,13 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// The options that were given, by their names in `storage_options`. A flag has no value.
+    pub fn given(&self) -> impl Iterator<Item = (&'static str, Option<&str>)> {
+        let texts = [("endpoint_url", &self.endpoint_url), ("profile", &self.profile)];
+        let texts = texts.into_iter().filter_map(|(name, value)| Some((name, Some(value.as_deref()?))));
+        texts.chain(self.anon.then_some(("anon", None)))
+    }
+
     pub fn options(&self) -> StorageOptions {
         let mut options = StorageOptions::default();
         (options.endpoint_url, options.profile, options.anon) =
@@ -157,8 +164,11 @@ pub struct Sources {
     /// Of a label list or of a zip's names, if it is not detected rightly
     #[arg(long)]
     pub encoding: Option<String>,
+    /// Keep the table of a folder's or a list's files, and open from it the next time
+    #[arg(long, alias = "saved_table")]
+    pub saved_table: bool,
     #[command(flatten)]
-    storage: Storage,
+    pub storage: Storage,
 }
 
 impl Sources {
@@ -170,6 +180,7 @@ impl Sources {
         (options.format, options.split, options.root) =
             (self.format.clone(), self.split.clone(), self.root.clone());
         (options.columns, options.one_hot) = (self.columns.clone(), self.one_hot.clone());
+        options.saved_table = self.saved_table;
         options.numbered_classes = options.classes.take_if(|names| *names == ["numbers"]).is_some();
         options
     }

@@ -115,9 +115,26 @@ fn snippet(sources: &Sources, facts: &Inspection) -> String {
     };
     let shown: Vec<_> = sources.sources.iter().map(|source| terminal::without_any_secrets(source)).collect();
     let mut arguments = vec![if let [one] = &shown[..] { quoted(one) } else { list(&shown) }];
-    arguments.extend(sources.classes.as_ref().map(|classes| format!("classes={}", list(classes))));
-    arguments.extend(sources.label.as_ref().map(|label| format!("label={}", quoted(label))));
-    arguments.extend(sources.encoding.as_ref().map(|encoding| format!("encoding={}", quoted(encoding))));
+    let Sources {
+        format, split, root, columns, classes, label, one_hot, encoding, saved_table, storage, ..
+    } = sources;
+    let text = |text: &str| quoted(&terminal::without_any_secrets(text));
+    let texts =
+        [("format", format), ("split", split), ("root", root), ("label", label), ("encoding", encoding)];
+    arguments.extend(
+        texts.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", text(value.as_ref()?)))),
+    );
+    let lists = [("columns", columns), ("label", one_hot), ("classes", classes)];
+    arguments.extend(lists.into_iter().filter_map(|(name, items)| match items.as_deref()? {
+        [only] if (name, &only[..]) == ("classes", "numbers") => Some("classes=\"numbers\"".into()),
+        items => Some(format!("{name}={}", list(items))),
+    }));
+    arguments.extend(saved_table.then(|| "saved_table=True".into()));
+    let settings: Vec<_> = storage
+        .given()
+        .map(|(name, value)| format!("\"{name}\": {}", value.map_or("True".into(), text)))
+        .collect();
+    arguments.extend((!settings.is_empty()).then(|| format!("storage_options={{{}}}", settings.join(", "))));
     let fields = fields(facts);
     let lines: String = fields
         .iter()

@@ -75,7 +75,7 @@ impl Ragged {
 }
 
 /// A sample's members, undecoded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RawSample {
     /// The key as it is stored, which is usually but not always UTF-8.
@@ -83,12 +83,17 @@ pub struct RawSample {
     pub url: String,
     /// Sorted by name.
     pub members: Vec<(String, Vec<u8>)>,
+    /// The cells of a table's row, in the order of its columns.
+    pub values: Vec<(String, Json)>,
 }
+
+// A cell that is NaN does not equal itself. But programs may rely on this trait, and no other member has that flaw.
+impl Eq for RawSample {}
 
 impl RawSample {
     #[doc(hidden)]
     pub fn new(key: Vec<u8>, url: String, members: Vec<(String, Vec<u8>)>) -> Self {
-        Self { key, url, members }
+        Self { key, url, members, values: Vec::new() }
     }
 }
 

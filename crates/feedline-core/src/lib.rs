@@ -23,6 +23,6 @@ pub use dtype::DType;
 pub use error::{DecodeError, Error, ErrorKind, Result, printable};
 pub use json::Json;
 pub use limits::Limit;
-pub use parallel::{IO_THREADS, each_in_parallel, in_parallel, lock, map_in_parallel};
+pub use parallel::{IO_THREADS, alongside, each_in_parallel, in_parallel, lock, map_in_parallel};
 pub use process::PerProcess;
 pub use spelling::{option, spell_for_python, spelt};

@@ -84,3 +84,13 @@ pub fn map_in_parallel<T: Sync, R: Send + Sync>(
     })?;
     Ok(runs.into_iter().filter_map(|(_, results)| results.into_inner()).flatten().collect())
 }
+
+/// Runs `there` on another thread while this one runs `here`. If no thread starts, this one runs both.
+pub fn alongside<A: Send, B>(there: impl Fn() -> A + Sync, here: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let other = std::thread::Builder::new().name("feedline-work".into()).spawn_scoped(scope, &there);
+        let own = here();
+        let joined = other.map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        (joined.unwrap_or_else(|_| there()), own)
+    })
+}

@@ -8,7 +8,7 @@ use feedline_store::{Location, Object, Store};
 use crate::context::Context;
 use crate::format::{FileRole, Format};
 use crate::options::OpenOptions;
-use crate::{cifar, idx, image, list, tar, zip};
+use crate::{cifar, idx, image, lines, list, tar, zip};
 
 /// Where several formats match, the earliest wins.
 const BUILT_IN: &[&dyn Format] = &[
@@ -18,6 +18,8 @@ const BUILT_IN: &[&dyn Format] = &[
     &cifar::CifarFormat,
     &image::ImageFormat,
     &list::ListFormat,
+    &lines::JSON_LINES,
+    &lines::CSV,
 ];
 /// The bytes that [`Format::matches_start`] is given.
 const START_BYTES: u64 = 512;

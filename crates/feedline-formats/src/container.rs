@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use feedline_core::{DecodeError, ErrorKind};
+use feedline_core::{DecodeError, ErrorKind, Json};
 use feedline_store::Object;
 
 use crate::content::Content;
@@ -67,6 +67,18 @@ pub trait Container: Any + Send + Sync {
         Err(ErrorKind::Internal.error("a container with units must implement Container::unpack").into())
     }
 
+    /// Whether the samples are rows, whose members have types. A raw sample then holds each one's [`Self::value`].
+    #[doc(hidden)]
+    fn is_table(&self) -> bool {
+        false
+    }
+
+    /// A table's cell as its own library would give it, from the `stored` bytes of its range.
+    #[doc(hidden)]
+    fn value(&self, _member: &Member, _stored: &[u8]) -> Result<Json, DecodeError> {
+        Ok(Json::Null)
+    }
+
     /// The content of a short member, if the container has a copy. With it, labels are counted without any reads.
     #[doc(hidden)]
     fn peek<'a>(&self, _member: &'a Member) -> Option<&'a [u8]> {
@@ -103,4 +115,10 @@ pub trait Unit: Send + Sync {
 
     /// The content of one of the unit's members.
     fn content<'a>(&'a self, member: &Member, scratch: &'a mut Vec<u8>) -> Result<Content<'a>, DecodeError>;
+
+    /// [`Container::value`] for one of the unit's members.
+    #[doc(hidden)]
+    fn value(&self, _member: &Member) -> Result<Json, DecodeError> {
+        Ok(Json::Null)
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 use feedline_core::{Cancel, Error, ErrorKind, IO_THREADS, Result, each_in_parallel, memory, progress};
-use feedline_store::{Object, OpenFiles, Store};
+use feedline_store::{Object, OpenFiles, Store, cache_folder};
 use indicatif::ProgressBar;
 
 use crate::encoding::Charset;
@@ -29,7 +29,7 @@ pub struct Context<'a> {
     pub(crate) split: Option<Split<'a>>,
     /// Whether the `format` option is given, so that no format should guess at another.
     pub(crate) is_format_given: bool,
-    /// Set once a label list has been read.
+    /// Set once a label list or a CSV file has been read.
     pub(crate) has_read_list: AtomicBool,
     /// The `encoding` option.
     pub(crate) charset: Option<Charset>,
@@ -84,6 +84,17 @@ impl Context<'_> {
     /// Reads all of `object`, decompressed if it is gzip, zstd, bzip2 or xz.
     pub(crate) fn read(&self, object: &Object) -> Result<Vec<u8>> {
         self.stream(object, |stream| read_all(object, stream))
+    }
+
+    /// Notes that `error` has kept an index or a table out of the cache.
+    pub(crate) fn warn_of_cache(&self, error: &std::io::Error) {
+        self.warning.get_or_init(|| {
+            format!(
+                "{}: indexes cannot be kept here ({error}), so every run will scan the shards again. \
+                 Set FEEDLINE_CACHE to a writable folder",
+                cache_folder().display()
+            )
+        });
     }
 
     /// Replaces the counter of files with a bar for work on `bytes`.

@@ -3,6 +3,7 @@
 //! A [`Format`] opens a file as a [`Shard`], and the engine reads that through its [`Container`]. Each built-in
 //! format has a file or a folder here and a line in `catalogue.rs`.
 
+pub mod cache;
 mod catalogue;
 mod cifar;
 mod classes;
@@ -17,6 +18,8 @@ mod format;
 mod idx;
 mod image;
 pub mod in_memory;
+mod joined;
+mod lines;
 mod list;
 pub mod names;
 mod options;
@@ -30,6 +33,7 @@ mod shard;
 mod shard_set;
 mod source;
 mod splits;
+mod table;
 pub mod tar;
 mod values;
 mod zip;
@@ -37,6 +41,8 @@ mod zip;
 pub use container::{Container, Unit};
 pub use context::Context;
 pub use format::Format;
+pub use joined::JoinedRows;
+pub use list::find_label_heading;
 pub use names::{LABEL, SIDECAR_SUFFIX};
 pub use options::OpenOptions;
 pub use record::{Member, Record};
@@ -44,5 +50,5 @@ pub use selector::{ReadAs, Selector};
 pub use sequence::Sequence;
 pub use shard::{Name, Shard, ShardInfo};
 pub use shard_set::ShardSet;
-pub use source::{Opened, Recognised, Source, open_all, recognise};
+pub use source::{Opened, Recognised, Reuse, Source, open_all, recognise};
 pub use values::{Memory, Values};

@@ -4,16 +4,21 @@ use std::collections::HashMap;
 
 use feedline_core::path::{file_name, folder_of, has_ending, parts};
 use feedline_core::printable;
+use serde::{Deserialize, Serialize};
 
 /// The member that holds a sample's class.
 pub const LABEL: &str = "cls";
+/// No class has a number from this one up.
+pub const MOST_CLASSES: usize = 1 << 20;
 /// The member name of a file with no ending.
 pub(crate) const NO_ENDING: &str = "file";
 /// What is appended to a shard's name to name the index beside it.
 pub const SIDECAR_SUFFIX: &str = ".flidx";
 
-const IMAGE_ENDINGS: [&str; 19] =
-    ["jpg", "jpeg", "png", "jpe", "jfif", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "pnm", "mpo", "avif", "heic", "heif", "jxl"];
+const IMAGE_ENDINGS: [&str; 19] = [
+    "jpg", "jpeg", "png", "jpe", "jfif", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "pnm",
+    "mpo", "avif", "heic", "heif", "jxl",
+];
 /// The endings of sounds and videos.
 pub(crate) const MEDIA_ENDINGS: [&str; 11] =
     ["wav", "flac", "mp3", "ogg", "opus", "m4a", "mp4", "avi", "mkv", "mov", "webm"];
@@ -30,7 +35,7 @@ pub(crate) fn trim_path(mut path: &[u8]) -> &[u8] {
     path
 }
 
-pub(crate) fn is_image_file(path: &[u8]) -> bool {
+pub fn is_image_file(path: &[u8]) -> bool {
     has_ending(path, &IMAGE_ENDINGS)
 }
 
@@ -39,7 +44,7 @@ pub(crate) fn is_image_member(name: &str) -> bool {
     IMAGE_ENDINGS.contains(&name) || is_image_file(name.as_bytes())
 }
 
-pub(crate) fn is_media(path: &[u8]) -> bool {
+pub fn is_media(path: &[u8]) -> bool {
     has_ending(path, &MEDIA_ENDINGS)
 }
 
@@ -97,7 +102,7 @@ pub(crate) fn is_paperwork(path: &[u8]) -> bool {
 }
 
 /// The number of files that belong to no sample, and the first few of their names.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Ignored {
     pub count: u64,
     pub names: Vec<String>,

@@ -40,6 +40,11 @@ pub struct OpenOptions {
     /// The text encoding of a label list, and of the file names in a zip that are not marked as UTF-8.
     /// By default, the encoding of text that is not UTF-8 is guessed.
     pub encoding: Option<String>,
+    /// Keep the table of a folder's or a label list's files in the cache, and open from that while nothing shows a change.
+    pub saved_table: bool,
+    /// Whether JSON Lines and CSV files hold the samples themselves, and are never label lists.
+    #[doc(hidden)]
+    pub is_table: bool,
     /// Extra formats, which are tried in order before the built-in ones.
     #[serde(skip)]
     pub formats: Vec<Arc<dyn Format>>,
@@ -57,6 +62,11 @@ impl OpenOptions {
     pub fn for_other_sources(&self) -> Self {
         let (storage, cache, cancel) = (self.storage.clone(), self.cache.clone(), self.cancel.clone());
         Self { storage, cache, cancel, progress: self.progress, ..Self::default() }
+    }
+
+    /// The options that decide what the samples are, with none for reaching them.
+    pub(crate) fn describing_sources(&self) -> Self {
+        Self { storage: StorageOptions::default(), cache: None, saved_table: false, ..self.clone() }
     }
 
     pub(crate) fn given_classes(&self) -> Option<&[String]> {

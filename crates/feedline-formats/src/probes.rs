@@ -9,8 +9,8 @@ use feedline_store::{Location, StorageOptions, Store};
 use crate::cifar::pickle::Pickle;
 use crate::content::{Content, npy};
 use crate::encoding;
-use crate::list::grid::{Grid, RowUnit};
-use crate::list::{labels, rows, samples};
+use crate::list::grid::Grid;
+use crate::list::{labels, rows};
 use crate::record::Record;
 use crate::tar::{Index, scan_file};
 
@@ -52,9 +52,8 @@ pub fn list(bytes: &[u8]) -> bool {
         let text = encoding::by_name(name).unwrap().decode(bytes);
         assert!(text.is_none_or(|text| text.chars().count() <= bytes.len()));
     }
-    let Ok((text, _)) = samples::decode(bytes, None) else { return false };
-    let Ok(grid) =
-        rows::parse(&text, &|path| path.starts_with("images/"), None, Grid::new(RowUnit::Line).unwrap())
+    let Ok((text, _)) = encoding::decode_document(bytes, None) else { return false };
+    let Ok(grid) = rows::parse(&text, &|path| path.starts_with("images/"), None, Grid::new("line").unwrap())
     else {
         return false;
     };

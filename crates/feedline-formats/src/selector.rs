@@ -3,7 +3,8 @@
 use std::slice;
 
 use feedline_core::path::{has_ending, split_ending};
-use feedline_core::{ErrorKind, Result, printable};
+use feedline_core::{ErrorKind, Result, printable, spelt};
+use serde::{Deserialize, Serialize};
 
 use crate::names::{LABEL, NO_ENDING, is_image_member, member_name};
 use crate::record::{Member, Record};
@@ -15,13 +16,14 @@ const SPELLINGS: [&[&str]; 2] = [&["jpg", "jpeg", "jpe", "jfif"], &["tif", "tiff
 /// Which members of each sample a field reads. The engine fetches only those.
 ///
 /// Formats see the selectors too, to tell whether labels are wanted and which files would be missed if left out.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selector {
     choice: Choice,
     read_as: ReadAs,
+    default: Option<Vec<u8>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Choice {
     Nothing,
     Everything,
@@ -31,7 +33,7 @@ enum Choice {
 }
 
 /// How a field interprets its member.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ReadAs {
     /// A value that has to be parsed, such as an array. An empty cell of a list is then a missing value.
@@ -45,10 +47,10 @@ pub enum ReadAs {
 
 impl Selector {
     /// For a field that needs only the sample's key or position.
-    pub const NOTHING: Self = Self { choice: Choice::Nothing, read_as: ReadAs::Bytes };
-    pub const EVERYTHING: Self = Self { choice: Choice::Everything, read_as: ReadAs::Bytes };
+    pub const NOTHING: Self = Self { choice: Choice::Nothing, read_as: ReadAs::Bytes, default: None };
+    pub const EVERYTHING: Self = Self { choice: Choice::Everything, read_as: ReadAs::Bytes, default: None };
     /// The sample's one image, whatever its name.
-    pub const ONLY_IMAGE: Self = Self { choice: Choice::OnlyImage, read_as: ReadAs::Image };
+    pub const ONLY_IMAGE: Self = Self { choice: Choice::OnlyImage, read_as: ReadAs::Image, default: None };
 
     /// Selects a member by a name such as `cls`, or the first of alternatives such as `jpg;png`. Case is ignored.
     ///
@@ -60,7 +62,31 @@ impl Selector {
             let problem = format!("{member:?} is not a member's name. Write it like \"cls\" or \"jpg;png\"");
             return Err(ErrorKind::Argument.error(problem));
         }
-        Ok(Self { choice: Choice::Named(names.join(";")), read_as })
+        Ok(Self { choice: Choice::Named(names.join(";")), read_as, default: None })
+    }
+
+    /// Selects the column of a table with this very name, which is in lower case.
+    #[doc(hidden)]
+    pub fn exactly(name: &str) -> Self {
+        Self { choice: Choice::Named(name.into()), read_as: ReadAs::Bytes, default: None }
+    }
+
+    /// Makes `content` stand in for a member that is missing, null or an empty cell.
+    #[doc(hidden)]
+    pub fn or(self, content: Vec<u8>) -> Self {
+        Self { default: Some(content), ..self }
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn default(&self) -> Option<&[u8]> {
+        self.default.as_deref()
+    }
+
+    /// Whether one of the names is `member`, or a path into it.
+    #[doc(hidden)]
+    pub fn reads(&self, member: &str) -> bool {
+        self.names(member) || self.path_in(member).is_some()
     }
 
     /// The name as it was given, in lower case, or `None` if the member is not chosen by name.
@@ -107,8 +133,19 @@ impl Selector {
             Choice::Nothing => Ok(&[]),
             Choice::Everything => Ok(&record.members),
             Choice::OnlyImage => self.only_image(record, shard).map(slice::from_ref),
-            Choice::Named(names) => self.by_name(names, record, shard).map(slice::from_ref),
+            Choice::Named(names) => match self.by_name(names, record, shard) {
+                Some(member) => Ok(slice::from_ref(member)),
+                None if self.default.is_some() => Ok(&[]),
+                None => Err(self.lacking(names, record, shard)),
+            },
         }
+    }
+
+    /// The member that a selector with names chooses, if `record` has one.
+    #[doc(hidden)]
+    #[inline]
+    pub fn pick<'a>(&self, record: &'a Record, shard: &Shard) -> Option<&'a Member> {
+        self.by_name(self.member()?, record, shard)
     }
 
     fn only_image<'a>(&self, record: &'a Record, shard: &Shard) -> Result<&'a Member, String> {
@@ -127,7 +164,7 @@ impl Selector {
         }
     }
 
-    fn by_name<'a>(&self, names: &str, record: &'a Record, shard: &Shard) -> Result<&'a Member, String> {
+    fn by_name<'a>(&self, names: &str, record: &'a Record, shard: &Shard) -> Option<&'a Member> {
         let find = |name: &str| self.find(name, record, shard);
         let other_spelling = || {
             let spellings =
@@ -144,20 +181,23 @@ impl Selector {
         };
         let found = find(names).or_else(|| self.alternatives().find_map(find));
         let parent = || self.alternatives().find_map(|name| find(name.split_once('/')?.0));
-        found.or_else(parent).or_else(other_spelling).or_else(sole_image).ok_or_else(|| {
-            match self.alternatives().find_map(|name| called(name, record, shard)) {
-                Some(_) => {
-                    format!("its cell for {names:?} is empty. Fill it in, with [] for an array of no items")
-                }
-                None => self.missing(&format!("member {names:?}"), record, shard),
-            }
-        })
+        found.or_else(parent).or_else(other_spelling).or_else(sole_image)
+    }
+
+    fn lacking(&self, names: &str, record: &Record, shard: &Shard) -> String {
+        match self.alternatives().find_map(|name| called(name, record, shard)) {
+            Some(_) => format!(
+                "its cell for {names:?} is empty. Fill it in, with [] for an array of no items, or give the field {}",
+                spelt("a default", "default=")
+            ),
+            None => self.missing(&format!("member {names:?}"), record, shard),
+        }
     }
 
     /// The member called `name`, unless it is an empty cell and the field needs a value.
     #[inline]
     fn find<'a>(&self, name: &str, record: &'a Record, shard: &Shard) -> Option<&'a Member> {
-        let takes_empty = matches!(self.read_as, ReadAs::Text | ReadAs::Bytes);
+        let takes_empty = matches!(self.read_as, ReadAs::Text | ReadAs::Bytes) && self.default.is_none();
         called(name, record, shard)
             .filter(|member| member.size > 0 || takes_empty || record.inline_content(member).is_none())
     }
@@ -193,4 +233,10 @@ pub(crate) fn name_different_images(selectors: &[Selector]) -> bool {
     }
     let named: Vec<_> = selectors.iter().map(image_names).filter(|names| !names.is_empty()).collect();
     named.iter().any(|one| named.iter().any(|other| !one.iter().any(|name| other.contains(name))))
+}
+
+/// Whether some of `selectors` read `member`, and all of those as a single number.
+pub(crate) fn is_read_as_number(selectors: &[Selector], member: &str) -> bool {
+    let mut readers = selectors.iter().filter(|selector| selector.names(member)).peekable();
+    readers.peek().is_some() && readers.all(|selector| selector.read_as == ReadAs::Number)
 }

@@ -3,8 +3,9 @@
 use std::any::Any;
 
 use feedline_store::Location;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use crate::cache::Entry;
 use crate::container::Container;
 use crate::digest::{Digest, tar_bytes};
 use crate::names::{Ignored, is_image_member};
@@ -45,20 +46,29 @@ pub struct Shard {
     pub(crate) ignored: Ignored,
     /// The format's own advice for a source with no samples.
     pub(crate) empty_advice: Option<&'static str>,
+    /// The saved table that the shard was opened from.
+    pub(crate) saved_table: Option<Entry>,
 }
 
 /// A member's name.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Name {
+    /// In lower case.
     pub text: String,
+    /// The name as a table spells it, which raw samples keep.
+    pub heading: Option<String>,
     pub is_image: bool,
     /// A field may ask for a hidden member, but a raw sample leaves it out.
     pub hidden: bool,
 }
 
 impl Name {
-    pub(crate) fn new(text: String) -> Self {
-        Self { is_image: is_image_member(&text), text, hidden: false }
+    pub fn new(text: String) -> Self {
+        Self { is_image: is_image_member(&text), text, heading: None, hidden: false }
+    }
+
+    pub(crate) fn of_column(heading: &str) -> Self {
+        Self { text: heading.to_lowercase(), heading: Some(heading.into()), is_image: false, hidden: false }
     }
 }
 
@@ -113,6 +123,7 @@ impl Shard {
             keys_are_paths: false,
             ignored: Ignored::default(),
             empty_advice: None,
+            saved_table: None,
         }
     }
 
@@ -129,6 +140,12 @@ impl Shard {
     #[doc(hidden)]
     pub fn known<'a>(&self, record: &'a Record, member: &'a Member) -> Option<&'a [u8]> {
         record.inline_content(member).or_else(|| self.container.peek(member))
+    }
+
+    /// Removes the saved table that the shard was opened from, since one of its files has turned out to be changed.
+    #[doc(hidden)]
+    pub fn forget_saved_table(&self) {
+        self.saved_table.iter().for_each(Entry::remove);
     }
 
     /// Whether any sample has a member called `name`.

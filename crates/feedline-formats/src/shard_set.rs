@@ -1,5 +1,7 @@
 //! The shards of a dataset, seen as one run of samples.
 
+use std::sync::Arc;
+
 use feedline_core::{Cancel, Error, ErrorKind, Result};
 use feedline_store::Store;
 
@@ -9,15 +11,17 @@ use crate::options::OpenOptions;
 use crate::record::Record;
 use crate::selector::{Selector, name_different_images};
 use crate::shard::Shard;
-use crate::source::{Opened, Recognised, Source, open_all, recognise};
+use crate::source::{Opened, Recognised, Reuse, SavedTable, Source, open_all, recognise};
 use crate::tar::unfinished_packs;
 
 pub struct ShardSet {
-    pub store: Store,
+    pub store: Arc<Store>,
     /// The options as they were given, without what the environment added.
     pub options: OpenOptions,
     /// The sources from which another process can open the same shards. Data in memory has none.
     pub sources: Vec<Source>,
+    /// What the fields read that the shards were opened for.
+    pub selectors: Vec<Selector>,
     pub list: Vec<Shard>,
     /// Each shard's first sample, and then the total.
     starts: Vec<u64>,
@@ -35,7 +39,7 @@ impl ShardSet {
     pub fn open(names: &[impl AsRef<str>], options: &OpenOptions, selectors: &[Selector]) -> Result<Self> {
         let store = Store::new(&options.storage);
         let Recognised { sources, folders, warnings } = recognise(&store, names, options, selectors)?;
-        let mut shards = Self::from_sources(store, sources, options, selectors)?;
+        let mut shards = Self::from_sources(store, sources, options, selectors, Reuse::of(options))?;
         shards.warnings.extend(unfinished_packs(&folders, &shards.list));
         shards.warnings.extend(warnings);
         Ok(shards)
@@ -47,8 +51,9 @@ impl ShardSet {
         mut sources: Vec<Source>,
         options: &OpenOptions,
         selectors: &[Selector],
+        reuse: Reuse,
     ) -> Result<Self> {
-        let Opened { shards, warning } = open_all(&store, &sources, options, selectors, false)?;
+        let Opened { shards, warning } = open_all(&store, &sources, options, selectors, Some(reuse))?;
         sources.iter_mut().for_each(Source::forget_listing);
         let mut all = Self::new(store, shards.into_iter().collect::<Result<_>>()?, options, selectors)?;
         all.sources = sources;
@@ -72,7 +77,45 @@ impl ShardSet {
         let classes = Classes::new(&mut list, options, selectors, &mut warnings)?;
         options.cache.iter().for_each(|cache| store.cache_in(cache));
         let options = OpenOptions { cancel: Cancel::default(), ..options.clone() };
-        Ok(Self { store, options, sources: Vec::new(), list, starts, bytes, digest, classes, warnings })
+        let (store, selectors) = (Arc::new(store), selectors.to_vec());
+        Ok(Self {
+            store,
+            options,
+            sources: Vec::new(),
+            selectors,
+            list,
+            starts,
+            bytes,
+            digest,
+            classes,
+            warnings,
+        })
+    }
+
+    /// A set of the same samples, which `list` reads through this one.
+    pub(crate) fn with_shards(&self, list: Vec<Shard>, digest: u64, classes: &[String]) -> Self {
+        Self {
+            store: self.store.clone(),
+            options: self.options.clone(),
+            sources: self.sources.clone(),
+            selectors: self.selectors.clone(),
+            list,
+            starts: self.starts.clone(),
+            bytes: self.bytes,
+            digest,
+            classes: Classes::named(classes),
+            warnings: self.warnings.clone(),
+        }
+    }
+
+    /// Saves the shards' tables if it can, so that another process on this machine need not list the sources.
+    pub fn save_tables(&self) {
+        // A shard that is a class has a label which its source lacks.
+        for (source, shard) in self.sources.iter().zip(&self.list).filter(|_| !self.options.labels_by_shard())
+        {
+            let table = SavedTable::of(&self.store, source, &self.options, &self.selectors);
+            let _ = table.filter(|table| !table.holds(shard)).map(|table| table.update(shard, true, None));
+        }
     }
 
     pub fn len(&self) -> u64 {

@@ -159,13 +159,9 @@ impl Values {
         }
     }
 
-    /// The content of `row`, or an error if it has no value. A row that is not contiguous is copied into `scratch`.
+    /// The content of `row`. A row that is not contiguous is copied into `scratch`.
     pub(crate) fn read<'a>(&'a self, row: u64, scratch: &'a mut Vec<u8>) -> Result<Content<'a>, String> {
-        if self.lacks(row) {
-            let problem = "it has no value, only None or another mark of a missing one";
-            return Err(format!("{problem}. Fill it in, or leave the sample out"));
-        }
-        self.stored(row, scratch)
+        if self.lacks(row) { Ok(Content::Null) } else { self.stored(row, scratch) }
     }
 
     fn lacks(&self, row: u64) -> bool {
@@ -191,7 +187,7 @@ impl Values {
                 feedline_image::is_image(bytes)
                     || npy::parse(bytes, &mut Vec::new()).is_ok_and(|array| array.is_image())
             }
-            Err(_) => false,
+            _ => false,
         }
     }
 }

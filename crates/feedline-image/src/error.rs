@@ -7,7 +7,9 @@ use feedline_core::spelt;
 pub enum ImageError {
     #[error("the file is empty")]
     Empty,
-    #[error("it is not a JPEG, PNG, WebP, GIF, BMP, TIFF, PPM, AVIF, HEIC or JPEG XL image (it starts with \"{0}\")")]
+    #[error(
+        "it is not a JPEG, PNG, WebP, GIF, BMP, TIFF, PPM, AVIF, HEIC or JPEG XL image (it starts with \"{0}\")"
+    )]
     Unknown(String),
     #[error("the JPEG ends early, at byte {0}")]
     JpegTruncated(usize),

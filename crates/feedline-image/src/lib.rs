@@ -32,9 +32,9 @@ mod tolerance;
 mod transform;
 
 pub use codecs::{Input, encode_png, is_image};
-pub use fallback::{set_pillow_command, size_of};
 pub use downscale::Downscale;
 pub use error::ImageError;
+pub use fallback::{set_pillow_command, size_of};
 pub use geometry::ResizeTo;
 pub use jpeg::EntryPoints;
 pub use kernels::border::{Padding, PaddingMode};

@@ -1,6 +1,7 @@
 //! One epoch's order, which maps a step and a slot to a sample in constant time and memory.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::blocks::Blocks;
 use crate::hash::{Purpose, Rng, hash};
@@ -73,6 +74,8 @@ pub struct Order {
     interleave: Interleave,
     /// One entry for each source. Empty when shuffling is off.
     shuffled: Vec<Shuffled>,
+    /// For each source that is resampled, the sample of each item.
+    resampled: Vec<Option<Arc<Vec<u64>>>>,
     global_batch: u64,
     last_batch: LastBatch,
     seed: u64,
@@ -99,7 +102,12 @@ impl Order {
         });
         let shuffled = lines.collect();
         let interleave = Interleave::new(sources.iter().map(|source| source.quota).collect());
-        Self { sources, interleave, shuffled, global_batch, last_batch, seed, epoch }
+        Self { sources, interleave, shuffled, resampled: Vec::new(), global_batch, last_batch, seed, epoch }
+    }
+
+    /// Gives each source that is resampled its samples for this epoch, which are as many as its quota.
+    pub fn with_samples(self, resampled: Vec<Option<Arc<Vec<u64>>>>) -> Self {
+        Self { resampled, ..self }
     }
 
     pub fn steps(&self) -> u64 {
@@ -146,7 +154,9 @@ impl Order {
     /// The sample that is a source's `item` in this epoch.
     pub fn sample(&self, source: usize, item: u64) -> u64 {
         let Source { len, quota, .. } = self.sources[source];
-        if quota == len {
+        if let Some(Some(samples)) = self.resampled.get(source) {
+            return samples[item as usize];
+        } else if quota == len {
             return item;
         }
         let place =

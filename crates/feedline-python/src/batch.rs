@@ -65,7 +65,11 @@ impl Batch {
 }
 
 /// Converts `column`, and adds the vectors whose bytes it has copied to `copied`.
-fn convert<'py>(py: Python<'py>, column: Column, copied: &mut Vec<Vec<u8>>) -> PyResult<Bound<'py, PyAny>> {
+pub fn convert<'py>(
+    py: Python<'py>,
+    column: Column,
+    copied: &mut Vec<Vec<u8>>,
+) -> PyResult<Bound<'py, PyAny>> {
     match column {
         Column::Array(mut array) => {
             Memory { address: array.bytes_mut().as_mut_ptr() as usize, array }.into_bound_py_any(py)
@@ -129,6 +133,7 @@ fn raw<'py>(py: Python<'py>, sample: RawSample, copied: &mut Vec<Vec<u8>>) -> Py
     for (name, content) in sample.members {
         dict.set_item(name, member(py, content, copied)?)?;
     }
+    sample.values.into_iter().try_for_each(|(name, value)| dict.set_item(name, json(py, value)?))?;
     Ok(dict)
 }
 

@@ -1,16 +1,19 @@
 //! Opens datasets, derives others from them, and reads samples by index.
 
 use feedline::tools::{self, Preview, PreviewOptions};
-use feedline::{Cancel, OpenOptions, Result, SplitBy};
+use feedline::{Cancel, ColumnOptions, ErrorKind, Live, OpenOptions, Result, SplitBy, Weights};
+use feedline_formats::content::parse_json;
 use pyo3::prelude::*;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, convert};
 use crate::boundary::{attached, detached, from_json, to_json};
 use crate::in_memory;
 use crate::storage::{Storage, provider};
 
 #[pyclass(frozen, module = "feedline._native")]
 pub struct Dataset(pub feedline::Dataset);
+
+type LiveObjects<'py> = (Option<Bound<'py, PyAny>>, Option<Bound<'py, PyAny>>, Vec<PyRef<'py, Dataset>>);
 
 fn open_options(options: &str, storage: Option<Storage>, cancel: &Cancel) -> Result<OpenOptions> {
     let mut options: OpenOptions = from_json("options", options)?;
@@ -59,18 +62,15 @@ impl Dataset {
         })
     }
 
-    /// Reopens a pickled dataset. `live` has, for each source, its in-memory samples and its credentials provider.
+    /// Reopens a pickled dataset. `live` has, for each source, its in-memory samples, its credentials provider and its joins' tables.
     #[staticmethod]
-    fn from_description(
-        py: Python,
-        description: &str,
-        live: Vec<[Option<Bound<PyAny>>; 2]>,
-    ) -> PyResult<Self> {
-        let convert = |[samples, credentials]: [Option<Bound<PyAny>>; 2]| {
-            Ok((
-                samples.as_ref().map(in_memory::convert).transpose()?,
-                credentials.map(Bound::unbind).map(provider),
-            ))
+    fn from_description(py: Python, description: &str, live: Vec<LiveObjects>) -> PyResult<Self> {
+        let convert = |(samples, credentials, tables): LiveObjects| {
+            Ok(Live {
+                in_memory: samples.as_ref().map(in_memory::convert).transpose()?,
+                provider: credentials.map(Bound::unbind).map(provider),
+                tables: tables.iter().map(|table| table.0.clone()).collect(),
+            })
         };
         let live = live.into_iter().map(convert).collect::<PyResult<_>>()?;
         detached(py, |cancel| feedline::Dataset::from_description(description, live, cancel).map(Self))
@@ -82,8 +82,8 @@ impl Dataset {
         attached(|| feedline::Dataset::mix(&datasets, &weights, epoch_size).map(Self))
     }
 
-    fn to_description(&self) -> PyResult<String> {
-        attached(|| self.0.to_description())
+    fn to_description(&self, py: Python) -> PyResult<String> {
+        detached(py, |_| self.0.to_description())
     }
 
     fn samples(&self) -> u64 {
@@ -151,6 +151,53 @@ impl Dataset {
     /// The message for two rows of `field` that cannot be stacked. `one` and `other` describe them.
     fn shape_mismatch(&self, field: usize, one: &str, other: &str) -> PyResult<String> {
         attached(|| Ok(self.0.shape_mismatch(field, one, other).to_string()))
+    }
+
+    /// `default` is JSON.
+    fn column<'py>(
+        &self,
+        py: Python<'py>,
+        member: &str,
+        default: Option<&str>,
+        as_text: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let column = detached(py, |cancel| {
+            let mut options = ColumnOptions::default();
+            let default = default.map(|json| parse_json(json.as_bytes())).transpose();
+            (options.default, options.as_text) =
+                (default.map_err(|problem| ErrorKind::Argument.at("default", problem))?, as_text);
+            self.0.column(member, &options, cancel)
+        })?;
+        convert(py, column, &mut Vec::new())
+    }
+
+    fn targets<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        convert(py, detached(py, |cancel| self.0.targets(cancel))?, &mut Vec::new())
+    }
+
+    fn open_table(&self, py: Python, sources: Vec<String>) -> PyResult<Self> {
+        detached(py, |cancel| self.0.open_table(&sources, cancel).map(Self))
+    }
+
+    fn join(&self, py: Python, table: &Self, options: &str) -> PyResult<Self> {
+        detached(py, |cancel| self.0.join(&table.0, &from_json("join", options)?, cancel).map(Self))
+    }
+
+    fn with_fields(&self, py: Python, fields: &str) -> PyResult<Self> {
+        detached(py, |cancel| self.0.with_fields(from_json("fields", fields)?, cancel).map(Self))
+    }
+
+    /// With no `weights`, it balances the classes in the member `by`.
+    fn resample(
+        &self,
+        py: Python,
+        weights: Option<Vec<f64>>,
+        by: Option<String>,
+        epoch_size: Option<u64>,
+        seed: u64,
+    ) -> PyResult<Self> {
+        let weights = weights.map_or(Weights::Balanced(by), Weights::PerSample);
+        detached(py, |cancel| self.0.resample(&weights, epoch_size, seed, cancel).map(Self))
     }
 
     fn select(&self, py: Python, indices: Vec<u64>) -> PyResult<Self> {

@@ -56,8 +56,9 @@ pub struct Listing {
 }
 
 /// A local folder that a walk has yet to read.
-struct Unread {
-    path: Vec<u8>,
+#[derive(Default)]
+pub(crate) struct Unread {
+    pub path: Vec<u8>,
     /// The device and inode of each folder above it, by which a loop of links is detected.
     ancestors: Vec<(u64, u64)>,
 }
@@ -67,7 +68,7 @@ impl Store {
     pub fn list(&self, folder: &Location, cancel: &Cancel) -> Result<Listing> {
         match folder {
             Location::Local(_) => {
-                let top = Unread { path: Vec::new(), ancestors: Vec::new() };
+                let top = Unread::default();
                 let (files, folders) = read_folder(folder, &top, Limit::FILES.get()?)?;
                 let folders = folders.into_iter().map(|folder| folder.path).collect();
                 Ok(Listing { files: stat_all(folder, &files, cancel)?, folders })
@@ -143,7 +144,11 @@ impl Store {
 }
 
 /// Reads one local folder. Returns the paths of its files relative to `root`, and its subfolders.
-fn read_folder(root: &Location, folder: &Unread, limit: u64) -> Result<(Vec<Vec<u8>>, Vec<Unread>)> {
+pub(crate) fn read_folder(
+    root: &Location,
+    folder: &Unread,
+    limit: u64,
+) -> Result<(Vec<Vec<u8>>, Vec<Unread>)> {
     let place = if folder.path.is_empty() { root.clone() } else { root.join(&folder.path) };
     let path = Path::new(OsStr::from_bytes(place.path()));
     let failed = |error| Error::io(&place, &error);

@@ -8,6 +8,7 @@ use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, map_in_parallel, sp
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glob::{MatchOptions, Pattern};
 
+use crate::listing::FileInfo;
 use crate::location::{Location, Object, folder_of};
 use crate::memory::{check_file_count, check_listing_memory};
 use crate::runtime::block_on;
@@ -102,6 +103,31 @@ impl Store {
             },
             _ => Ok(known.get(location).cloned()),
         })
+    }
+
+    /// [`Self::find_all`] for `paths` that start from the folder `root`. On a disk it is much quicker.
+    pub fn find_under(
+        &self,
+        root: &Location,
+        paths: &[String],
+        cancel: &Cancel,
+    ) -> Result<Vec<Option<FileInfo>>> {
+        let find = |paths: &[String]| {
+            let locations: Vec<_> = paths.iter().map(|path| root.join(path.as_bytes())).collect();
+            Ok(self.find_all(&locations, cancel)?.into_iter().map(|found| found.map(FileInfo::from)))
+        };
+        let folder = local::OpenFolder::new(root).filter(|_| !paths.iter().any(|path| path.contains("://")));
+        let Some(folder) = folder else { return find(paths).map(Iterator::collect) };
+        let runs: Vec<_> = paths.chunks(64).collect();
+        let found = map_in_parallel(&runs, cancel, |run| {
+            // Whatever is no plain file gets the slower lookup, which can tell why.
+            let found = run.iter().zip(folder.stat_all(run)).map(|(path, found)| match found {
+                Some((size, version)) => Ok(Some(FileInfo { size, version, modified: None })),
+                None => Ok(find(std::slice::from_ref(path))?.next().flatten()),
+            });
+            found.collect::<Result<Vec<_>>>()
+        })?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// Finds the remote objects among `locations`, and stops early once more than `max_missing` are missing.

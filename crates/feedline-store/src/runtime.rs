@@ -3,10 +3,9 @@
 use std::mem::ManuallyDrop;
 use std::pin::pin;
 
-use feedline_core::{PerProcess, Cancel, ErrorKind, Result};
+use feedline_core::{Cancel, ErrorKind, PerProcess, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
-
 
 fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: PerProcess<Runtime> = PerProcess::new();

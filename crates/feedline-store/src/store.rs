@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use feedline_core::{PerProcess, Cancel, ErrorKind, Result, lock};
+use feedline_core::{Cancel, ErrorKind, PerProcess, Result, lock};
 
 use crate::cache::{Cache, CacheOptions};
 use crate::local::{self, OpenFiles, PinnedFile};

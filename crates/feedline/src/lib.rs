@@ -20,10 +20,12 @@
 
 mod batch;
 mod dataset;
+mod description;
 mod engine;
 pub mod fields;
 pub mod formats;
 mod loader;
+mod metadata;
 mod ranks;
 mod read;
 #[doc(hidden)]
@@ -31,7 +33,9 @@ pub mod tools;
 mod writer;
 
 pub use batch::{Batch, Skipped};
-pub use dataset::{Dataset, InMemory, InMemory as Held, SplitBy};
+pub use dataset::{Dataset, InMemory, InMemory as Held, JoinOptions, Missing, SplitBy};
+#[doc(hidden)]
+pub use description::Live;
 pub use engine::collate::{BatchTransform, PadToLongest};
 #[doc(hidden)]
 pub use engine::job::Stride;
@@ -57,6 +61,7 @@ pub use fields::image::ImageCacheOptions;
 #[doc(hidden)]
 pub use loader::Poll;
 pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass};
+pub use metadata::{ColumnOptions, Weights};
 #[doc(hidden)]
 pub use ranks::{RankReport, find_rank, rank_warning, share_of_cores};
 pub use writer::{Owner, ShardWriter, WriterOptions};

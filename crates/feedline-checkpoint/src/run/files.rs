@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 
-use feedline_core::{PerProcess, Cancel, Error, ErrorKind, Limit, Result};
+use feedline_core::{Cancel, Error, ErrorKind, Limit, PerProcess, Result};
 use feedline_store::{FileReader, FileWriter, Location, Object, StorageOptions, Store};
 
 use super::layout::{FolderNames, LINEAGE, PLAN, Plan, SaveFolder, committed_steps, folder_name};

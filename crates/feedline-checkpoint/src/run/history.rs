@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 
-use feedline_core::{PerProcess, Cancel, Result};
+use feedline_core::{Cancel, PerProcess, Result};
 
 use super::files::Run;
 use super::layout::{FolderNames, MANIFEST, SaveFolder};

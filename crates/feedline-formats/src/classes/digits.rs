@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use feedline_core::{option, spelt};
 
-/// No class has a number from this one up.
-const MOST_CLASSES: usize = 1 << 20;
+use crate::names::MOST_CLASSES;
 
 fn number_of(name: &str) -> Option<usize> {
     name.parse().ok().filter(|&number| number < MOST_CLASSES)

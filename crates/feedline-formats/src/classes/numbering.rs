@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use feedline_core::path::{file_name, folder_of, parts};
 use feedline_core::{ErrorKind, Result, option, spelt};
+use unicode_normalization::UnicodeNormalization;
 
 use super::digits::{misnumbering, numbered_names};
 use super::folders::ClassFolders;
@@ -105,6 +106,11 @@ impl Classes {
         Ok(Self { names, ..classes })
     }
 
+    /// The classes of shards that number their own labels.
+    pub fn named(names: &[String]) -> Self {
+        Self { names: names.to_vec(), ..Self::default() }
+    }
+
     /// Puts the class number into `record`, which is from the shard at position `shard_number`.
     #[inline]
     pub fn label(&self, shard_number: usize, shard: &Shard, record: &mut Record) {
@@ -142,10 +148,12 @@ fn label_by_name(shard: &mut Shard) -> Result<()> {
     Ok(())
 }
 
-/// A warning, if two of the shard's class names differ only in case, or by a full stop or control character at the end.
+/// A warning, if two of the shard's class names differ only in case, in their Unicode form, or by what surrounds them.
 fn typo_warning(shard: &Shard) -> Option<String> {
-    let normalised =
-        |name: &str| name.trim_end_matches(|end: char| end == '.' || end.is_control()).to_lowercase();
+    let normalised = |name: &str| {
+        let is_noise = |end: char| end == '.' || end.is_control() || end.is_whitespace();
+        name.trim_end_matches(is_noise).trim_start().nfkc().flat_map(char::to_lowercase).collect::<String>()
+    };
     let mut seen = HashMap::new();
     let (first, second) =
         shard.labels.iter().find_map(|name| Some((seen.insert(normalised(name), name)?, name)))?;

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use feedline_core::{DType, memory, spelt};
+use feedline_core::{DType, Json, memory, spelt};
 use feedline_image::{Input, Mode, encode_png};
 
 use super::cast::try_cast;
@@ -67,6 +67,23 @@ pub struct ArrayView<'a> {
 
 #[doc(hidden)]
 impl<'a> ArrayView<'a> {
+    /// The numbers as nested lists.
+    #[doc(hidden)]
+    pub fn to_json(&self) -> Json {
+        self.nested(&self.shape, &mut 0)
+    }
+
+    fn nested(&self, axes: &[usize], next: &mut usize) -> Json {
+        if let [count, inner @ ..] = axes {
+            return Json::List((0..*count).map(|_| self.nested(inner, next)).collect());
+        }
+        *next += 1;
+        match self.get(*next - 1) {
+            Number::Int(number) if self.dtype == DType::Bool => Json::Bool(number != 0),
+            number => number.into(),
+        }
+    }
+
     /// The count of its numbers.
     #[inline]
     pub fn count(&self) -> usize {

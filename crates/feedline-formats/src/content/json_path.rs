@@ -15,7 +15,7 @@ pub fn extract_json(bytes: &[u8], path: &str, unquote: bool, out: &mut Vec<u8>) 
         // Damage after the value must not go unnoticed.
         let mut whole = reader.clone();
         whole.next_skip().and_then(|()| whole.finish())?;
-        for part in path.split('/') {
+        for part in path.split('/').filter(|_| !path.is_empty()) {
             if !enter(&mut reader, part)? {
                 return Ok(false);
             }

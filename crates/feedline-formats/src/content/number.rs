@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use feedline_core::DType;
+use feedline_core::{DType, Json};
 use half::f16;
 
 use super::text::excerpt;
@@ -82,6 +82,17 @@ impl Number {
             filled *= 2;
         }
         Ok(())
+    }
+}
+
+impl From<Number> for Json {
+    fn from(number: Number) -> Self {
+        match number {
+            Number::Int(number) => {
+                number.try_into().map_or_else(|_| Self::BigInt(number.to_string()), Self::Int)
+            }
+            Number::Float(number) => Self::Float(number),
+        }
     }
 }
 

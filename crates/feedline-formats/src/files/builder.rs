@@ -92,7 +92,7 @@ impl TableBuilder {
         let name = |text: String| Name {
             hidden: self.hidden.as_ref() == Some(&text) && text != LABEL,
             is_image: self.image_members.contains(&text) || is_image_member(&text),
-            text,
+            ..Name::new(text)
         };
         Shard {
             bytes: self.bytes,

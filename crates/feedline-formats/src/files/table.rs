@@ -53,6 +53,8 @@ pub(crate) struct Table {
     records: Vec<u8>,
     /// The total size of the separate files so far.
     separate_bytes: u64,
+    /// Whether a path is a web URL, which may hold a secret.
+    pub has_web_files: bool,
 }
 
 impl Table {
@@ -61,7 +63,8 @@ impl Table {
     }
 
     pub fn read(&self, sample: u64, record: &mut Record) {
-        decode(&self.records[self.starts[sample as usize]..], record).expect("this process made the table");
+        decode(&self.records[self.starts[sample as usize]..], record)
+            .expect("the table is our own, and whole");
     }
 
     /// Appends a sample of the source at `location`. Its member names and classes are numbered by `names` and `classes`.
@@ -101,6 +104,7 @@ impl Table {
                         put_bytes(out, &path[start + shared..]);
                         put_bytes(out, version.as_bytes());
                         self.separate_bytes += size;
+                        self.has_web_files |= path.starts_with(b"http") && path.contains(&b':');
                     }
                 },
                 MemberData::Text(text) => {
@@ -111,6 +115,20 @@ impl Table {
             }
         }
         Ok(())
+    }
+
+    pub fn as_bytes(&self) -> [&[u8]; 2] {
+        [&self.records, bytemuck::cast_slice(&self.starts)]
+    }
+
+    /// The table of so many `samples` that [`Self::as_bytes`] gave these `bytes` for.
+    pub fn from_bytes(mut bytes: Vec<u8>, samples: u64) -> Option<Self> {
+        let end = bytes.len().checked_sub(samples as usize * size_of::<usize>())?;
+        memory::check(bytes.len() - end).ok()?;
+        let starts = bytes[end..].as_chunks().0.iter().map(|&start| usize::from_le_bytes(start)).collect();
+        bytes.truncate(end);
+        bytes.shrink_to_fit();
+        Some(Self { starts, records: bytes, ..Self::default() })
     }
 
     pub(super) fn shrink_to_fit(&mut self) {

@@ -74,7 +74,7 @@ pub(super) fn unmeasured_shard(
                 "{first:?} has {samples} rows, but {given:?} has {rows}. Give each a row for every sample"
             ));
         }
-        names.push(Name { is_image: text == "image" || values.are_images(), text, hidden: false });
+        names.push(Name { is_image: text == "image" || values.are_images(), ..Name::new(text) });
     }
     let columns = columns.into_iter().map(|(_, values)| values).collect();
     Ok(Shard { names, ..Shard::unmeasured(location, kind, Columns { columns, key_prefix }) })
@@ -95,8 +95,10 @@ pub(crate) fn from_columns(
         put_bytes(&mut identity, name.as_bytes());
         for probe in 0..samples.min(HASHED_ROWS) {
             let row = values.stored(probe * samples / samples.min(HASHED_ROWS), &mut scratch);
-            let (Content::Bytes(bytes) | Content::Array(ArrayView { bytes, .. })) =
-                row.map_err(|problem| ErrorKind::Data.at(location, problem))?;
+            let bytes = match row.map_err(|problem| ErrorKind::Data.at(location, problem))? {
+                Content::Array(ArrayView { bytes, .. }) => bytes,
+                file => file.bytes().unwrap_or_default(),
+            };
             identity.extend(Digest::hash(bytes).sum.to_le_bytes());
         }
     }

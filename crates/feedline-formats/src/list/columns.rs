@@ -11,8 +11,8 @@ use super::doubts::label_warning;
 use super::grid::{Grid, Row};
 use super::label_or_text::{ColumnUse, decide_use, is_zero_padded};
 use super::labels;
-use super::options::decimal_comma_columns;
-use crate::content::Number;
+use super::options::number_styles;
+use crate::content::{Number, NumberStyle, is_no_value};
 use crate::context::Context;
 use crate::files::{File, MemberData, TableBuilder};
 use crate::names::{LABEL, is_image_member, member_name};
@@ -38,8 +38,10 @@ pub(super) struct Columns {
     pub other_images: Vec<usize>,
     /// The heading of the paths, if an image field names it.
     path_member: Option<String>,
-    /// The columns whose commas are decimal ones.
-    decimal_commas: Vec<usize>,
+    /// The columns that are read as numbers.
+    numbers: Vec<(usize, NumberStyle)>,
+    /// Whether a mark such as `n/a` is no label, but a missing one.
+    has_blank_labels: bool,
     pub warning: Option<String>,
 }
 
@@ -57,14 +59,21 @@ impl Columns {
             (0..names.len()).filter(|&at| is_image(&names[at]) && !is_image_member(&names[at])).collect();
         let mut seen = HashSet::new();
         let has_repeated_name = names.iter().any(|name| !name.is_empty() && !seen.insert(name));
-        let decimal_commas = decimal_comma_columns(grid, context.selectors);
-        let unlabelled =
-            Self { has_repeated_name, other_images, path_member, decimal_commas, ..Self::default() };
+        let (numbers, has_blank_labels) =
+            (number_styles(grid, context.selectors), labels::has_default_label(context));
+        let unlabelled = Self {
+            has_repeated_name,
+            other_images,
+            path_member,
+            numbers,
+            has_blank_labels,
+            ..Self::default()
+        };
         let Some(column) = labels::find_column(grid, context.label)? else {
             return Ok(Self { names, ..unlabelled });
         };
 
-        let are_names = labels::are_names(grid, column, context.classes);
+        let are_names = labels::are_names(context, grid, column);
         let heading = names.get(column).filter(|name| !name.is_empty());
         let lists_text_files = grid.rows().next().is_some_and(|row| row.path().ends_with(".txt"));
         let name = heading.map_or(if lists_text_files { "text" } else { "txt" }, String::as_str);
@@ -92,7 +101,7 @@ impl Columns {
 
     /// The columns of a grid with paths in column 0, and any labels in column 1.
     pub fn for_paths(context: &Context, grid: &Grid) -> Result<Self, String> {
-        let label = Some((1, labels::are_names(grid, 1, context.classes)?));
+        let label = Some((1, labels::are_names(context, grid, 1)?));
         Ok(Self { label, is_label: true, ..Self::default() })
     }
 
@@ -114,7 +123,7 @@ impl Columns {
             if is_id { (path.as_bytes(), split_ending(&file.path).1) } else { split_ending(path.as_bytes()) };
         let ending = member_name(ending);
         let label = self.label.and_then(|(column, is_name)| {
-            let cell = row.filled(column)?;
+            let cell = row.filled(column).filter(|cell| !(self.has_blank_labels && is_no_value(cell)))?;
             Some((if is_name { cell.into() } else { normalise_number(cell) }, is_name))
         });
         let label = label.as_ref().map(|(text, is_name)| {
@@ -122,7 +131,8 @@ impl Columns {
         });
         // The first member of a name wins, except that a filled cell wins over an empty one.
         let members = |first: [Option<_>; 2], keep_empty: bool| {
-            let mut members = vec![(&ending[..], MemberData::File(file))];
+            let mut members = Vec::with_capacity(8);
+            members.push((&ending[..], MemberData::File(file)));
             members.extend(first.into_iter().flatten());
             let cells = row.cells().filter(|(_, cell)| keep_empty || !cell.is_empty());
             members.extend(cells.filter_map(|(column, cell)| {
@@ -151,9 +161,10 @@ impl Columns {
         let mut members = members([label.filter(|_| !self.text_is_cls), text], true);
 
         // What the fields ask for takes the place of the cells as they are written.
-        let with_points =
-            |&column: &usize| Some((&self.names[column][..], row.cell(column)?.replace(',', ".")));
-        let numbers: Vec<_> = self.decimal_commas.iter().filter_map(with_points).collect();
+        let plain = |&(column, style): &(usize, NumberStyle)| {
+            Some((&self.names[column][..], style.plain(row.cell(column)?)?))
+        };
+        let numbers: Vec<_> = self.numbers.iter().filter_map(plain).collect();
         let images = self.other_images.iter().map(|&column| &self.names[column]).zip(&files[1..]);
         let images = images
             .chain(self.path_member.iter().zip(files))
@@ -170,6 +181,9 @@ impl Columns {
 
 /// Writes a whole number in its plain form, since spreadsheets and data frames write 3 as 3.0.
 fn normalise_number(cell: &str) -> Cow<'_, str> {
+    if cell.len() < 20 && cell.bytes().all(|byte| byte.is_ascii_digit()) && !is_zero_padded(cell) {
+        return cell.into();
+    }
     match Number::parse(cell) {
         Some(Number::Float(value)) if value.fract() == 0.0 && value.abs() < 1e15 => {
             format!("{value:.0}").into()

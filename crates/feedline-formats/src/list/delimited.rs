@@ -1,68 +1,49 @@
 //! Reads CSV, TSV and the like, and works out whether their quotation marks are quoting or text.
 
 use std::borrow::Cow;
-use std::io::Read;
 
 use feedline_core::memory;
 use feedline_core::path::split_ending;
 
+use crate::content::csv::{Dialect, Quotes};
 use crate::content::excerpt;
 use crate::names::is_image_file;
 
 pub(super) const DELIMITERS: [char; 5] = ['\t', ',', ';', '|', '，'];
 
 /// One row, which may span several lines.
+#[derive(Default)]
 pub(super) struct Record<'a> {
-    /// The number of lines before the record.
-    pub line: usize,
     /// The record as it is written.
-    pub raw: &'a str,
-    pub cells: Vec<String>,
+    raw: &'a str,
+    /// Without the white space round them.
+    pub cells: Vec<Cow<'a, str>>,
     pub quotes: Quotes,
 }
 
-/// The kinds of quotation mark that a record has.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Quotes {
-    /// A mark that opens a cell and is not closed, which no CSV writer produces.
-    pub stray: bool,
-    /// A mark within a cell that is not quoted.
-    pub bare: bool,
-    /// Marks round a cell that holds a delimiter, a line break or a quotation mark.
-    pub needed: bool,
-    /// Marks round any other cell.
-    pub needless: bool,
-}
-
-impl Quotes {
-    /// Finds the marks by comparing `record` with its `raw` text, since the CSV reader drops stray ones silently.
-    fn find(mut raw: &str, record: &csv::StringRecord, delimiter: char) -> Self {
-        let mut found = Self::default();
-        for cell in record {
-            let after = if raw.starts_with('"') {
-                let after = |cell: &str| raw.strip_prefix(&format!("\"{}\"", cell.replace('"', "\"\"")));
-                let needed = cell.contains(['"', '\n', delimiter]);
-                (found.needed, found.needless) = (found.needed || needed, found.needless || !needed);
-                after(cell).or_else(|| after(cell.trim_end())).map(|after| after.trim_start_matches(' '))
-            } else {
-                found.bare |= cell.contains('"') && !cell.starts_with(' ');
-                raw.strip_prefix(cell)
+impl<'a> Record<'a> {
+    /// Overwrites this record with the one at the front of `rest`, and moves past it. `delimiter` is one byte.
+    pub fn read(&mut self, rest: &mut &'a str, delimiter: char, quoting: bool) -> Result<(), String> {
+        let whole = *rest;
+        self.quotes = Dialect { delimiter: delimiter as u8, quoting }.take_record(rest, &mut self.cells)?;
+        self.raw = whole[..whole.len() - rest.len()].trim_end_matches('\n');
+        for cell in &mut self.cells {
+            let trim = if quoting && cell.starts_with([' ', '\t']) { unquote } else { str::trim };
+            *cell = match cell {
+                Cow::Borrowed(text) => trim(text).into(),
+                Cow::Owned(text) => trim(text).to_owned().into(),
             };
-            match after.and_then(|after| after.strip_prefix(delimiter).or(after.is_empty().then_some(""))) {
-                Some(rest) => raw = rest,
-                None => return Self { stray: true, ..found },
-            }
         }
-        found
+        Ok(())
     }
 }
 
-/// Whether `line` is blank, has only delimiters, or is a comment.
+/// Whether `line` is blank, has only delimiters, or is a comment or the fence of a Markdown block.
 pub(super) fn is_blank_or_comment(line: &str) -> bool {
     let line = line.trim();
-    let comment =
-        line.strip_prefix('#').is_some_and(|rest| rest.starts_with([' ', '#']) || !rest.contains('.'));
-    comment
+    line.strip_prefix('#').is_some_and(|rest| rest.starts_with([' ', '#']) || !rest.contains('.'))
+        || line.starts_with("// ")
+        || line.starts_with("```")
         || line.chars().all(|letter| letter.is_whitespace() || letter == '"' || DELIMITERS.contains(&letter))
 }
 
@@ -80,44 +61,6 @@ pub(super) fn may_be_unquoted(delimiter: char) -> bool {
 /// Replaces a delimiter of several bytes with a tab, since the CSV reader takes only one byte.
 pub(super) fn with_ascii_delimiter(text: &str, delimiter: char) -> (Cow<'_, str>, char) {
     if delimiter.is_ascii() { (text.into(), delimiter) } else { (text.replace(delimiter, "\t").into(), '\t') }
-}
-
-/// The records of `text`, whose `delimiter` is one byte. With `quoting` they may span lines.
-///
-/// A record of more than `max_bytes` is an error, whose value is the number of lines before it.
-pub(super) fn records(
-    text: &str,
-    delimiter: char,
-    quoting: bool,
-    max_bytes: usize,
-) -> impl Iterator<Item = Result<Record<'_>, usize>> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).quoting(quoting).delimiter(delimiter as u8);
-    let (mut reader, mut record) = (builder.from_reader(text.as_bytes().take(0)), csv::StringRecord::new());
-    let (mut start, mut line) = (0, 0);
-    std::iter::from_fn(move || {
-        let blank = text[start..].bytes().take_while(|&byte| byte == b'\n').count();
-        reader.get_mut().set_limit(max_bytes.saturating_add(blank + 1) as u64);
-        // Text that is valid UTF-8 and in memory fails to be read only where the limit cuts it.
-        let read = reader.read_record(&mut record);
-        if reader.get_ref().limit() == 0 && !reader.get_ref().get_ref().is_empty() {
-            return Some(Err(line + blank));
-        }
-        read.ok().filter(|&more| more)?;
-        let (end, first) = (reader.position().byte() as usize, line + blank);
-        let raw = &text[start + blank..end];
-        (start, line) = (end, first + raw.matches('\n').count());
-        let raw = raw.trim_end_matches('\n');
-        let quotes = if quoting && raw.contains('"') {
-            Quotes::find(raw, &record, delimiter)
-        } else {
-            Quotes::default()
-        };
-        let trim = |cell: &str| {
-            if quoting && cell.starts_with([' ', '\t']) { unquote(cell) } else { cell.trim() }.into()
-        };
-        Some(Ok(Record { line: first, raw, cells: record.iter().map(trim).collect(), quotes }))
-    })
 }
 
 pub(super) fn too_long(line: usize) -> String {
@@ -142,7 +85,7 @@ impl Body<'_> {
     /// Calls `each` with the line and the cells of every sample. Returns a warning if a record may have been misread.
     pub fn read(
         self,
-        each: impl FnMut(usize, Vec<String>) -> Result<(), String>,
+        each: impl FnMut(usize, &mut Vec<Cow<str>>) -> Result<(), String>,
     ) -> Result<Option<String>, String> {
         memory::check(if self.delimiter.is_ascii() { 0 } else { 2 * self.text.len() })?;
         let (text, delimiter) = with_ascii_delimiter(self.text, self.delimiter);
@@ -151,13 +94,11 @@ impl Body<'_> {
 
     fn read_records(
         &self,
-        mut each: impl FnMut(usize, Vec<String>) -> Result<(), String>,
+        mut each: impl FnMut(usize, &mut Vec<Cow<str>>) -> Result<(), String>,
     ) -> Result<Option<String>, String> {
         let ((quoting, in_doubt), mut warning) = (self.quoting(), None);
-        for record in records(self.text, self.delimiter, quoting, self.max_bytes) {
-            let record = record.map_err(|before| too_long(self.first_line + before))?;
-            let line = self.first_line + record.line;
-            if self.swallows_samples(&record) {
+        self.each_record(quoting, |line, record| {
+            if self.swallows_samples(record) {
                 let cell =
                     record.cells.iter().find(|cell| cell.contains('\n')).map_or("", |cell| excerpt(cell));
                 return Err(format!("line {line}: the quote before {cell:?} is not closed. Close it"));
@@ -169,7 +110,7 @@ impl Body<'_> {
                     let remedy = "If it is a sample, put quotes round its first cell";
                     warning.get_or_insert_with(|| format!("line {line} is taken for a comment. {remedy}"));
                 }
-                continue;
+                return Ok(());
             } else if record.quotes.stray || (in_doubt && record.quotes.needless) {
                 warning.get_or_insert_with(|| {
                     format!(
@@ -178,9 +119,26 @@ impl Body<'_> {
                     )
                 });
             }
-            each(line, record.cells)?;
-        }
+            each(line, &mut record.cells)
+        })?;
         Ok(warning)
+    }
+
+    fn each_record(
+        &self,
+        quoting: bool,
+        mut each: impl FnMut(usize, &mut Record) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let (mut rest, mut record, mut line) = (self.text, Record::default(), self.first_line);
+        while !rest.is_empty() {
+            let before = rest;
+            if record.read(&mut rest, self.delimiter, quoting).is_err() || record.raw.len() > self.max_bytes {
+                return Err(too_long(line));
+            }
+            each(line, &mut record)?;
+            line += before[..before.len() - rest.len()].bytes().filter(|&byte| byte == b'\n').count();
+        }
+        Ok(())
     }
 
     /// Returns whether the quotation marks are quoting rather than text, and whether that is in doubt.
@@ -194,15 +152,11 @@ impl Body<'_> {
             return (true, false);
         }
         let (mut bare, mut needed) = (false, false);
-        for record in records(self.text, self.delimiter, true, self.max_bytes) {
-            match record {
-                Ok(record) if !record.quotes.stray && !self.swallows_samples(&record) => {
-                    (bare, needed) = (bare || record.quotes.bare, needed || record.quotes.needed);
-                }
-                _ => return (false, false),
-            }
-        }
-        (needed || !bare, !needed)
+        let read = self.each_record(true, |_, record| {
+            (bare, needed) = (bare || record.quotes.bare, needed || record.quotes.needed);
+            if record.quotes.stray || self.swallows_samples(record) { Err(String::new()) } else { Ok(()) }
+        });
+        (read.is_ok() && (needed || !bare), read.is_ok() && !needed)
     }
 
     fn is_file(&self, cell: &str) -> bool {
@@ -218,6 +172,6 @@ impl Body<'_> {
 }
 
 /// Removes the empty cells from the end of `cells`.
-pub(super) fn trim_empty(cells: &[String]) -> &[String] {
+pub(super) fn trim_empty<'c, 'a>(cells: &'c [Cow<'a, str>]) -> &'c [Cow<'a, str>] {
     &cells[..cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)]
 }

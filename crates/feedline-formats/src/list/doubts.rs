@@ -21,9 +21,9 @@ pub(super) fn counts_rows(grid: &Grid) -> bool {
 pub(super) fn label_warning(grid: &Grid, column: usize) -> Option<String> {
     if column == 0 && grid.len() > 2 && counts_rows(grid) {
         return Some(format!(
-            "its only other column counts the rows, and is taken for the label. Join the real labels to the list as a \
-             column, and name that in {}. If each sample is a class of its own, give {}",
-            option("label"),
+            "its only other column counts the rows, and is taken for the label. Add the real labels with {}. \
+             If each sample is a class of its own, give {}",
+            spelt("`Dataset::join`", "data.join"),
             option("classes")
         ));
     }

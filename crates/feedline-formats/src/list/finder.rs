@@ -1,7 +1,9 @@
 //! Looks up the files that a list names.
 
-use feedline_core::Result;
+use std::borrow::Cow;
+
 use feedline_core::path::split_ending;
+use feedline_core::{Cancel, Result};
 
 use super::grid::Grid;
 use crate::files::File;
@@ -15,9 +17,10 @@ const LEFT_OUT_ENDINGS: [&str; 10] =
     [".jpg", ".png", ".jpeg", ".JPEG", ".JPG", ".PNG", ".tif", ".tiff", ".webp", ".bmp"];
 
 /// Gives the file at each of some paths, or `None` where there is none.
-type Find<'a> = dyn Fn(&[String]) -> Result<Vec<Option<File>>> + 'a;
+type Find<'a> = dyn Fn(Vec<String>) -> Result<Vec<Option<File>>> + Sync + 'a;
 
 pub(super) struct Finder<'a> {
+    pub cancel: &'a Cancel,
     /// The folders that the paths may start from, the likeliest first. One of them applies to the whole list.
     bases: Vec<String>,
     find: Box<Find<'a>>,
@@ -33,17 +36,18 @@ pub(super) fn usual_bases(name: &[u8]) -> Vec<String> {
     vec![String::new(), "images/".into(), format!("{stem}/"), "../".into(), format!("{stem}_images/")]
 }
 
-fn join(base: &str, path: &str) -> String {
-    if path.starts_with('/') || path.contains("://") { path.into() } else { format!("{base}{path}") }
+fn join(base: &str, path: &str, ending: &str) -> String {
+    [if path.starts_with('/') || path.contains("://") { "" } else { base }, path, ending].concat()
 }
 
 impl<'a> Finder<'a> {
     pub fn new(
+        cancel: &'a Cancel,
         bases: Vec<String>,
         chunk: usize,
-        find: impl Fn(&[String]) -> Result<Vec<Option<File>>> + 'a,
+        find: impl Fn(Vec<String>) -> Result<Vec<Option<File>>> + Sync + 'a,
     ) -> Self {
-        Self { bases, find: Box::new(find), chunk, adds_endings: false }
+        Self { cancel, bases, find: Box::new(find), chunk, adds_endings: false }
     }
 
     fn endings(&self) -> &'static [&'static str] {
@@ -52,10 +56,10 @@ impl<'a> Finder<'a> {
 
     /// Whether any of `paths` is a file under any of `bases`.
     fn has_any(&self, bases: &[String], paths: &[&str]) -> Result<bool> {
-        let joined = bases.iter().flat_map(|base| paths.iter().map(|path| join(base, path)));
-        let ended =
-            joined.flat_map(|path| self.endings().iter().map(move |ending| format!("{path}{ending}")));
-        Ok((self.find)(&ended.collect::<Vec<_>>())?.iter().any(Option::is_some))
+        let ended = paths.iter().flat_map(|path| self.endings().iter().map(move |ending| (path, ending)));
+        let joined =
+            bases.iter().flat_map(|base| ended.clone().map(|(path, ending)| join(base, path, ending)));
+        Ok((self.find)(joined.collect())?.iter().any(Option::is_some))
     }
 
     pub fn first_base(&self) -> &str {
@@ -82,12 +86,12 @@ impl<'a> Finder<'a> {
     }
 
     /// The file at each of `paths` under `base`.
-    pub fn files(&self, base: &str, paths: &[&str]) -> Result<Vec<Option<File>>> {
+    pub fn files(&self, base: &str, paths: &[Cow<str>]) -> Result<Vec<Option<File>>> {
         let mut files = vec![None; paths.len()];
         for ending in self.endings() {
             let missing: Vec<_> = (0..paths.len()).filter(|&at| files[at].is_none()).collect();
-            let wanted: Vec<_> = missing.iter().map(|&at| join(base, paths[at]) + ending).collect();
-            missing.into_iter().zip((self.find)(&wanted)?).for_each(|(at, file)| files[at] = file);
+            let wanted: Vec<_> = missing.iter().map(|&at| join(base, &paths[at], ending)).collect();
+            missing.into_iter().zip((self.find)(wanted)?).for_each(|(at, file)| files[at] = file);
         }
         Ok(files)
     }

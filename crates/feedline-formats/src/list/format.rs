@@ -4,12 +4,13 @@ use std::io::{self, Read};
 
 use feedline_core::path::{common_folder, folder_of, has_ending};
 use feedline_core::{ErrorKind, Limit, Result};
-use feedline_store::{Location, Object};
+use feedline_store::{FileInfo, Location, Object};
 
 use super::columns::Columns;
 use super::finder::{CHUNK, Finder, usual_bases};
-use super::grid::{Grid, RowUnit};
-use super::samples::{build, read_list};
+use super::grid::Grid;
+use super::lookup::{ITEM, build};
+use super::samples::read_list;
 use crate::context::Context;
 use crate::files::{File, SeparateFiles, Storage};
 use crate::format::{FileRole, Format};
@@ -72,7 +73,7 @@ pub(crate) fn open_paths(context: &Context, paths: &[String], labels: Option<&[S
     if let Some(split) = context.split.filter(|split| !split.holds(&root)) {
         return Err(ErrorKind::NotFound.at(root, split.missing()));
     }
-    let (mut grid, bad) = (Grid::new(RowUnit::Item)?, |problem: String| ErrorKind::Data.at(&root, problem));
+    let (mut grid, bad) = (Grid::new(ITEM)?, |problem: String| ErrorKind::Data.at(&root, problem));
     for (at, path) in paths.iter().enumerate() {
         let label = labels.map(|labels| (1, &labels[at][..]));
         grid.push(at, [(0, &path[skip..])].into_iter().chain(label)).map_err(bad)?;
@@ -86,16 +87,15 @@ pub(crate) fn open_paths(context: &Context, paths: &[String], labels: Option<&[S
 fn finder_in_store<'a>(context: &'a Context, root: &'a Location, bases: Vec<String>) -> Finder<'a> {
     // Each lookup in a bucket lists its folders again, so there all the paths go together.
     let chunk = if root.is_local() { CHUNK } else { usize::MAX };
-    Finder::new(bases, chunk, move |paths| find_in_store(context, root, paths))
+    Finder::new(context.cancel, bases, chunk, move |paths| find_in_store(context, root, paths))
 }
 
-fn find_in_store(context: &Context, root: &Location, paths: &[String]) -> Result<Vec<Option<File>>> {
-    let locations: Vec<_> = paths.iter().map(|path| root.join(path.as_bytes())).collect();
-    let found = context.store.find_all(&locations, context.cancel)?;
+fn find_in_store(context: &Context, root: &Location, paths: Vec<String>) -> Result<Vec<Option<File>>> {
+    let found = context.store.find_under(root, &paths, context.cancel)?;
     context.files_listed.inc(paths.len() as u64);
-    let file = |(object, path): (Option<Object>, &String)| {
-        let Object { size, version, .. } = object?;
-        Some(File { path: path.clone().into_bytes(), size, storage: Storage::Separate { version } })
+    let file = |(info, path): (Option<FileInfo>, String)| {
+        let FileInfo { size, version, .. } = info?;
+        Some(File { path: path.into_bytes(), size, storage: Storage::Separate { version } })
     };
     Ok(found.into_iter().zip(paths).map(file).collect())
 }
@@ -110,7 +110,7 @@ struct LineLimit<R> {
 impl<R: Read> Read for LineLimit<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let len = self.stream.read(out)?;
-        self.lines += out[..len].iter().filter(|&&byte| byte == b'\n').count() as u64;
+        self.lines += memchr::memchr_iter(b'\n', &out[..len]).count() as u64;
         if self.lines / 64 > self.max_files.max(1024) {
             let over = Limit::FILES.exceeded(self.max_files);
             return Err(io::Error::other(format!("the number of its lines is {over}")));

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use feedline_core::leb128::{put, take};
 use feedline_core::{Limit, Result, memory};
 
 use super::layout::normalise_path;
@@ -9,6 +10,7 @@ use super::layout::normalise_path;
 /// A row's cells, each with the number of its column.
 pub(super) type Cells<'a> = Vec<(usize, Cow<'a, str>)>;
 
+#[derive(Default)]
 pub(crate) struct Grid {
     /// The columns' headings. It is empty if the list has none.
     pub headings: Vec<String>,
@@ -16,54 +18,28 @@ pub(crate) struct Grid {
     /// Whether only spaces separate the columns, so that a cell may really be several.
     pub is_space_separated: bool,
     pub warning: Option<String>,
-    pub unit: RowUnit,
+    /// What the number of a row counts in messages: a line, an object of a JSON array, or an item of the caller's list.
+    pub unit: &'static str,
     max_rows: u64,
+    rows: usize,
     /// Every cell, end to end.
     text: String,
-    cells: Vec<Cell>,
-    /// Each row's line, and where its cells end.
-    rows: Vec<(usize, usize)>,
-}
-
-/// What the number of a row counts in messages: the lines of a file, the objects in its JSON array, or the items of the caller's list.
-#[derive(Clone, Copy)]
-pub(crate) enum RowUnit {
-    Line,
-    Object,
-    Item,
-}
-
-impl RowUnit {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Line => "line",
-            Self::Object => "object",
-            Self::Item => "item",
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Cell {
-    column: usize,
-    /// Where the cell ends in the grid's text.
-    end: usize,
+    /// LEB128 numbers. For each row: its line; one more than the column, and the length, of each cell; and a zero.
+    shapes: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Row<'a> {
     pub line: usize,
-    grid: &'a Grid,
-    /// The row's range of the grid's cells.
-    first: usize,
-    end: usize,
+    path_column: usize,
+    /// The grid's text and shapes, from this row's first cell on.
+    text: &'a str,
+    shapes: &'a [u8],
 }
 
 impl Grid {
-    pub fn new(unit: RowUnit) -> Result<Self> {
-        let (headings, path_column, is_space_separated, warning, text, cells, rows) = Default::default();
-        let max_rows = Limit::FILES.get()?;
-        Ok(Self { headings, path_column, is_space_separated, warning, unit, max_rows, text, cells, rows })
+    pub fn new(unit: &'static str) -> Result<Self> {
+        Ok(Self { unit, max_rows: Limit::FILES.get()?, ..Self::default() })
     }
 
     /// Adds a row from its columns' numbers and cells. A column that is left out has no value.
@@ -72,17 +48,20 @@ impl Grid {
         line: usize,
         cells: impl Iterator<Item = (usize, &'a str)>,
     ) -> Result<(), String> {
-        if self.rows.len() as u64 >= self.max_rows {
+        if self.rows as u64 >= self.max_rows {
             return Err(format!("the number of its files is {}", Limit::FILES.exceeded(self.max_rows)));
         }
+        put(&mut self.shapes, line as u64);
         for (column, cell) in cells {
             memory::reserve_text(&mut self.text, cell.len())?;
-            memory::reserve(&mut self.cells, 1)?;
+            // That leaves room for the next row's line too.
+            memory::reserve(&mut self.shapes, 32)?;
             self.text.push_str(cell);
-            self.cells.push(Cell { column, end: self.text.len() });
+            put(&mut self.shapes, column as u64 + 1);
+            put(&mut self.shapes, cell.len() as u64);
         }
-        memory::reserve(&mut self.rows, 1)?;
-        self.rows.push((line, self.cells.len()));
+        self.shapes.push(0);
+        self.rows += 1;
         Ok(())
     }
 
@@ -94,7 +73,7 @@ impl Grid {
     ) -> Result<(), String> {
         let column = self.path_column;
         let Some((_, path)) = cells.clone().find(|&(at, cell)| at == column && !cell.is_empty()) else {
-            return Err(format!("{} {line} has no path. Give it one, or delete it", self.unit.name()));
+            return Err(format!("{} {line} has no path. Give it one, or delete it", self.unit));
         };
         let path = normalise_path(path);
         self.push(line, cells.map(|(at, cell)| (at, if at == column { &path[..] } else { cell })))
@@ -105,15 +84,8 @@ impl Grid {
         &'a self,
         rewrite: impl Fn(Row<'a>) -> Result<Option<Cells<'a>>, String>,
     ) -> Result<Self, String> {
-        let (text, cells, rows) = Default::default();
-        let mut copy = Self {
-            headings: self.headings.clone(),
-            warning: self.warning.clone(),
-            text,
-            cells,
-            rows,
-            ..*self
-        };
+        let (headings, warning) = (self.headings.clone(), self.warning.clone());
+        let mut copy = Self { headings, warning, rows: 0, text: String::new(), shapes: Vec::new(), ..*self };
         for row in self.rows() {
             if let Some(cells) = rewrite(row)? {
                 copy.push(row.line, cells.iter().map(|(at, cell)| (*at, &cell[..])))?;
@@ -123,27 +95,37 @@ impl Grid {
     }
 
     pub fn len(&self) -> usize {
-        self.rows.len()
-    }
-
-    pub fn row(&self, at: usize) -> Row<'_> {
-        let (line, end) = self.rows[at];
-        Row { line, grid: self, first: at.checked_sub(1).map_or(0, |before| self.rows[before].1), end }
+        self.rows
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
-        (0..self.len()).map(|at| self.row(at))
+        let mut rest = Row { line: 0, path_column: self.path_column, text: &self.text, shapes: &self.shapes };
+        std::iter::from_fn(move || {
+            rest.line = take(&mut rest.shapes)? as usize;
+            let row = rest;
+            while rest.take_cell().is_some() {}
+            Some(row)
+        })
+    }
+
+    /// The cells of `column` that are neither missing nor empty.
+    pub fn filled(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.rows().filter_map(move |row| row.filled(column))
     }
 }
 
 impl<'a> Row<'a> {
+    #[inline]
+    fn take_cell(&mut self) -> Option<(usize, &'a str)> {
+        let column = take(&mut self.shapes)?.checked_sub(1)?;
+        let cell;
+        (cell, self.text) = self.text.split_at(take(&mut self.shapes)? as usize);
+        Some((column as usize, cell))
+    }
+
     /// Each cell's column and text.
-    pub fn cells(self) -> impl Iterator<Item = (usize, &'a str)> {
-        let Grid { text, cells, .. } = self.grid;
-        (self.first..self.end).map(move |at| {
-            let start = at.checked_sub(1).map_or(0, |before| cells[before].end);
-            (cells[at].column, &text[start..cells[at].end])
-        })
+    pub fn cells(mut self) -> impl Iterator<Item = (usize, &'a str)> {
+        std::iter::from_fn(move || self.take_cell()).fuse()
     }
 
     pub fn cell(self, column: usize) -> Option<&'a str> {
@@ -156,6 +138,6 @@ impl<'a> Row<'a> {
     }
 
     pub fn path(self) -> &'a str {
-        self.filled(self.grid.path_column).unwrap_or_default()
+        self.filled(self.path_column).unwrap_or_default()
     }
 }

@@ -40,9 +40,9 @@ pub(super) const LABEL_HEADINGS: [&str; 16] = [
 ];
 
 /// The position in `headings` of the earliest `known` one. Case, spaces, dashes, underscores and `#` are ignored.
-pub(super) fn find_heading(headings: &[String], known: &[&str]) -> Option<usize> {
-    let normalised = |heading: &String| heading.to_lowercase().replace([' ', '_', '-', '#'], "");
-    known.iter().find_map(|name| headings.iter().position(|heading| normalised(heading) == *name))
+pub(super) fn find_heading(headings: &[impl AsRef<str>], known: &[&str]) -> Option<usize> {
+    let normalised = |heading: &str| heading.to_lowercase().replace([' ', '_', '-', '#'], "");
+    known.iter().find_map(|name| headings.iter().position(|heading| normalised(heading.as_ref()) == *name))
 }
 
 /// The position in `headings` of the column that the option called `source` names. Case is ignored.
@@ -51,4 +51,9 @@ pub(super) fn find_named(headings: &[String], wanted: &str, source: &str) -> Res
     found.ok_or_else(|| {
         format!("it has no column {wanted:?}, only {headings:?}. Name one of those as {}", option(source))
     })
+}
+
+/// The position of the one of `headings` that is a usual name for a label.
+pub fn find_label_heading(headings: &[impl AsRef<str>]) -> Option<usize> {
+    find_heading(headings, &LABEL_HEADINGS)
 }

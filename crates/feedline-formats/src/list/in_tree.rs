@@ -8,7 +8,8 @@ use feedline_store::Location;
 
 use super::finder::{CHUNK, Finder, usual_bases};
 use super::format::is_list_file;
-use super::samples::{has_byte_order_mark, read_list};
+use super::samples::read_list;
+use crate::encoding::has_byte_order_mark;
 use crate::files::{File, FileTree, LeftOut, TableBuilder};
 use crate::names::{Ignored, is_image_file};
 
@@ -90,9 +91,10 @@ pub(crate) fn read_in_tree(
         origin: Default::default(),
         key: String::from_utf8_lossy(folder_of(&list.path)).into(),
     };
-    let find = |paths: &[String]| {
+    let files = &tree.files;
+    let find = |paths: Vec<String>| {
         let position = |path: &String| positions.get(list_folder.join(path.as_bytes()).path());
-        Ok(paths.iter().map(|path| position(path).map(|&at| tree.files[at].clone())).collect())
+        Ok(paths.iter().map(|path| position(path).map(|&at| files[at].clone())).collect())
     };
     let mut bases = usual_bases(file_name(&list.path));
     let to_images = image_folder(tree).and_then(|folder| folder.strip_prefix(folder_of(&list.path)));
@@ -108,7 +110,7 @@ pub(crate) fn read_in_tree(
     let mut is_used = vec![false; tree.files.len()];
     let mut mark_used = |file: &File| is_used[positions[&file.path[..]]] = true;
     mark_used(list);
-    let finder = Finder::new(bases, CHUNK, find);
+    let finder = Finder::new(tree.context.cancel, bases, CHUNK, find);
     let mut builder = read_list(tree.context, &location, bytes, charset, finder, &mut mark_used)?;
     (builder.location, builder.ignored) = (tree.root.clone(), ignored);
     for warning in &mut builder.warnings {

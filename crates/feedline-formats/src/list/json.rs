@@ -4,7 +4,7 @@ use feedline_core::Json;
 use serde_json::Value;
 
 use super::delimited::is_blank_or_comment;
-use super::grid::{Grid, RowUnit};
+use super::grid::Grid;
 use super::headings::{PATH_HEADINGS, find_heading};
 use super::layout::{IsFile, normalise_path};
 use crate::content::parse_json;
@@ -14,7 +14,7 @@ const MAX_KEYS: usize = 256;
 
 pub(super) fn parse_lines(text: &str, exists: IsFile, grid: &mut Grid) -> Result<(), String> {
     for (line, object) in (1..).zip(text.lines()).filter(|(_, line)| !is_blank_or_comment(line)) {
-        let Ok(Json::Object(object)) = parse_json(object.as_bytes()) else {
+        let Ok(Json::Object(object)) = parse_json(object.trim_end().trim_end_matches(',').as_bytes()) else {
             return Err(format!("line {line} is not a JSON object. Give each sample one line"));
         };
         add_object(grid, line, object, exists)?;
@@ -25,7 +25,7 @@ pub(super) fn parse_lines(text: &str, exists: IsFile, grid: &mut Grid) -> Result
 pub(super) fn parse_array(text: &str, exists: IsFile, grid: &mut Grid) -> Result<(), String> {
     let items = parse_json(text.as_bytes()).map_err(|problem| format!("{problem}. Mend it there"))?;
     let Json::List(items) = items else { unreachable!("the text starts with a bracket") };
-    grid.unit = RowUnit::Object;
+    grid.unit = "object";
     for (number, item) in (1..).zip(items) {
         let Json::Object(object) = item else {
             return Err(format!(
@@ -43,7 +43,7 @@ fn add_object(
     object: Vec<(String, Json)>,
     exists: IsFile,
 ) -> Result<(), String> {
-    let place = || format!("{} {number}", grid.unit.name());
+    let place = || format!("{} {number}", grid.unit);
     let mut object: Vec<_> = object.into_iter().map(|(key, value)| (key, to_strict_json(value))).collect();
     object.extend(manifest_label(&object).map(|label| ("label".into(), label)));
     let (mut cells, headings) = (Vec::new(), &mut grid.headings);

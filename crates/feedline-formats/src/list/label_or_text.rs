@@ -68,7 +68,7 @@ pub(super) fn decide_use<'a>(
     }
 
     // A heading such as `label`, or plain numbers, settle it unless a field reads the column as text.
-    let cells = || grid.rows().filter_map(|row| row.filled(column));
+    let cells = || grid.filled(column);
     let mostly = |test: fn(&str) -> bool| 2 * cells().filter(|cell| test(cell)).count() > cells().count();
     let (numbers, padded) = (mostly(is_numbers), cells().any(is_zero_padded));
     let (has_headings, called_label) = (!grid.headings.is_empty(), has_label_heading(grid, column));

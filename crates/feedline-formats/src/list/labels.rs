@@ -9,7 +9,8 @@ use super::doubts::counts_rows;
 use super::grid::{Grid, Row};
 use super::headings::{LABEL_HEADINGS, find_heading, find_named};
 use super::layout::is_numbers;
-use crate::content::{excerpt, parse_numbers};
+use crate::content::{excerpt, is_no_value};
+use crate::context::Context;
 use crate::names::{LABEL, is_image_file};
 
 /// The headings of columns that are never taken for the label unasked.
@@ -26,8 +27,6 @@ const OTHER_HEADINGS: [&str; 11] = [
     "url",
     "index",
 ];
-/// The ways in which tables spell a missing value.
-const NO_VALUE: [&str; 7] = ["n/a", "#n/a", "na", "nan", "null", "-", "?"];
 
 pub(super) fn has_label_heading(grid: &Grid, column: usize) -> bool {
     grid.headings.get(column..=column).is_some_and(|heading| find_heading(heading, &LABEL_HEADINGS).is_some())
@@ -79,25 +78,33 @@ fn unclear_label(row: Row) -> String {
     )
 }
 
+/// Whether a field has a value for the rows with no label.
+pub(super) fn has_default_label(context: &Context) -> bool {
+    context.selectors.iter().any(|selector| selector.names(LABEL) && selector.default().is_some())
+}
+
 /// Whether the labels in `column` name classes. One stray word must not turn a list of numbers into one of names.
-pub(super) fn are_names(grid: &Grid, column: usize, classes: Option<&[String]>) -> Result<bool, String> {
-    let unit = grid.unit.name();
-    let labels = || grid.rows().filter_map(|row| Some((row.line, row.filled(column)?)));
-    let given: HashSet<_> = classes.unwrap_or_default().iter().map(String::as_str).collect();
-    let is_blank = |label: &str| {
-        !given.contains(label) && NO_VALUE.iter().any(|blank| label.eq_ignore_ascii_case(blank))
+pub(super) fn are_names(context: &Context, grid: &Grid, column: usize) -> Result<bool, String> {
+    let unit = grid.unit;
+    let given: HashSet<_> = context.classes.unwrap_or_default().iter().map(String::as_str).collect();
+    let is_blank = |label: &str| is_no_value(label) && !given.contains(label);
+    let labels = || {
+        grid.rows().filter_map(|row| Some((row.line, row.filled(column).filter(|label| !is_blank(label))?)))
     };
-    let Some((labelled, _)) = labels().find(|(_, label)| !is_blank(label)).or(labels().next()) else {
+    let Some(labelled) = labels().next().map(|(line, _)| line).or(grid.filled(column).next().map(|_| 1))
+    else {
         return Ok(false);
     };
     let is_two_columns =
         |label: &str| label.split_whitespace().next().is_some_and(is_numbers) && !is_numbers(label);
-    if let Some(row) =
-        grid.rows().find(|row| grid.is_space_separated && row.filled(column).is_some_and(is_two_columns))
+    if grid.is_space_separated
+        && let Some(row) = grid.rows().find(|row| row.filled(column).is_some_and(is_two_columns))
     {
         return Err(unclear_label(row));
     }
-    if let Some(row) = grid.rows().find(|row| row.filled(column).is_none_or(is_blank)) {
+    if !has_default_label(context)
+        && let Some(row) = grid.rows().find(|row| row.filled(column).is_none_or(is_blank))
+    {
         let (line, path) = (row.line, without_secrets(row.path()));
         return Err(format!(
             "{unit} {line}: {path:?} has no label, unlike {unit} {labelled}. Give it one, or leave it out"
@@ -106,7 +113,8 @@ pub(super) fn are_names(grid: &Grid, column: usize, classes: Option<&[String]>) 
     if labels().all(|(_, label)| given.contains(label)) {
         return Ok(true);
     }
-    let is_number = |(_, label): &(usize, &str)| parse_numbers(label).all(|number| number.is_ok());
+    let is_number =
+        |(_, label): &(usize, &str)| is_numbers(label) || label.trim_matches(['[', ']', ' ']).is_empty();
     match (labels().find(is_number), labels().find(|label| !is_number(label))) {
         (Some((first, number)), Some((second, name))) => Err(format!(
             "{unit} {second}: the label {:?} is a name, but that of {unit} {first}, {:?}, is a number. \

@@ -1,8 +1,10 @@
 //! Detects how the lines of a list are cut into cells, and cuts them.
 
+use std::borrow::Cow;
+
 use feedline_core::path::split_ending;
 
-use super::delimited::{DELIMITERS, may_be_unquoted, records, trim_empty, unquote, with_ascii_delimiter};
+use super::delimited::{DELIMITERS, Record, may_be_unquoted, trim_empty, unquote, with_ascii_delimiter};
 use crate::content::{Number, parse_numbers};
 use crate::names::is_image_file;
 
@@ -35,15 +37,17 @@ pub(super) fn has_file_ending(text: &str) -> bool {
 }
 
 /// Gives a path forward slashes, and removes any `./` or doubled slash. A URL is left as it is.
-pub(super) fn normalise_path(path: &str) -> String {
-    if path.contains("://") {
+pub(super) fn normalise_path(path: &str) -> Cow<'_, str> {
+    let is_odd = |pair: &[u8]| matches!(pair, [b'.' | b'/', b'/'] | [b'\\', _]);
+    if (!path.as_bytes().windows(2).any(is_odd) && !path.ends_with(['/', '\\', '.'])) || path.contains("://")
+    {
         return path.into();
     }
     let parts = path
         .split(['/', '\\'])
         .enumerate()
         .filter(|&(at, part)| part != "." && (at == 0 || !part.is_empty()));
-    parts.map(|(_, part)| part).collect::<Vec<_>>().join("/")
+    parts.map(|(_, part)| part).collect::<Vec<_>>().join("/").into()
 }
 
 impl Layout {
@@ -78,7 +82,7 @@ impl Layout {
         let delimited = layouts.find_map(|layout| {
             let cells = layout.split(line);
             // A cell that swallowed another delimiter and a whole name before it is no path.
-            let is_path = |cell: &String| {
+            let is_path = |cell: &Cow<str>| {
                 cell.len() <= MAX_PATH_BYTES
                     && is_file(cell)
                     && !cell.match_indices(DELIMITERS).any(|(at, _)| is_file(&cell[..at]))
@@ -97,8 +101,8 @@ impl Layout {
     }
 
     /// Cuts `line` into trimmed, unquoted cells, leaving out empty ones at its end.
-    pub fn split(self, line: &str) -> Vec<String> {
-        let pair = |(a, b): (&str, &str)| {
+    pub fn split<'a>(self, line: &'a str) -> Vec<Cow<'a, str>> {
+        let pair = |(a, b): (&'a str, &'a str)| {
             [a, b].map(unquote).into_iter().filter(|cell| !cell.is_empty()).map(Into::into).collect()
         };
         let trimmed = line.trim();
@@ -107,9 +111,15 @@ impl Layout {
         match (self, quoted.filter(|(_, rest)| rest.is_empty() || rest.starts_with(char::is_whitespace))) {
             (Self::Delimited(delimiter), _) => {
                 let (line, delimiter) = with_ascii_delimiter(line, delimiter);
-                let read = |quoting| records(&line, delimiter, quoting, usize::MAX).next()?.ok();
-                let quoted = read(true).filter(|record| !(record.quotes.stray && may_be_unquoted(delimiter)));
-                quoted.or_else(|| read(false)).map_or(Vec::new(), |record| trim_empty(&record.cells).to_vec())
+                let mut record = Record::default();
+                for quoting in [true, false] {
+                    if record.read(&mut &line[..], delimiter, quoting).is_ok()
+                        && !(record.quotes.stray && may_be_unquoted(delimiter))
+                    {
+                        break;
+                    }
+                }
+                trim_empty(&record.cells).iter().map(|cell| cell.to_string().into()).collect()
             }
             (_, Some(cells)) => pair(cells),
             (Self::PathLast, None) => pair(trimmed.split_once(char::is_whitespace).unwrap_or((trimmed, ""))),
@@ -129,5 +139,6 @@ impl Layout {
 
 /// Whether `text` is one or more numbers.
 pub(super) fn is_numbers(text: &str) -> bool {
-    !text.is_empty() && parse_numbers(text).all(|number| number.is_ok())
+    let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
+    !text.is_empty() && (is_digits || parse_numbers(text).all(|number| number.is_ok()))
 }

@@ -12,11 +12,13 @@ mod json;
 mod label_or_text;
 pub(crate) mod labels;
 mod layout;
+mod lookup;
 mod options;
 mod over_archive;
 pub(crate) mod rows;
-pub(crate) mod samples;
+mod samples;
 
 pub(crate) use format::{ListFormat, is_list_file, open_paths};
+pub use headings::find_label_heading;
 pub(crate) use in_tree::{HEAD_BYTES, find_in_tree, is_usual_list, mentions_image, read_in_tree};
 pub(crate) use over_archive::open_over_archive;

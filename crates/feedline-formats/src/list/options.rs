@@ -1,12 +1,12 @@
-//! Applies the options that change a list's cells: `split`, one-hot labels and decimal commas.
+//! Applies the options that change a list's cells: `split`, one-hot labels and the writing of numbers.
 
 use feedline_core::{option, spelt};
 
 use super::grid::{Grid, Row};
 use super::headings::{find_heading, find_named};
-use crate::content::{Number, excerpt};
+use crate::content::{Number, NumberStyle, excerpt};
 use crate::names::LABEL;
-use crate::selector::{ReadAs, Selector};
+use crate::selector::{Selector, is_read_as_number};
 use crate::splits::Split;
 
 /// The headings of a column that gives each row's split. ModelArts writes the last.
@@ -37,7 +37,7 @@ pub(super) fn add_one_hot_label(grid: &mut Grid, columns: &[String]) -> Result<(
         .iter()
         .position(|heading| heading.eq_ignore_ascii_case(LABEL))
         .unwrap_or(grid.headings.len());
-    let unit = grid.unit.name();
+    let unit = grid.unit;
     *grid = grid.rewritten(|row| {
         let mut hot = Vec::new();
         for (&at, name) in positions.iter().zip(columns) {
@@ -64,22 +64,14 @@ pub(super) fn add_one_hot_label(grid: &mut Grid, columns: &[String]) -> Result<(
     Ok(())
 }
 
-/// The columns that fields read as single numbers, and that are written with decimal commas.
-///
-/// A column in which every comma could separate thousands is left as it is, and so gives an error when it is read.
-pub(super) fn decimal_comma_columns(grid: &Grid, selectors: &[Selector]) -> Vec<usize> {
-    let is_read = |heading: &str| {
-        let mut readers =
-            selectors.iter().filter(|selector| selector.names(&heading.to_lowercase())).peekable();
-        readers.peek().is_some() && readers.all(|selector| selector.read_as() == ReadAs::Number)
+/// The columns that fields read only as single numbers, and how each writes those.
+pub(super) fn number_styles(grid: &Grid, selectors: &[Selector]) -> Vec<(usize, NumberStyle)> {
+    let columns = (0..grid.headings.len())
+        .filter(|&at| is_read_as_number(selectors, &grid.headings[at].to_lowercase()));
+    let with_style = |column| {
+        let mut style = NumberStyle::default();
+        grid.filled(column).for_each(|cell| style.observe(cell));
+        (column, style)
     };
-    let has_decimal_commas = |&column: &usize| {
-        let cells = || grid.rows().filter_map(move |row| row.filled(column));
-        let is_sure = |(whole, fraction): (&str, &str)| {
-            fraction.len() != 3 || whole.trim_start_matches('-').starts_with('0')
-        };
-        cells().filter_map(|cell| cell.split_once(',')).any(is_sure)
-            && cells().all(|cell| !cell.contains('.') && cell.matches(',').count() <= 1)
-    };
-    (0..grid.headings.len()).filter(|&at| is_read(&grid.headings[at])).filter(has_decimal_commas).collect()
+    columns.map(with_style).collect()
 }

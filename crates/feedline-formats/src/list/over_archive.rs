@@ -8,8 +8,9 @@ use feedline_store::{Location, Object};
 
 use super::finder::{CHUNK, Finder, usual_bases};
 use super::format::read_bytes;
-use super::samples::{has_byte_order_mark, read_list};
+use super::samples::read_list;
 use crate::context::Context;
+use crate::encoding::has_byte_order_mark;
 use crate::files::Archive;
 use crate::names::is_junk;
 use crate::shard::Shard;
@@ -36,7 +37,7 @@ pub(crate) fn open_over_archive(
         let wrapper = top_folder(shared).map(|name| text(name) + "/");
         usual_bases(list.location.name()).into_iter().chain(wrapper).chain([text(shared)]).collect()
     });
-    let finder = Finder::new(bases, CHUNK, |paths| Ok(paths.iter().map(find).collect()));
+    let finder = Finder::new(context.cancel, bases, CHUNK, |paths| Ok(paths.iter().map(find).collect()));
     let bytes = read_bytes(context, list)?;
     let charset =
         context.charset.filter(|_| !(archive.rules.has_encoded_names && has_byte_order_mark(&bytes)));

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use feedline_core::path::split_ending;
 use feedline_core::{memory, option, spelt};
 
-use super::delimited::{Body, is_blank_or_comment, too_long, trim_empty};
+use super::delimited::{Body, DELIMITERS, is_blank_or_comment, too_long, trim_empty, unquote};
 use super::grid::Grid;
 use super::headings::{LABEL_HEADINGS, PATH_HEADINGS, find_heading};
 use super::json;
@@ -73,11 +73,7 @@ fn parse_table(
     let numbered = || (1..).zip(text.split('\n')).filter(|(_, line)| !is_blank_or_comment(line));
     let (numbers, lines): (Vec<usize>, Vec<_>) = numbered().take(HEAD_LINES).unzip();
     let Some((layout, sure, path)) = Layout::detect(&lines, exists) else {
-        let (line, start) = (numbers[0], excerpt(lines[0]));
-        return Err(format!(
-            "line {line}: {start:?} and the lines after it name no file. Write each like: images/0001.jpg 3. If they are ids, give {} for the folder of their files",
-            option("root")
-        ));
+        return Err(why_no_samples(numbers[0], &lines));
     };
     let mut schema = Schema {
         layout,
@@ -99,7 +95,7 @@ fn parse_table(
     let Layout::Delimited(delimiter) = layout else {
         return numbered()
             .skip(first)
-            .try_for_each(|(line, text)| schema.add(grid, line, layout.split(text)));
+            .try_for_each(|(line, text)| schema.add(grid, line, &mut layout.split(text)));
     };
     let (first_line, path_column) = (numbers[first], schema.path);
     let before: usize = text.split_inclusive('\n').take(first_line - 1).map(str::len).sum();
@@ -109,11 +105,30 @@ fn parse_table(
     Ok(())
 }
 
+/// The true cause of finding no file in `lines`, which start at `line`.
+fn why_no_samples(line: usize, lines: &[&str]) -> String {
+    let start = excerpt(lines[0]);
+    let words: Vec<_> =
+        lines[0].split(|letter: char| DELIMITERS.contains(&letter) || letter == ' ').map(unquote).collect();
+    match lines {
+        [_] if has_known_heading(&words) => {
+            format!("it has only its headings, {start:?}. Add a row for each sample")
+        }
+        _ if lines[0].trim_start().starts_with(['{', '[', '<']) => format!(
+            "line {line}: {start:?} starts like JSON or XML, but is no JSON object. Write each sample like {{\"path\": \"a.jpg\"}}, on one line"
+        ),
+        _ => format!(
+            "line {line}: {start:?} and the lines after it name no file. Write each like: images/0001.jpg 3. If they are ids, give {} for the folder of their files",
+            option("root")
+        ),
+    }
+}
+
 /// What the first lines of a table show about its columns.
-struct Schema {
+struct Schema<'a> {
     layout: Layout,
     /// The cells of a line that is surely a sample, with which the other lines are compared.
-    sample: Vec<String>,
+    sample: Vec<Cow<'a, str>>,
     /// The column of the paths.
     path: usize,
     headings: Vec<String>,
@@ -121,13 +136,14 @@ struct Schema {
     word_per_column: bool,
 }
 
-impl Schema {
+impl Schema<'_> {
     fn is_spaced(&self) -> bool {
         !matches!(self.layout, Layout::Delimited(_))
     }
 
     fn split_headings(&self, line: &str) -> Vec<String> {
-        if self.is_spaced() { words(line) } else { self.layout.split(line) }
+        let cells = if self.is_spaced() { words(line) } else { self.layout.split(line) };
+        cells.into_iter().map(Cow::into_owned).collect()
     }
 
     fn is_sample(&self, line: &str, exists: IsFile) -> bool {
@@ -192,43 +208,48 @@ impl Schema {
     }
 
     /// Adds the `cells` of one line to `grid`, unless they are empty or repeat the headings.
-    fn add(&self, grid: &mut Grid, line: usize, mut cells: Vec<String>) -> Result<(), String> {
+    fn add(&self, grid: &mut Grid, line: usize, cells: &mut Vec<Cow<str>>) -> Result<(), String> {
         let (headings, width) = (&self.headings, self.headings.len().max(self.sample.len()));
-        match (self.layout, trim_empty(&cells)) {
+        let owned = |cells: Vec<Cow<str>>| cells.into_iter().map(|cell| cell.into_owned().into()).collect();
+        match (self.layout, trim_empty(cells)) {
             (_, []) => return Ok(()),
-            (_, cells) if cells == headings || (self.is_spaced() && words(&cells.join(" ")) == *headings) => {
+            (_, cells)
+                if cells == headings
+                    || (self.is_spaced()
+                        && cells.iter().flat_map(|cell| cell.split_whitespace()).eq(headings)) =>
+            {
                 return Ok(());
             }
             // Tabs and spaces are hard to tell apart, and are often used to line labels up.
             (Layout::Delimited('\t'), [only])
                 if (self.path, width) == (0, 2) && (cells.len() == 1 || !has_file_ending(only)) =>
             {
-                cells = Layout::PathFirst.split(only)
+                *cells = owned(Layout::PathFirst.split(only))
             }
             (Layout::Delimited('\t'), _) if headings.is_empty() && self.path == 0 => {
                 cells.retain(|cell| !cell.is_empty())
             }
             (Layout::PathFirst, [path, rest]) if self.word_per_column => {
-                cells = [vec![path.clone()], words(rest)].concat()
+                *cells = owned([vec![path.clone()], words(rest)].concat())
             }
             _ => {}
         }
-        let count = trim_empty(&cells).len();
+        let count = trim_empty(cells).len();
         if count > width && !(headings.is_empty() && width == 1) {
             return Err(format!(
                 "line {line} has {count} columns, but the list has {width}. Put quotes round a value that holds the separator"
             ));
         }
         // Where only white space follows a path, an empty cell leaves no trace.
-        cells.resize(cells.len().max(2), String::new());
-        grid.push_with_path(line, cells.iter().map(String::as_str).enumerate())
+        cells.resize(cells.len().max(2), Cow::default());
+        grid.push_with_path(line, cells.iter().map(AsRef::as_ref).enumerate())
     }
 }
 
-fn has_known_heading(cells: &[String]) -> bool {
+fn has_known_heading(cells: &[impl AsRef<str>]) -> bool {
     find_heading(cells, &PATH_HEADINGS).or(find_heading(cells, &LABEL_HEADINGS)).is_some()
 }
 
-fn words(line: &str) -> Vec<String> {
-    line.split_whitespace().map(String::from).collect()
+fn words(line: &str) -> Vec<Cow<'_, str>> {
+    line.split_whitespace().map(Cow::from).collect()
 }

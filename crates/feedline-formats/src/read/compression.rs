@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use feedline_core::path::{has_ending, split_ending};
 use feedline_core::{Error, ErrorKind, Limit, Result};
 use feedline_store::Object;
 use liblzma::stream::{CONCATENATED, Stream};
@@ -69,4 +70,9 @@ pub(crate) fn read_all(object: &Object, stream: impl Read) -> Result<Vec<u8>> {
         .map_err(|error| error.downcast::<Error>().unwrap_or_else(|error| failed(error.to_string())))?;
     bytes.shrink_to_fit();
     Ok(bytes)
+}
+
+/// `path` without an ending such as `.gz`.
+pub(crate) fn without_compression(path: &[u8]) -> &[u8] {
+    if has_ending(path, &["gz", "zst", "zstd", "bz2", "xz"]) { split_ending(path).0 } else { path }
 }

@@ -2,7 +2,9 @@
 
 mod buffered;
 mod compression;
+mod unpack;
 
 pub use buffered::BufferedReader;
-pub(crate) use compression::read_all;
 pub use compression::{Compression, inflate};
+pub(crate) use compression::{read_all, without_compression};
+pub(crate) use unpack::unpack;

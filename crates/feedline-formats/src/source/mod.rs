@@ -5,7 +5,10 @@ mod list_root;
 mod missed;
 mod open;
 mod recognise;
+mod saved_table;
 
 pub use description::Source;
 pub use open::{Opened, open_all};
 pub use recognise::{Recognised, recognise};
+pub use saved_table::Reuse;
+pub(crate) use saved_table::SavedTable;

@@ -1,15 +1,19 @@
 //! Opens a dataset's sources in parallel, each with its format.
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
 
 use feedline_core::{ErrorKind, Result, option, progress};
 use feedline_store::{Object, Store};
 
 use super::description::Source;
 use super::list_root::open_list;
+use super::saved_table::{Reuse, SavedTable};
 use crate::catalogue::{Catalogue, Given};
 use crate::context::Context;
-use crate::format::FileRole;
+use crate::format::{FileRole, Format};
+use crate::lines::table_format;
+use crate::list::ListFormat;
 use crate::options::OpenOptions;
 use crate::selector::Selector;
 use crate::shard::Shard;
@@ -30,13 +34,14 @@ enum Stage {
     Identified(usize),
 }
 
-/// Opens `sources`. With `afresh`, stored indexes are ignored, and damage to one source does not stop the others.
+/// Opens `sources`. With no `reuse` they are opened afresh: stored indexes are ignored, and damage to one source does
+/// not stop the others.
 pub fn open_all(
     store: &Store,
     sources: &[Source],
     options: &OpenOptions,
     selectors: &[Selector],
-    afresh: bool,
+    reuse: Option<Reuse>,
 ) -> Result<Opened> {
     let catalogue = Catalogue::new(options)?;
     let context = Context {
@@ -52,7 +57,7 @@ pub fn open_all(
         is_format_given: catalogue.given.is_some(),
         has_read_list: false.into(),
         charset: options.encoding.as_deref().map(encoding::by_name).transpose()?,
-        afresh,
+        afresh: reuse.is_none(),
         contains_samples: &|path| {
             catalogue.given != Some(Given::Folder)
                 && catalogue.role(path).is_some_and(FileRole::contains_samples)
@@ -61,7 +66,29 @@ pub fn open_all(
         files_listed: progress::counter(options.progress, "listing", "files"),
         warning: OnceLock::new(),
     };
-    let stages = context.try_each(sources, |source| open_or_identify(&context, &catalogue, source))?;
+    let saved_table = |source| {
+        let may_have_one = Source::file(source)
+            .is_none_or(|file| catalogue.role(file.location.path()) != Some(FileRole::Shard));
+        reuse.filter(|_| may_have_one).and_then(|_| SavedTable::of(store, source, options, selectors))
+    };
+    let tables: Vec<_> =
+        sources.iter().map(|source| (source, saved_table(source), OnceLock::new())).collect();
+    let stages = context.try_each(&tables, |(source, table, stamps)| {
+        if let Some(shard) =
+            table.as_ref().zip(reuse).and_then(|(table, reuse)| table.load(reuse, context.cancel))
+        {
+            context.has_read_list.store(true, Ordering::Relaxed);
+            return Ok(Stage::Open(Box::new(shard)));
+        }
+        if let Some(table) = table.as_ref().filter(|_| options.saved_table)
+            && let (Some(taken), Source::Folder(root, _)) = (table.stamp_folders(context.cancel)?, source)
+        {
+            stamps.get_or_init(|| taken);
+            // Any listing that the source has is older than the stamps.
+            return open_or_identify(&context, &catalogue, options, &Source::Folder(root.clone(), None));
+        }
+        open_or_identify(&context, &catalogue, options, source)
+    })?;
     let mut shards = Vec::with_capacity(sources.len());
     let mut files_by_format = vec![Vec::new(); catalogue.formats.len()];
     for (at, stage) in stages.into_iter().enumerate() {
@@ -82,7 +109,7 @@ pub fn open_all(
     }
     shards.sort_by_key(|(at, _)| *at);
     let shards: Vec<_> = shards.into_iter().map(|(_, shard)| shard).collect();
-    let has_list = context.has_read_list.into_inner() || shards.iter().any(Result::is_err);
+    let has_list = context.has_read_list.load(Ordering::Relaxed) || shards.iter().any(Result::is_err);
     let for_lists = [
         ("root", options.root.is_some()),
         ("columns", options.columns.is_some()),
@@ -95,17 +122,30 @@ pub fn open_all(
             format!("it is no label list, so {} does not apply. Name the list as the source", option(name));
         return Err(ErrorKind::Argument.at(&first.location, problem));
     }
+    for (shard, (_, table, stamps)) in shards.iter().zip(tables) {
+        if let (Ok(shard @ Shard { saved_table: None, .. }), Some(table)) = (shard, table) {
+            table
+                .update(shard, options.saved_table, stamps.into_inner())
+                .unwrap_or_else(|error| context.warn_of_cache(&error));
+        }
+    }
     Ok(Opened { shards, warning: context.warning.into_inner() })
 }
 
-fn open_or_identify(context: &Context, catalogue: &Catalogue, source: &Source) -> Result<Stage> {
+fn open_or_identify(
+    context: &Context,
+    catalogue: &Catalogue,
+    options: &OpenOptions,
+    source: &Source,
+) -> Result<Stage> {
     let shard = match source {
         Source::File(object) => {
             let rank = catalogue.rank(context, object)?;
-            if catalogue.formats[rank].role() != FileRole::List {
-                return Ok(Stage::Identified(rank));
+            match catalogue.formats[rank] {
+                format if format.name() != ListFormat.name() => return Ok(Stage::Identified(rank)),
+                _ if options.is_table => table_format(object.location.path()).open(context, object),
+                format => open_list(context, catalogue, format, object),
             }
-            open_list(context, catalogue, catalogue.formats[rank], object)
         }
         Source::Inside(object, path) => {
             let by_name = catalogue.rank_by_name(object.location.path());

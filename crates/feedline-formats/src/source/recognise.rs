@@ -9,6 +9,7 @@ use feedline_store::{Entry, Listing, Location, Object, Resolved, Store};
 
 use super::description::Source;
 use super::missed::{MissedData, has_sample_ending};
+use super::saved_table::SavedTable;
 use crate::catalogue::{Catalogue, Given};
 use crate::format::FileRole;
 use crate::names::{SIDECAR_SUFFIX, is_junk, is_media};
@@ -41,7 +42,7 @@ pub fn recognise(
     let names: Vec<String> = names.iter().map(|name| name.as_ref().to_owned()).collect();
     let (catalogue, cancel) = (&Catalogue::new(options)?, &options.cancel);
     let split = options.split.as_deref().map(Split);
-    let mut recogniser = Recogniser { store, catalogue, selectors, cancel, warnings: Vec::new() };
+    let mut recogniser = Recogniser { store, catalogue, options, selectors, cancel, warnings: Vec::new() };
     let (mut sources, mut folders) = (Vec::new(), Vec::new());
     for resolved in store.resolve(&names, cancel)? {
         match resolved {
@@ -113,6 +114,7 @@ fn keep_split(catalogue: &Catalogue, sources: &mut Vec<Source>, split: Split) ->
 struct Recogniser<'a> {
     store: &'a Store,
     catalogue: &'a Catalogue<'a>,
+    options: &'a OpenOptions,
     selectors: &'a [Selector],
     cancel: &'a Cancel,
     warnings: Vec<String>,
@@ -164,6 +166,12 @@ impl Recogniser<'_> {
             && let Some((archive, inner)) = self.catalogue.archive_at(self.store, &location, self.cancel)?
         {
             return Ok(vec![Source::Inside(archive, inner)]);
+        }
+        let whole = Source::Folder(location.clone(), None);
+        let saved = SavedTable::of(self.store, &whole, self.options, self.selectors)
+            .filter(|_| self.options.saved_table);
+        if saved.is_some_and(|table| table.is_current(self.cancel)) {
+            return Ok(vec![whole]);
         }
         let listing = match self.store.list(&location, self.cancel) {
             Ok(Listing { files, folders }) if files.is_empty() && folders.is_empty() => None,

@@ -1,12 +1,11 @@
 //! Gets a tar's index: from the cache folder, from beside the shard, or by a scan.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::Duration;
 
 use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, memory};
 use feedline_store::{Location, Object, OpenFiles, StagedFile, Store, cache_folder};
@@ -16,10 +15,10 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use super::container::Tar;
 use super::index::{Index, VERSION};
 use super::scan::{scan, scan_file, scan_whole_paths};
-use super::unpack::unpack;
+use crate::cache::FileLock;
 use crate::context::Context;
 use crate::names::SIDECAR_SUFFIX;
-use crate::read::{BufferedReader, Compression};
+use crate::read::{BufferedReader, Compression, unpack};
 use crate::shard::Shard;
 
 /// The indexes of one dataset are read into memory up to this size in all. The rest are mapped, and so shared by ranks.
@@ -72,7 +71,7 @@ impl<'a> Indexer<'a> {
     /// Indexes and opens the tar. If another process is indexing it, this either waits or returns `None`.
     pub fn open(&self, object: &Object, wait: bool) -> Result<Option<Shard>> {
         let index_path = self.index_path(object)?;
-        let Some(_lock) = self.lock(&index_path, wait)? else { return Ok(None) };
+        let Some(_lock) = FileLock::acquire(&index_path, wait, self.context.cancel)? else { return Ok(None) };
         let mut reader = self.context.reader(object);
         reader.progress = Some(&self.progress);
         let shard = match self.open_cached(object)? {
@@ -86,7 +85,7 @@ impl<'a> Indexer<'a> {
     /// An index with a sample for each of the files of `tar`, whose key is its whole path. It is kept in the cache alone.
     pub fn list_files(&mut self, tar: &Tar) -> Result<Index> {
         let path = tar.index_path.with_extension(format!("files{SIDECAR_SUFFIX}"));
-        let _lock = self.lock(&path, true)?;
+        let _lock = FileLock::acquire(&path, true, self.context.cancel)?;
         if let Some(index) =
             self.load(&path).filter(|index| index.is_tied_to(&tar.data) && !self.context.afresh)
         {
@@ -96,19 +95,6 @@ impl<'a> Indexer<'a> {
         let mut reader = self.context.reader(&tar.data);
         reader.progress = Some(&self.progress);
         Ok(self.save(scan_whole_paths(&mut reader, &tar.location)?, &path))
-    }
-
-    /// Takes the lock on the index at `path`, if there can be one. Without `wait`, `None` says that another has it.
-    fn lock(&self, path: &Path, wait: bool) -> Result<Option<Option<IndexLock>>> {
-        let lock = IndexLock::create(path.with_extension("lock"));
-        while lock.as_ref().is_some_and(|lock| !lock.try_acquire()) {
-            if !wait {
-                return Ok(None);
-            }
-            self.context.cancel.check()?;
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        Ok(Some(lock))
     }
 
     fn open_uncached(&self, reader: &mut BufferedReader, index_path: PathBuf) -> Result<Shard> {
@@ -209,13 +195,7 @@ impl<'a> Indexer<'a> {
         };
         // The first try fails if the folder is deleted just then.
         if let Err(error) = write().or_else(|_| write()) {
-            let folder = self.cache_folder.display();
-            self.context.warning.get_or_init(|| {
-                format!(
-                    "{folder}: indexes cannot be kept here ({error}), so every run will scan the shards \
-                     again. Set FEEDLINE_CACHE to a writable folder"
-                )
-            });
+            self.context.warn_of_cache(&error);
             return index;
         }
         let same = |saved: &Index| {
@@ -239,26 +219,4 @@ fn is_on_local_disk(file: &File) -> bool {
 fn unpacked_location(index_path: &Path, object: &Object) -> Location {
     let version = xxh3_64(format!("{} {}", object.size, object.version).as_bytes());
     Location::Local(index_path.with_extension("unpacked").join(format!("{version:016x}.tar")))
-}
-
-/// A file lock on the indexing of one shard. The system releases it if its holder dies.
-struct IndexLock(File);
-
-impl IndexLock {
-    /// Returns `None` if the lock's file cannot be made. At worst, two processes then scan the same shard.
-    fn create(path: PathBuf) -> Option<Self> {
-        fs::create_dir_all(path.parent()?).ok()?;
-        File::create(path).ok().map(Self)
-    }
-
-    fn try_acquire(&self) -> bool {
-        !matches!(self.0.try_lock(), Err(TryLockError::WouldBlock))
-    }
-}
-
-impl Drop for IndexLock {
-    /// Closing is not enough: a forked child would keep the lock alive.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
 }

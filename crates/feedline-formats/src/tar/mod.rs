@@ -8,7 +8,6 @@ mod index;
 mod indexer;
 mod pack_note;
 mod scan;
-mod unpack;
 
 pub use container::{Tar, unfinished_packs};
 pub(crate) use format::TarFormat;

@@ -18,7 +18,7 @@ pub(super) const LOCAL_HEADER: usize = 30;
 pub(super) const METHODS: [Method; 4] = [Method::STORE, Method::DEFLATE, Method::DEFLATE64, Method::ZSTD];
 
 /// A member's range starts at its local header. Its detail is its compressed size, its method and its CRC.
-pub(super) struct Zip {
+pub(crate) struct Zip {
     pub object: Object,
     pub table: Table,
 }

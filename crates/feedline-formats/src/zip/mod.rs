@@ -4,4 +4,5 @@ mod container;
 mod directory;
 mod format;
 
+pub(crate) use container::Zip;
 pub(crate) use format::ZipFormat;

@@ -161,4 +161,3 @@ fn check_png_length(bytes: &[u8]) -> Result<(), ImageError> {
     }
     Ok(())
 }
-

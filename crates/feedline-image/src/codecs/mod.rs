@@ -17,10 +17,10 @@ mod webp;
 
 pub(crate) use decoder::Decoder;
 pub use encode::encode_png;
-pub(crate) use input::{Encoded, Settings};
 pub use input::Input;
+pub(crate) use input::{Encoded, Settings};
+pub(crate) use library::open_with_library;
 pub(crate) use signature::format_of;
 pub use signature::is_image;
-pub(crate) use library::open_with_library;
 pub(crate) use tiff::has_tiff_palette;
 pub(crate) use webp::WebP;

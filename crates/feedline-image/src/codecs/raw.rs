@@ -20,7 +20,9 @@ pub(super) fn read_values(bytes: &[u8], size: Size, out: &mut Vec<f64>) -> Resul
     check_allocation(8 * size.area())?;
     match format_of(bytes) {
         Some(ImageFormat::Png) => png(bytes, out)?,
-        Some(ImageFormat::Gif) => out.extend(FirstFrame::read(bytes, size)?.indices.into_iter().map(f64::from)),
+        Some(ImageFormat::Gif) => {
+            out.extend(FirstFrame::read(bytes, size)?.indices.into_iter().map(f64::from))
+        }
         Some(ImageFormat::Bmp) => bmp(bytes, out)?,
         Some(ImageFormat::Tiff) => read_tiff_values(bytes, out)?,
         _ => return Ok(false),

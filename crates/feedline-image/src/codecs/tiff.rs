@@ -21,7 +21,10 @@ pub(super) fn read_tiff_header(bytes: &[u8]) -> Result<(Size, u8), ImageError> {
     let misread = [
         (first(Tag::FillOrder) == Some(2), "its bits are in reverse order"),
         (first(Tag::ExtraSamples) == Some(1), "its alpha is premultiplied"),
-        (first(Tag::PlanarConfiguration) == Some(2) && first(Tag::TileWidth).is_some(), "its planes are tiled"),
+        (
+            first(Tag::PlanarConfiguration) == Some(2) && first(Tag::TileWidth).is_some(),
+            "its planes are tiled",
+        ),
         (has_tiff_palette(bytes) && first(Tag::SamplesPerPixel) > Some(1), "it has a palette and alpha"),
     ];
     if let Some((_, kind)) = misread.into_iter().find(|(is_so, _)| *is_so) {

@@ -38,7 +38,8 @@ fn try_again(
         Ok(decoded) => decode(decoded.input(), settings),
         // Our libraries do read a JPEG that lacks some scans, though not to Pillow's very pixels.
         Err(error @ ImageError::NeedsPillow { .. }) => {
-            decode(Input::File(file), Settings { tolerance: Tolerance::Strict, ..settings }).map_err(|_| error)
+            decode(Input::File(file), Settings { tolerance: Tolerance::Strict, ..settings })
+                .map_err(|_| error)
         }
         Err(error) => Err(error),
     }
@@ -62,7 +63,9 @@ fn hand_over(
     };
     match pillow::ask(file, format, settings, wants_pixels) {
         Reply::Picture(decoded) => Ok(decoded),
-        Reply::Refused(problem) => Err(ImageError::RefusedByPillow(error.into(), problem.escape_debug().to_string())),
+        Reply::Refused(problem) => {
+            Err(ImageError::RefusedByPillow(error.into(), problem.escape_debug().to_string()))
+        }
         Reply::TooLarge(Size { width, height }) => {
             Err(ImageError::TooLarge { width, height, limit: settings.max_pixels })
         }
@@ -83,7 +86,9 @@ pub(crate) fn describe(file: &[u8]) -> Result<(Size, Option<ColorType>), ImageEr
     let settings = Settings { max_pixels: u64::MAX, ..Settings::default() };
     match Encoded::open(Input::File(file), settings) {
         Ok(encoded) => Ok((encoded.size(), None)),
-        Err(error) => hand_over(file, error, settings, false).map(|header| (header.size, Some(header.colour))),
+        Err(error) => {
+            hand_over(file, error, settings, false).map(|header| (header.size, Some(header.colour)))
+        }
     }
 }
 

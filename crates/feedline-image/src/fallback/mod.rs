@@ -5,6 +5,6 @@ mod helper;
 mod pillow;
 mod png_end;
 
-pub(crate) use choice::{describe, with_fallback};
 pub use choice::size_of;
+pub(crate) use choice::{describe, with_fallback};
 pub use helper::set_pillow_command;

@@ -41,7 +41,13 @@ impl Decoded {
 /// Decodes `file`, which starts like `format`. Without `wants_pixels` only its header is read.
 pub(super) fn ask(file: &[u8], format: &str, settings: Settings, wants_pixels: bool) -> Reply {
     let Settings { mode, exif, tolerance, max_pixels } = settings;
-    let wanted = if !wants_pixels { 0 } else if mode.keeps_values() { 5 } else { mode.channels() as u64 };
+    let wanted = if !wants_pixels {
+        0
+    } else if mode.keeps_values() {
+        5
+    } else {
+        mode.channels() as u64
+    };
     let truncated = tolerance == Tolerance::Truncated;
     let head = [wanted, exif.into(), truncated.into(), max_pixels, format.len() as u64, file.len() as u64];
     let exchange = with_helper(|requests, replies| {

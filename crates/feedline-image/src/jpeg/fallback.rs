@@ -11,7 +11,11 @@ use crate::error::ImageError;
 use crate::tolerance::Tolerance;
 
 /// Decodes the whole picture into `pixels`, and returns its number of channels: 1 or 3.
-pub(crate) fn decode_with_zune(header: &Header, tolerance: Tolerance, pixels: &mut PixelBuffer) -> Result<usize, ImageError> {
+pub(crate) fn decode_with_zune(
+    header: &Header,
+    tolerance: Tolerance,
+    pixels: &mut PixelBuffer,
+) -> Result<usize, ImageError> {
     // A progressive file that is truncated between scans would otherwise pass as a blurred picture.
     let mut segments = Segments { bytes: header.bytes, at: header.scan };
     while segments.next()?.0 != END_OF_IMAGE {}

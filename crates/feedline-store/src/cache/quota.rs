@@ -12,7 +12,6 @@ use std::time::{Duration, Instant, SystemTime};
 
 use feedline_core::PerProcess;
 
-
 /// The space that even the smallest file takes.
 const DISK_BLOCK: u64 = 4096;
 /// How long to wait for the ledger's lock. After that its holder is presumed stopped, and the cache counts as full.

@@ -1,5 +1,6 @@
 //! Reads a local file by position, and detects that it has changed.
 
+use std::fmt::Write;
 use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
@@ -12,7 +13,13 @@ use rustix::fs::{Mode, OFlags};
 use crate::location::{Location, Object};
 
 fn version(metadata: &Metadata) -> String {
-    format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec())
+    version_at(metadata.mtime(), metadata.mtime_nsec())
+}
+
+pub(super) fn version_at(seconds: i64, nanoseconds: i64) -> String {
+    let mut version = String::with_capacity(24);
+    let _ = write!(version, "{seconds}.{nanoseconds:09}");
+    version
 }
 
 /// Turns the `metadata` of the file at `location` into an [`Object`]. Anything but a regular file is an error.

@@ -9,7 +9,6 @@ use feedline_image::Normalisation;
 use feedline_order::{Blocks, Draw, LastBatch, Order, Source, hash};
 
 use super::part::Part;
-use super::selection::Selection;
 use crate::batch::Batch;
 use crate::fields::catalogue::Field;
 use crate::fields::image::defer_normalisation;
@@ -32,12 +31,16 @@ impl Dataset {
         self.len() == 0
     }
 
-    /// A hash of the keys and member sizes, the selection and the quotas. Where the data lies is no part of it.
+    /// A hash of the keys and member sizes, the selection, the quotas and the weights. Where the data lies is no part of it.
     pub fn identity(&self) -> String {
         let words: Vec<_> = self
             .parts
             .iter()
-            .flat_map(|part| [part.shards.digest, part.selection.digest(), part.quota])
+            .flat_map(|part| {
+                [part.shards.digest, part.selection.digest(), part.quota]
+                    .into_iter()
+                    .chain(part.resampled.as_ref().map(|resampled| resampled.digest))
+            })
             .collect();
         format!("{:016x}", hash(&words))
     }
@@ -49,7 +52,10 @@ impl Dataset {
 
     /// Warnings from opening the sources, such as about files that were left out.
     pub fn warnings(&self) -> Vec<String> {
-        let general = self.parts.iter().flat_map(|part| part.shards.warnings.clone());
+        let general = self
+            .parts
+            .iter()
+            .flat_map(|part| part.shards.warnings.iter().cloned().chain(part.unused_defaults()));
         general.chain(self.shards().into_iter().flat_map(|shard| shard.warnings)).collect()
     }
 
@@ -60,19 +66,42 @@ impl Dataset {
 
     /// The names of the members in the shards, sorted.
     pub fn member_names(&self) -> Vec<&str> {
-        let names = self.names().filter(|name| !name.hidden).map(|name| name.text.as_str());
+        let names = self
+            .names()
+            .filter(|name| !name.hidden)
+            .map(|name| name.heading.as_ref().unwrap_or(&name.text).as_str());
         names.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// The samples at `indices`, in storage order. An index that is given twice counts twice.
-    pub fn select(&self, mut indices: Vec<u64>) -> Result<Self> {
-        let part = self.single_part("select")?;
-        indices.sort_unstable();
-        if let Some(index) = indices.last().filter(|&&index| index >= part.len()) {
+    ///
+    /// Of a mix or a resampled dataset, they are those that [`Self::get`] gives, and the same in every epoch.
+    pub fn select(&self, indices: Vec<u64>) -> Result<Self> {
+        if let Some(index) = indices.iter().max().filter(|&&index| index >= self.len()) {
             return Err(ErrorKind::OutOfRange
-                .at("select", format!("index {index} is outside a dataset of {} samples", part.len())));
+                .at("select", format!("index {index} is outside a dataset of {} samples", self.len())));
         }
-        Ok(Self::subset(part, indices.into_iter().map(|index| part.selection.get(index)).collect()))
+        Ok(Self { parts: self.selected(indices.into_iter()).into() })
+    }
+
+    fn selected(&self, indices: impl Iterator<Item = u64>) -> Vec<Part> {
+        let (order, mut by_part) = (self.unshuffled(0), vec![Vec::new(); self.parts.len()]);
+        indices.map(|index| order.nth(index)).for_each(|draw| by_part[draw.source].push(draw.sample));
+        let select = |(part, mut samples): (&Part, Vec<u64>)| {
+            samples.sort_unstable();
+            part.with_selection(samples.into_iter().map(|sample| part.stored(sample)).collect())
+        };
+        self.parts.iter().zip(by_part).map(select).collect()
+    }
+
+    /// The parts, with only the samples that have an index.
+    pub(crate) fn first_epoch(&self) -> Vec<Part> {
+        if self.is_plain() { self.parts.to_vec() } else { self.selected(0..self.len()) }
+    }
+
+    /// Whether this is one dataset, and every epoch has each of its samples once.
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(&self.parts[..], [part] if part.is_plain())
     }
 
     /// Whether a field makes random choices.
@@ -118,8 +147,23 @@ impl Dataset {
 
     /// Sample `index` as an unshuffled loader draws it in epoch 0.
     pub(crate) fn draw(&self, index: u64, seed: u64) -> Draw {
+        self.unshuffled(seed).nth(index)
+    }
+
+    /// The part and the sample of each index.
+    pub(crate) fn draws(&self) -> impl Iterator<Item = (usize, u64)> {
+        let order = self.unshuffled(0);
+        (0..self.len()).map(move |index| order.nth(index)).map(|draw| (draw.source, draw.sample))
+    }
+
+    fn unshuffled(&self, seed: u64) -> Order {
         let blocks = vec![Blocks::FULL_SHUFFLE; self.parts.len()];
-        Order::new(self.sources(&blocks), 1, LastBatch::Short, false, seed, 0).nth(index)
+        Order::new(self.sources(&blocks), 1, LastBatch::Short, false, seed, 0).with_samples(self.resampled(0))
+    }
+
+    /// For each part that is resampled, its samples in `epoch`.
+    pub(crate) fn resampled(&self, epoch: u64) -> Vec<Option<Arc<Vec<u64>>>> {
+        self.parts.iter().map(|part| Some(part.resampled.as_ref()?.samples(part.quota, epoch))).collect()
     }
 
     /// The fields of the first part. Those of the others give the same types of column.
@@ -144,34 +188,14 @@ impl Dataset {
 
     /// The same samples with only one field, which `field` chooses for each part.
     pub(crate) fn with_field(&self, field: impl Fn(&Part) -> Field) -> Result<Self> {
-        let change =
-            |part: &Part| Ok(Part { fields: FieldSet::unchecked(vec![field(part)])?, ..part.clone() });
+        self.map_parts(|part| Ok(Part { fields: FieldSet::unchecked(vec![field(part)])?, ..part.clone() }))
+    }
+
+    pub(crate) fn map_parts(&self, change: impl Fn(&Part) -> Result<Part>) -> Result<Self> {
         Ok(Self { parts: self.parts.iter().map(change).collect::<Result<_>>()? })
     }
 
     fn names(&self) -> impl Iterator<Item = &Name> {
         self.parts.iter().flat_map(|part| &part.shards.list).flat_map(|shard| &shard.names)
-    }
-
-    pub(super) fn subset(part: &Part, selection: Selection) -> Self {
-        Self {
-            parts: Arc::new([Part {
-                quota: selection.len(),
-                selection: Arc::new(selection),
-                ..part.clone()
-            }]),
-        }
-    }
-
-    /// The one part of a dataset that is not a mix. `action` names the caller in the error for a mix.
-    pub(super) fn single_part(&self, action: &str) -> Result<&Part> {
-        match &self.parts[..] {
-            [part] if part.quota == part.len() => Ok(part),
-            _ => Err(ErrorKind::Argument.at(
-                action,
-                "a mix has other samples in each epoch, so it cannot be split, selected from or mixed again. \
-                 Do that to its datasets, and mix last",
-            )),
-        }
     }
 }

@@ -3,15 +3,13 @@
 use feedline_core::{Cancel, ErrorKind, Result};
 use feedline_formats::content::{Content, Number, parse_label, parse_text};
 use feedline_formats::encoding::DEFAULT_CHARSET;
+use feedline_formats::names::MOST_CLASSES;
 use feedline_formats::{ReadAs, Record, Selector};
 
 use super::definition::Dataset;
 use super::part::Part;
 use crate::fields::set::FieldSet;
 use crate::read::{Located, MemberReader, ReadContext, Request};
-
-/// Numbers from this one up are no classes.
-const MOST_CLASSES: i128 = 1 << 20;
 
 /// A label's number or, if it is not one, its text.
 pub(crate) type Label = Result<i128, String>;
@@ -35,22 +33,6 @@ impl Part {
         })
     }
 
-    /// Gives the fields the arguments that depend on the data, such as the classes of tags.
-    pub(super) fn complete_fields(&mut self, cancel: &Cancel) -> Result<()> {
-        let mut fields = self.fields.fields.clone();
-        for field in &mut fields {
-            field.complete(|member, visit| {
-                self.contents(member, cancel, |content| {
-                    visit(&parse_text(content.bytes()?, DEFAULT_CHARSET)?).map(|()| true)
-                })
-            })?;
-        }
-        if fields != self.fields.fields {
-            self.fields = FieldSet::new(fields)?;
-        }
-        Ok(())
-    }
-
     /// Calls `visit` with the content of each sample's `member`, until it returns false or finds fault with one.
     fn contents(
         &self,
@@ -58,7 +40,14 @@ impl Part {
         cancel: &Cancel,
         mut visit: impl FnMut(Content) -> Result<bool, String>,
     ) -> Result<()> {
-        let (selector, mut record) = (Selector::named(member, ReadAs::Bytes)?, Record::default());
+        // A field's default counts as the content of the samples that have none.
+        let own = self
+            .fields
+            .selectors
+            .iter()
+            .find(|own| own.default().is_some() && own.member() == Some(&member.to_lowercase()));
+        let (selector, mut record) =
+            (own.cloned().map_or_else(|| Selector::named(member, ReadAs::Bytes), Ok)?, Record::default());
         let mut reader = MemberReader::new(&ReadContext::new()?, cancel);
         for (at, stored) in self.selection.iter().enumerate() {
             if at.is_multiple_of(256) {
@@ -67,7 +56,13 @@ impl Part {
             let item = self.shards.has_callback().then(|| Request::send(&self.shards, stored, None));
             let sample =
                 Located::new(&self.shards, stored, &mut record, None, item.as_ref(), Default::default())?;
-            let member = &sample.select(&selector)?[0];
+            let Some(member) = sample.select(&selector)?.first() else {
+                let default = Content::Bytes(selector.default().unwrap_or_default());
+                match visit(default).map_err(|problem| ErrorKind::Data.at(sample.place(), problem))? {
+                    true => continue,
+                    false => break,
+                }
+            };
             reader.end_sample();
             let known = sample
                 .shard
@@ -98,8 +93,14 @@ impl Part {
         }
         // The labels of all the stored samples count, so that the parts of a split agree.
         let (whole, mut count) = (Self::whole(shards.clone(), self.fields.clone()), Some(0));
+        let default =
+            self.fields.selectors.iter().find(|own| own.member() == Some(self.fields.label_member()));
+        let default = default.and_then(Selector::default).map(parse_label);
         let read = whole.labels(self.fields.label_member(), cancel, |label| {
-            let label = label.ok().filter(|label| (0..MOST_CLASSES).contains(label));
+            if default.as_ref() == Some(&label) && !label.as_ref().is_ok_and(|label| *label >= 0) {
+                return true;
+            }
+            let label = label.ok().filter(|label| (0..MOST_CLASSES as i128).contains(label));
             count = count.zip(label).map(|(count, label)| (label + 1).max(count));
             count.is_some()
         });
@@ -111,6 +112,25 @@ impl Part {
 }
 
 impl Dataset {
+    /// Gives the fields the arguments that depend on the data, such as the classes of tags.
+    pub(crate) fn complete_fields(&mut self, cancel: &Cancel) -> Result<()> {
+        let mut fields = self.fields().fields.clone();
+        for field in &mut fields {
+            field.complete(|member, visit| {
+                self.parts.iter().try_for_each(|part| {
+                    part.contents(member, cancel, |content| {
+                        visit(&parse_text(content.bytes()?, DEFAULT_CHARSET)?).map(|()| true)
+                    })
+                })
+            })?;
+        }
+        if fields != self.fields().fields {
+            let fields = FieldSet::new(fields)?;
+            *self = self.map_parts(|part| Ok(Part { fields: fields.clone(), ..part.clone() }))?;
+        }
+        Ok(())
+    }
+
     /// The name of each class, by its number. Labels that are only numbers stand for themselves.
     ///
     /// It is empty for data with no classes, and for a mix whose datasets name them differently.

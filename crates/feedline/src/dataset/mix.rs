@@ -27,28 +27,37 @@ impl Dataset {
             ));
         }
         let total = epoch_size.unwrap_or_else(|| datasets.iter().map(Self::len).sum());
-        if !(1..1 << 62).contains(&total) {
-            return wrong(format!("epoch_size must be at least 1 and below 2**62, not {total}"));
-        }
+        check_epoch_size(total).or_else(|problem| wrong(problem).map(drop))?;
         let mut parts: Vec<Part> = Vec::new();
         for (at, (dataset, quota)) in datasets.iter().zip(apportion(total, weights)).enumerate() {
-            let part = dataset.single_part("mix")?;
-            let first = &parts.first().unwrap_or(part).fields;
-            if !part.fields.fits(first) {
+            if !dataset.fields().fits(datasets[0].fields()) {
                 return wrong(format!(
                     "the fields of dataset {at} give other types than those of dataset 0. Give all the same kinds of field"
                 ));
             }
-            if weights[at] > 0.0 && part.len() == 0 {
+            if weights[at] > 0.0 && dataset.is_empty() {
                 return wrong(format!("dataset {at} is empty. Leave it out"));
             }
-            if weights[at] > 0.0 && quota == 0 {
-                return wrong(format!(
-                    "dataset {at} would get no sample of an epoch of {total}. Raise its weight or epoch_size"
-                ));
+            // A mix shares its quota out among its own datasets.
+            let shares: Vec<_> = dataset.parts.iter().map(|part| part.quota as f64).collect();
+            let quotas = if dataset.is_empty() { vec![0; shares.len()] } else { apportion(quota, &shares) };
+            for (part, quota) in dataset.parts.iter().zip(quotas) {
+                if weights[at] > 0.0 && part.quota > 0 && quota == 0 {
+                    let which = if shares.len() > 1 { "a part of dataset" } else { "dataset" };
+                    return wrong(format!(
+                        "{which} {at} would get no sample of an epoch of {total}. Raise its weight or epoch_size"
+                    ));
+                }
+                parts.push(part.with_quota(quota)?);
             }
-            parts.push(Part { quota, ..part.clone() });
         }
         Ok(Self { parts: parts.into() })
     }
+}
+
+pub(crate) fn check_epoch_size(size: u64) -> Result<(), String> {
+    (1..1 << 62)
+        .contains(&size)
+        .then_some(())
+        .ok_or(format!("epoch_size must be at least 1 and below 2**62, not {size}"))
 }

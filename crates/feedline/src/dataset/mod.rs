@@ -1,15 +1,19 @@
 //! Datasets: opening, selecting, splitting and mixing them.
 
 mod definition;
-mod description;
+mod join;
 mod labels;
 mod mix;
 mod open;
 mod part;
+mod resampled;
 mod selection;
 mod split;
 
 pub use definition::Dataset;
+pub use join::{JoinOptions, Missing};
+pub(crate) use mix::check_epoch_size;
 pub use open::InMemory;
-pub(crate) use part::Part;
+pub(crate) use part::{Join, Part};
+pub(crate) use selection::Selection;
 pub use split::SplitBy;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use feedline_core::{Cancel, ErrorKind, Result};
-use feedline_formats::{OpenOptions, Sequence, ShardSet, Source, Values, in_memory};
+use feedline_formats::{OpenOptions, Reuse, Sequence, ShardSet, Source, Values, in_memory};
 use feedline_store::{Location, Store};
 
 use super::definition::Dataset;
@@ -21,7 +21,7 @@ pub enum InMemory {
 }
 
 impl InMemory {
-    pub(super) fn shards(self, options: &OpenOptions) -> Result<ShardSet> {
+    pub(crate) fn shards(self, options: &OpenOptions) -> Result<ShardSet> {
         let shard = match self {
             Self::Columns(columns) => in_memory::from_arrays(columns)?,
             Self::Sequence(sequence) => in_memory::from_sequence(sequence),
@@ -60,7 +60,13 @@ impl Dataset {
             .collect::<Result<_>>()?;
         let (fields, sources) = (FieldSet::new(fields)?, vec![Source::Paths { paths, labels }]);
         Self::of_shards(
-            ShardSet::from_sources(Store::new(&options.storage), sources, options, &fields.selectors)?,
+            ShardSet::from_sources(
+                Store::new(&options.storage),
+                sources,
+                options,
+                &fields.selectors,
+                Reuse::of(options),
+            )?,
             fields,
             &options.cancel,
         )
@@ -72,11 +78,11 @@ impl Dataset {
     }
 
     pub(crate) fn of_shards(shards: ShardSet, fields: FieldSet, cancel: &Cancel) -> Result<Self> {
-        let mut part = Part::whole(Arc::new(shards), fields);
+        let part = Part::whole(Arc::new(shards), fields);
         if part.len() == 0 {
             return Err(part.shards.empty_error());
         }
-        part.complete_fields(cancel)?;
-        Ok(Self { parts: Arc::new([part]) })
+        let mut data = Self { parts: Arc::new([part]) };
+        data.complete_fields(cancel).map(|()| data)
     }
 }

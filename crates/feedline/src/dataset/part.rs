@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use feedline_formats::{Member, Record, ShardSet};
-use feedline_order::Extent;
+use feedline_core::{ErrorKind, Result, memory};
+use feedline_formats::{Member, Record, Selector, ShardSet};
+use feedline_order::{Extent, Resampling};
 
+use super::join::JoinOptions;
+use super::resampled::Resampled;
 use super::selection::Selection;
 use crate::fields::set::FieldSet;
 
@@ -13,16 +16,84 @@ use crate::fields::set::FieldSet;
 pub(crate) struct Part {
     pub shards: Arc<ShardSet>,
     pub fields: FieldSet,
-    pub(super) selection: Arc<Selection>,
+    pub selection: Arc<Selection>,
     /// The number of samples that this part supplies to an epoch.
     pub quota: u64,
+    pub resampled: Option<Arc<Resampled>>,
+    /// The shards as they were opened, and the joins that have made [`Self::shards`] of them.
+    pub opened: Arc<ShardSet>,
+    pub joins: Vec<Join>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Join {
+    pub table: Part,
+    pub options: JoinOptions,
 }
 
 impl Part {
     /// All the samples of `shards`, apart from stray files.
-    pub(super) fn whole(shards: Arc<ShardSet>, fields: FieldSet) -> Self {
+    pub fn whole(shards: Arc<ShardSet>, fields: FieldSet) -> Self {
         let selection = Arc::new(Selection::without(shards.len(), shards.strays()));
-        Self { shards, fields, quota: selection.len(), selection }
+        Self {
+            opened: shards.clone(),
+            shards,
+            fields,
+            quota: selection.len(),
+            selection,
+            resampled: None,
+            joins: Vec::new(),
+        }
+    }
+
+    /// A part that supplies each of the `selection` once.
+    pub fn with_selection(&self, selection: Selection) -> Self {
+        Self { quota: selection.len(), selection: Arc::new(selection), resampled: None, ..self.clone() }
+    }
+
+    /// Only the samples at `indices`, with their weights. It is `None` if they cannot supply `quota`.
+    pub fn restricted(&self, indices: impl Iterator<Item = usize> + Clone, quota: u64) -> Option<Self> {
+        let part = self.with_selection(indices.clone().map(|at| self.stored(at as u64)).collect());
+        let resampled =
+            self.resampled.as_ref().map(|resampled| Resampled::new(resampled.weights.restricted(indices)));
+        let is_empty = resampled.as_ref().map_or(part.len() == 0, |resampled| resampled.weights.is_empty());
+        (quota == 0 || !is_empty).then_some(Self { quota, resampled, ..part })
+    }
+
+    pub fn resampled(&self, weights: Resampling) -> Self {
+        Self { resampled: Some(Resampled::new(weights)), ..self.clone() }
+    }
+
+    /// Fails if the part is resampled, and the list of an epoch's samples would not fit in memory.
+    pub fn with_quota(&self, quota: u64) -> Result<Self> {
+        let listed = if self.resampled.is_some() { quota as usize } else { 0 };
+        memory::check(listed.saturating_mul(size_of::<u64>())).map_err(|_| {
+            ErrorKind::Argument.error(format!(
+                "there is no memory to list an epoch of {quota} resampled samples. Lower epoch_size"
+            ))
+        })?;
+        Ok(Self { quota, ..self.clone() })
+    }
+
+    /// A warning for each field whose default stands in for every sample, which hints at a mistyped name.
+    pub fn unused_defaults(&self) -> impl Iterator<Item = String> {
+        let is_absent = |selector: &&Selector| {
+            let mut names = self.shards.list.iter().flat_map(|shard| &shard.names);
+            selector.default().is_some()
+                && !self.shards.has_callback()
+                && !names.any(|name| selector.reads(&name.text))
+        };
+        self.fields.selectors.iter().filter(is_absent).filter_map(Selector::member).map(|member| {
+            format!(
+                "{}: no sample has the member {member:?}, so all get the default. Check the name",
+                self.shards.list[0].location
+            )
+        })
+    }
+
+    /// Whether every epoch has each of the samples once.
+    pub fn is_plain(&self) -> bool {
+        self.quota == self.len() && self.resampled.is_none()
     }
 
     pub fn len(&self) -> u64 {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// The selected samples as runs of neighbours, so that a whole dataset or a split by shard takes next to no memory.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// For each run, the index of its first sample in the selection, and then among the stored samples.
     runs: Vec<[u64; 2]>,
     len: u64,
@@ -40,6 +40,12 @@ impl Selection {
     pub fn get(&self, index: u64) -> u64 {
         let [start, first] = self.runs[self.runs.partition_point(|run| run[0] <= index) - 1];
         first + (index - start)
+    }
+
+    /// An index of the `stored` sample, which must be selected.
+    pub fn index_of(&self, stored: u64) -> u64 {
+        let [start, first] = self.runs[self.runs.partition_point(|run| run[1] <= stored) - 1];
+        start + (stored - first)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u64> {

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use feedline_core::metrics::{Counters, Track};
 use feedline_core::{Buffer, Cancel, Pool, Result};
-use feedline_formats::{Record, ShardSet};
+use feedline_formats::{Member, Record, ShardSet};
 use feedline_store::{LocalFile, Object, OpenFiles, Traffic};
 use tokio::sync::Semaphore;
 
@@ -15,6 +15,8 @@ use crate::read::{Chunk, ChunkBytes, ChunkSlabs, Fetched, MemoryBudget, ReadTall
 
 /// A gap of up to this many bytes between two wanted members is fetched with them, to save a request.
 const LARGEST_GAP: u64 = 256 << 10;
+/// The same for a fetcher that must not read pictures along with the small members between them.
+const SPARING_GAP: u64 = 4 << 10;
 const LARGEST_CHUNK: u64 = 8 << 20;
 /// A larger member is not prefetched, but read when it is decoded.
 const LARGEST_MEMBER: u64 = 1 << 30;
@@ -31,12 +33,17 @@ struct Wanted {
 }
 
 /// The ranges that `part`'s fields read of `samples`, sorted, and joined where they lie close together.
-fn wanted_ranges(part: &Part, samples: impl Iterator<Item = u64>) -> Vec<Wanted> {
+fn wanted_ranges(part: &Part, samples: impl Iterator<Item = u64>, is_sparing: bool) -> Vec<Wanted> {
+    let gap = if is_sparing { SPARING_GAP } else { LARGEST_GAP };
     let (mut record, mut wanted) = (Record::default(), Vec::new());
     for sample in samples {
         let shard = part.locate(sample, &mut record);
         let container = &part.shards.list[shard].container;
-        let members = part.selected(&record, shard).filter(|member| member.size <= LARGEST_MEMBER);
+        let is_spared =
+            |member: &Member| is_sparing && (member.is_in_unit() || container.peek(member).is_some());
+        let members = part
+            .selected(&record, shard)
+            .filter(|member| member.size <= LARGEST_MEMBER && !is_spared(member));
         wanted.extend(members.filter_map(|member| {
             Some(Wanted {
                 shard,
@@ -47,8 +54,8 @@ fn wanted_ranges(part: &Part, samples: impl Iterator<Item = u64>) -> Vec<Wanted>
     }
     wanted.sort_by_key(|one| (one.shard, one.range.start));
     wanted.dedup_by(|next, last| {
-        let is_near = next.range.start <= last.range.end + LARGEST_GAP
-            && next.range.end <= last.range.start + LARGEST_CHUNK;
+        let is_near =
+            next.range.start <= last.range.end + gap && next.range.end <= last.range.start + LARGEST_CHUNK;
         let joins = next.shard == last.shard
             && ((is_near && next.file.is_none()) || next.range.end <= last.range.end);
         if joins {
@@ -70,6 +77,7 @@ pub(crate) struct Fetcher {
     pool: Arc<Pool>,
     /// Memory for remote chunks.
     slabs: Arc<ChunkSlabs>,
+    is_sparing: bool,
 }
 
 impl Fetcher {
@@ -81,7 +89,14 @@ impl Fetcher {
             cancel,
             pool: Pool::new(32),
             slabs: Arc::new(ChunkSlabs::new(SLAB_BYTES)),
+            is_sparing: false,
         }
+    }
+
+    /// Makes this fetch few bytes rather than make few requests. It leaves out units, which their first reader fetches
+    /// for all, and members that the index holds.
+    pub fn sparing(self) -> Self {
+        Self { is_sparing: true, ..self }
     }
 
     /// Starts fetching the members that `part`'s fields read of `samples`.
@@ -95,10 +110,10 @@ impl Fetcher {
         buffers_local: bool,
     ) -> Result<Fetched> {
         let (mut fetched, mut local_files) = (Fetched::default(), Vec::new());
-        for Wanted { shard, range, file } in wanted_ranges(part, samples) {
+        for Wanted { shard, range, file } in wanted_ranges(part, samples, self.is_sparing) {
             let len = range.end - range.start;
             match (file, part.shards.list[shard].container.object()) {
-                (Some(file), _) if file.is_local() => local_files.push(file),
+                (Some(file), _) if file.is_local() => local_files.extend((!self.is_sparing).then_some(file)),
                 (Some(file), _) => fetched.chunks.push(self.spawn(&part.shards, shard, range, *file, 0)?),
                 (None, Some(object)) if !object.is_local() => {
                     let offset = range.start;

@@ -51,7 +51,9 @@ impl Preload {
     /// `None` unless preloading pays for a fully shuffled `part`, of which a pass will decode `draws` samples.
     pub fn of(part: &Part, draws: u64, budget: &Arc<MemoryBudget>) -> Option<Self> {
         let (extent, mut record) = (part.extent(), Record::default());
-        let is_local = |shard: &Shard| shard.container.object().is_some_and(Object::is_local);
+        let is_local = |shard: &Shard| {
+            shard.container.object().is_some_and(Object::is_local) && !shard.container.is_table()
+        };
         let content_bytes = |probe| {
             let shard = part.locate(probe * part.len() / PROBES, &mut record);
             part.selected(&record, shard).fold(0, |sum: u64, member| sum.saturating_add(member.size))

@@ -111,7 +111,7 @@ fn parse<'a>(
     let text = match content {
         Content::Array(array) => return Ok(array),
         Content::Bytes(bytes) if bytes.starts_with(npy::MAGIC) => return npy::parse(bytes, scratch),
-        Content::Bytes(bytes) => encoding_rs::UTF_8.decode(bytes).0,
+        text => encoding_rs::UTF_8.decode(text.bytes()?).0,
     };
     let dtype = dtype.unwrap_or(DType::Float32);
     scratch.clear();

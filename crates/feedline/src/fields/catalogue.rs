@@ -4,6 +4,8 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use feedline_core::{DType, ErrorKind, Result};
+use feedline_formats::Selector;
+use feedline_formats::content::Content;
 use feedline_image::{Pipeline, Transform};
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +52,9 @@ pub enum Field {
     Valid,
     /// Every member, undecoded.
     Raw,
+    /// See [`Self::or`].
+    #[doc(hidden)]
+    WithDefault { field: Box<Field>, default: Vec<u8> },
     /// See [`Self::custom`].
     #[doc(hidden)]
     #[serde(skip)]
@@ -72,6 +77,26 @@ impl Field {
         Self::Custom(CustomCodec(Arc::new(codec)))
     }
 
+    /// Gives an `Int`, `Float`, `Text` or `Array` field a value for the samples whose member is missing, null or an
+    /// empty cell. `default` is the content that they get, such as `"-1"`, `"0 0 0"` or an npy file.
+    pub fn or(self, default: impl Into<Vec<u8>>) -> Self {
+        Self::WithDefault { field: Box::new(self), default: default.into() }
+    }
+
+    /// The members that this field, whose codec is `codec`, reads.
+    pub(super) fn selector(&self, codec: &dyn FieldCodec) -> Result<Selector> {
+        let Self::WithDefault { field, default } = self else { return codec.selector() };
+        let fits = match **field {
+            Self::Int { dtype, .. } | Self::Float { dtype, .. } => Content::Bytes(default)
+                .number()
+                .and_then(|number| number.write(&mut [0; 8][..dtype.size()], dtype)),
+            Self::Text { .. } | Self::Array { .. } => Ok(()),
+            _ => Err("only Int, Float, Text and Array take one".into()),
+        };
+        fits.map_err(|problem| ErrorKind::Argument.at("default", problem))?;
+        Ok(codec.selector()?.or(default.clone()))
+    }
+
     pub(super) fn codec(&self) -> Result<Arc<dyn FieldCodec>> {
         Ok(match self.clone() {
             Self::Image { member, pipeline } => Arc::new(ImageCodec::new(member, pipeline)),
@@ -85,6 +110,7 @@ impl Field {
             Self::Key => Arc::new(KeyCodec),
             Self::Valid => Arc::new(ValidCodec),
             Self::Raw => Arc::new(RawCodec),
+            Self::WithDefault { field, .. } => field.codec()?,
             Self::Custom(CustomCodec(codec)) => codec,
         })
     }
@@ -106,7 +132,7 @@ impl Field {
     #[doc(hidden)]
     pub fn check(&self) -> Result<Option<String>> {
         let codec = self.codec()?;
-        codec.check(&[]).and_then(|()| codec.selector()).map(|_| codec.warning())
+        codec.check(&[]).and_then(|()| self.selector(&*codec)).map(|_| codec.warning())
     }
 }
 

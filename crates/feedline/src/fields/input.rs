@@ -2,7 +2,7 @@
 
 use feedline_core::{RawSample, Result};
 use feedline_formats::content::Content;
-use feedline_formats::{Member, Selector};
+use feedline_formats::{Member, Name, Selector};
 
 use crate::batch::Origin;
 use crate::read::{Located, MemberReader};
@@ -30,7 +30,11 @@ impl<'a> Input<'a> {
     /// If the field's selector is [`Selector::NOTHING`].
     #[inline]
     pub fn content(&mut self) -> Result<Content<'_>> {
-        self.reader.read_selected(self.sample, &self.members[0], &self.selectors[self.field], true)
+        let selector = &self.selectors[self.field];
+        match selector.default().filter(|_| self.members.is_empty()) {
+            Some(default) => Ok(Content::Bytes(default)),
+            None => self.reader.read_selected(self.sample, &self.members[0], selector, true),
+        }
     }
 
     /// As [`Self::content`], but a string that a path leads to stays JSON.
@@ -45,11 +49,18 @@ impl<'a> Input<'a> {
 
     /// All the sample's members, undecoded. Select [`Selector::EVERYTHING`] to have them prefetched.
     pub fn raw(&mut self) -> Result<RawSample> {
-        let sample = self.sample;
-        let read =
-            |member| Ok((sample.name_of(member).to_owned(), self.reader.read_as_file(sample, member)?));
-        let members = sample.members().map(read).collect::<Result<_>>()?;
-        Ok(RawSample::new(sample.record.key.clone(), sample.shard.location.url(), members))
+        let (sample, is_table) = (self.sample, self.sample.shard.container.is_table());
+        let mut raw = RawSample::new(sample.record.key.clone(), sample.shard.location.url(), Vec::new());
+        raw.members.reserve_exact(if is_table { 0 } else { sample.record.members.len() });
+        for member in sample.members() {
+            let Name { text, heading, .. } = &sample.shard.names[member.name];
+            let name = heading.as_ref().unwrap_or(text).clone();
+            match is_table && sample.record.inline_content(member).is_none() {
+                true => raw.values.push((name, self.reader.read_value(sample, member)?)),
+                false => raw.members.push((name, self.reader.read_as_file(sample, member)?)),
+            }
+        }
+        Ok(raw)
     }
 
     pub fn key(&self) -> &'a [u8] {

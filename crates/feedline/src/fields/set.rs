@@ -32,7 +32,11 @@ impl FieldSet {
     /// For fields that were checked before they were stored, perhaps by a release with fewer checks.
     pub fn unchecked(fields: Vec<Field>) -> Result<Self> {
         let codecs: Vec<_> = fields.iter().map(Field::codec).collect::<Result<_>>()?;
-        let selectors = codecs.iter().map(|codec| codec.selector()).collect::<Result<_>>()?;
+        let selectors = fields
+            .iter()
+            .zip(&codecs)
+            .map(|(field, codec)| field.selector(&**codec))
+            .collect::<Result<_>>()?;
         let mut order: Vec<_> = (0..codecs.len()).collect();
         order.sort_by_key(|&at| codecs[at].is_dense());
         Ok(Self { fields, codecs, selectors, order })

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use feedline_core::metrics::Stats;
-use feedline_core::{PerProcess, ErrorKind, Result, lock};
+use feedline_core::{ErrorKind, PerProcess, Result, lock};
 use feedline_order::{Position, State};
 
 use super::assignment::Assignment;

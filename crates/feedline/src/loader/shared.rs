@@ -106,7 +106,8 @@ impl Shared {
         let steps_left = assignment.steps.saturating_sub(start.step) / stride.step;
         let preloads = data.parts.iter().zip(blocks).map(|(part, blocks)| {
             let draws = u128::from(part.quota) * u128::from(steps_left * rows) / u128::from(data.len());
-            Preload::of(part, draws as u64, &resources.budget).filter(|_| options.shuffle && blocks.len == 1)
+            (options.shuffle && blocks.len == 1)
+                .then(|| Preload::of(part, draws as u64, &resources.budget))?
         });
         Ok(Job {
             data: data.clone(),
@@ -117,7 +118,8 @@ impl Shared {
                 options.shuffle,
                 options.seed,
                 start.epoch,
-            ),
+            )
+            .with_samples(data.resampled(start.epoch)),
             blocks: blocks.clone(),
             preloads: preloads.collect(),
             shuffle: options.shuffle,

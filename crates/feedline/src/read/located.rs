@@ -85,7 +85,12 @@ impl<'s> Located<'s> {
         match (error, member) {
             (DecodeError::BadSample(problem), Some(member)) => self.bad(member, problem),
             (DecodeError::BadSample(problem), None) => ErrorKind::Data.at(self.place(), problem),
-            (DecodeError::Other(error), _) => error,
+            (DecodeError::Other(error), _) => {
+                if matches!(error.kind(), ErrorKind::Storage | ErrorKind::NotFound) {
+                    self.shard.forget_saved_table();
+                }
+                error
+            }
         }
     }
 }

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedline_core::{Cancel, DecodeError, ErrorKind, Limit, Result};
-use feedline_formats::content::{Content, extract_json};
+use feedline_core::{Cancel, DecodeError, Error, ErrorKind, Json, Limit, Result, spelt};
+use feedline_formats::content::{Content, extract_json, is_no_value};
 use feedline_formats::read::{Compression, inflate};
-use feedline_formats::{Member, Selector, Shard, ShardSet, Unit};
+use feedline_formats::{Member, ReadAs, Selector, Shard, ShardSet, Unit};
 use feedline_store::OpenFiles;
 
 use super::located::Located;
@@ -50,12 +50,7 @@ impl ReadContext {
 /// One thread's reader of members.
 pub(crate) struct MemberReader {
     pub context: ReadContext,
-    ranges: RangeReader,
-    /// The unit that the last content was borrowed from.
-    unit: Option<Arc<dyn Unit>>,
-    /// Scratch space for the container.
-    unpacked: Vec<u8>,
-    gunzipped: Vec<u8>,
+    stored: StoredReader,
     /// The value that a path into JSON led to.
     extracted: Vec<u8>,
     /// This thread's share of the context's spares, and whether those had none when it last asked in this batch.
@@ -63,25 +58,33 @@ pub(crate) struct MemberReader {
     lacks_spares: bool,
 }
 
+/// The part of a reader that gives a member's whole content.
+struct StoredReader {
+    ranges: RangeReader,
+    units: Arc<UnitCache>,
+    max_inflated: u64,
+    /// The unit that the last content was borrowed from.
+    unit: Option<Arc<dyn Unit>>,
+    /// Scratch space for the container.
+    unpacked: Vec<u8>,
+    gunzipped: Vec<u8>,
+}
+
 impl MemberReader {
     pub fn new(context: &ReadContext, cancel: &Cancel) -> Self {
-        Self {
-            context: context.clone(),
-            ranges: RangeReader::new(context.files.clone(), cancel.clone(), context.max_member),
-            unit: None,
-            unpacked: Vec::new(),
-            gunzipped: Vec::new(),
-            extracted: Vec::new(),
-            spares: Vec::new(),
-            lacks_spares: false,
-        }
+        let ranges = RangeReader::new(context.files.clone(), cancel.clone(), context.max_member);
+        let (units, max_inflated) = (context.units.clone(), context.max_inflated);
+        let (unit, unpacked, gunzipped, extracted, spares, lacks_spares) = Default::default();
+        let stored = StoredReader { ranges, units, max_inflated, unit, unpacked, gunzipped };
+        Self { context: context.clone(), stored, extracted, spares, lacks_spares }
     }
 
     /// Must be called between one sample's members and the next one's.
     pub fn end_sample(&mut self) {
-        self.ranges.end_sample();
-        self.unit = None;
-        for buffer in [&mut self.ranges.buffer, &mut self.unpacked, &mut self.gunzipped] {
+        let StoredReader { ranges, unit, unpacked, gunzipped, .. } = &mut self.stored;
+        ranges.end_sample();
+        *unit = None;
+        for buffer in [&mut ranges.buffer, unpacked, gunzipped] {
             if buffer.capacity() > LARGEST_KEPT_BUFFER {
                 *buffer = Vec::new();
             }
@@ -91,45 +94,94 @@ impl MemberReader {
     /// Ends a run of rows. Returns the time that they spent waiting for storage, and the reads that they made.
     pub fn end_rows(&mut self) -> (Duration, ReadTally) {
         self.lacks_spares = false;
-        (std::mem::take(&mut self.ranges.waited), std::mem::take(&mut self.ranges.tally))
+        (std::mem::take(&mut self.stored.ranges.waited), std::mem::take(&mut self.stored.ranges.tally))
     }
 
     /// The member's content, still compressed if the member itself is a `.gz` file.
     #[inline]
     pub fn read<'r>(&'r mut self, sample: &Located<'r>, member: &Member) -> Result<Content<'r>> {
-        self.content(sample, member, false).map_err(|error| sample.placed(Some(member), error))
+        self.content(sample, member, false, None, true)
     }
 
     /// The member's content, decompressed if its name ends in `.gz`.
     #[inline]
     pub fn read_gunzipped<'r>(&'r mut self, sample: &Located<'r>, member: &Member) -> Result<Content<'r>> {
-        let is_gzip = sample.name_of(member).ends_with(".gz");
-        self.content(sample, member, is_gzip).map_err(|error| sample.placed(Some(member), error))
+        self.content(sample, member, true, None, true)
     }
 
-    /// What `selector` reads of its `member`: all its content, or the value at a path into its JSON.
+    /// What `selector` names of its `member`: all its content, or the JSON at a path into it. It may be null.
+    pub fn read_cell<'r>(
+        &'r mut self,
+        sample: &Located<'r>,
+        member: &Member,
+        selector: &Selector,
+    ) -> Result<Content<'r>> {
+        self.content(sample, member, true, selector.path_in(sample.name_of(member)), false)
+    }
+
+    /// What a field with `selector` gets of its `member`, which is never null. With `unquote`, a JSON string is its text.
     #[inline]
     pub fn read_selected<'r>(
         &'r mut self,
         sample: &Located<'r>,
         member: &Member,
-        selector: &Selector,
+        selector: &'r Selector,
         unquote: bool,
     ) -> Result<Content<'r>> {
-        let Some(path) = selector.path_in(sample.name_of(member)) else {
-            return self.read_gunzipped(sample, member);
+        let path = selector.path_in(sample.name_of(member));
+        let is_blank = |bytes: &[u8]| {
+            selector.read_as() != ReadAs::Text
+                && bytes.len() < 16
+                && str::from_utf8(bytes.trim_ascii()).is_ok_and(|text| text.is_empty() || is_no_value(text))
         };
-        let mut value = std::mem::take(&mut self.extracted);
-        let found = self
-            .read_gunzipped(sample, member)?
-            .bytes()
-            .and_then(|json| extract_json(json, path, unquote, &mut value));
-        if !found.map_err(|problem| sample.bad(member, problem))? {
-            let problem = format!("it has no value at {path:?}. Check the path in the field");
-            return Err(ErrorKind::MissingField.at(sample.place_of(member), problem));
+        match (self.content(sample, member, true, path, unquote)?, selector.default(), path) {
+            (Content::Null, Some(default), _) => Ok(Content::Bytes(default)),
+            (Content::Bytes(bytes), Some(default), _) if is_blank(bytes) => Ok(Content::Bytes(default)),
+            (Content::Null, None, Some(path)) => {
+                let problem = format!("it has no value at {path:?}. Check the path in the field");
+                Err(ErrorKind::MissingField.at(sample.place_of(member), problem))
+            }
+            (Content::Null, None, None) if !unquote && sample.shard.container.is_table() => {
+                Ok(Content::Bytes(b"null"))
+            }
+            (Content::Null, None, None) => Err(no_value(sample, member)),
+            (content, ..) => Ok(content),
         }
-        self.extracted = value;
-        Ok(Content::Bytes(&self.extracted))
+    }
+
+    /// A cell of a table, as the table's own library would give it.
+    pub fn read_value(&mut self, sample: &Located, member: &Member) -> Result<Json> {
+        self.stored.value(sample, member).map_err(|error| sample.placed(Some(member), error))
+    }
+
+    /// With `unquote` the content is never JSON, but the bytes of that or of its string.
+    #[inline]
+    fn content<'r>(
+        &'r mut self,
+        sample: &Located<'r>,
+        member: &Member,
+        gunzip: bool,
+        path: Option<&str>,
+        unquote: bool,
+    ) -> Result<Content<'r>> {
+        let is_gzip = gunzip && sample.name_of(member).ends_with(".gz");
+        let content = self
+            .stored
+            .content(sample, member, is_gzip)
+            .map_err(|error| sample.placed(Some(member), error))?;
+        let path = match (content, path) {
+            (Content::Null, _) | (Content::Bytes(_) | Content::Array(_), None) => return Ok(content),
+            (Content::Json([b'"', text @ .., b'"']), None) if unquote && !text.contains(&b'\\') => {
+                return Ok(Content::Bytes(text));
+            }
+            (_, path) => path.unwrap_or_default(),
+        };
+        let found = content.bytes().and_then(|json| extract_json(json, path, unquote, &mut self.extracted));
+        Ok(match found.map_err(|problem| sample.bad(member, problem))? {
+            true if unquote => Content::Bytes(&self.extracted),
+            true => Content::Json(&self.extracted),
+            false => Content::Null,
+        })
     }
 
     /// The member as a file of its own would hold it. An array in memory becomes an npy or a PNG file.
@@ -141,6 +193,7 @@ impl MemberReader {
         let spare = self.spares.pop();
         match self.read(sample, member)? {
             Content::Bytes(bytes) => copy_into(spare, bytes),
+            Content::Null => return Err(no_value(sample, member)),
             array => array.to_file(sample.name_of(member)),
         }
         .map_err(|problem| sample.bad(member, problem))
@@ -154,8 +207,49 @@ impl MemberReader {
         range: Range<u64>,
     ) -> Result<Window<'r>> {
         let (shard, start) = (&shards.list[shard], range.start);
-        let stored = self.ranges.read_local(shard, range)?;
-        Ok(Window { shard, start, stored, scratch: &mut self.unpacked, limit: self.context.max_inflated })
+        let stored = self.stored.ranges.read_local(shard, range)?;
+        Ok(Window {
+            shard,
+            start,
+            stored,
+            scratch: &mut self.stored.unpacked,
+            limit: self.context.max_inflated,
+        })
+    }
+}
+
+fn no_value(sample: &Located, member: &Member) -> Error {
+    let problem =
+        "it has no value, only None or another mark of a missing one. Fill it in, or leave the sample out";
+    sample.bad(
+        member,
+        format!("{problem}. Int, Float, Text and Array also take {}", spelt("a default", "default=")),
+    )
+}
+
+impl StoredReader {
+    fn unit(
+        &mut self,
+        sample: &Located,
+        member: &Member,
+        range: Range<u64>,
+    ) -> Result<Arc<dyn Unit>, DecodeError> {
+        let unpack = || {
+            sample.shard.container.unpack(
+                member,
+                self.ranges.read(sample, member, range.clone())?,
+                self.max_inflated,
+            )
+        };
+        self.units.get(sample.shard, range.start, unpack)
+    }
+
+    fn value(&mut self, sample: &Located, member: &Member) -> Result<Json, DecodeError> {
+        match member.range() {
+            Some(range) if member.is_in_unit() => self.unit(sample, member, range)?.value(member),
+            Some(range) => sample.shard.container.value(member, self.ranges.read(sample, member, range)?),
+            None => sample.shard.container.value(member, &[]),
+        }
     }
 
     #[inline]
@@ -165,7 +259,7 @@ impl MemberReader {
         member: &Member,
         is_gzip: bool,
     ) -> Result<Content<'r>, DecodeError> {
-        let (container, limit) = (&sample.shard.container, self.context.max_inflated);
+        let (container, limit) = (&sample.shard.container, self.max_inflated);
         let Some(range) = member.range() else {
             return match sample.record.inline_content(member) {
                 Some(bytes) => Ok(Content::Bytes(bytes)),
@@ -175,8 +269,7 @@ impl MemberReader {
         let content = if let Some(bytes) = sample.preloaded.content(member) {
             Content::Bytes(bytes)
         } else if member.is_in_unit() {
-            let unpack = || container.unpack(member, self.ranges.read(sample, member, range.clone())?, limit);
-            let unit = self.context.units.get(sample.shard, range.start, unpack)?;
+            let unit = self.unit(sample, member, range)?;
             self.unit.insert(unit).content(member, &mut self.unpacked)?
         } else {
             container.content(member, self.ranges.read(sample, member, range)?, &mut self.unpacked, limit)?

@@ -20,7 +20,7 @@ pub fn index(sources: &[impl AsRef<str>], options: &OpenOptions, share: Share) -
     let mut indexed = Indexed { shards: Vec::new(), has_unindexed: false };
     // Sources are opened a few at a time, so that an interruption loses little and memory use stays flat.
     for sources in own_sources.chunks(16 * IO_THREADS) {
-        let shards = feedline_formats::open_all(&store, sources, options, &[], true)?.shards;
+        let shards = feedline_formats::open_all(&store, sources, options, &[], None)?.shards;
         let sound: Vec<_> = shards.iter().flatten().collect();
         let published = map_in_parallel(&sound, &cancel, |shard| publish_index(&store, shard, &cancel))?;
         indexed.has_unindexed |= published.contains(&false);

@@ -162,6 +162,7 @@ fn probe(reader: &mut MemberReader, _: &mut PictureDecoder, sample: &Located) ->
             (_, Content::Bytes(bytes)) => {
                 (npy::parse(bytes, &mut Vec::new()).ok().map(|array| array.shape.to_vec()), None)
             }
+            _ => (None, None),
         };
         probes.push((name.text.clone(), shape, field));
     }

@@ -45,7 +45,7 @@ pub fn verify(
     let Recognised { sources, folders, warnings } =
         feedline_formats::recognise(&store, sources, options, &fields.selectors)?;
     report.warnings = warnings;
-    for shard in feedline_formats::open_all(&store, &sources, options, &fields.selectors, true)?.shards {
+    for shard in feedline_formats::open_all(&store, &sources, options, &fields.selectors, None)?.shards {
         match shard {
             Ok(shard) => list.push(shard),
             Err(error) => report.bad.push(Fault { url: None, key: None, error: error.to_string() }),

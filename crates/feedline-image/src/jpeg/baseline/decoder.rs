@@ -100,7 +100,8 @@ impl BaselineDecoder {
             });
             read_stretches(coded, stretches, readers, &mut picture)
         };
-        let may_end_early = tolerance == Tolerance::Truncated || (scan.closed && tolerance == Tolerance::Usual);
+        let may_end_early =
+            tolerance == Tolerance::Truncated || (scan.closed && tolerance == Tolerance::Usual);
         let outcome = match read() {
             Err(Invalid) if may_end_early => read_cut_scan(scan, tables, interval, &mut picture),
             outcome => outcome,

@@ -25,8 +25,8 @@ impl PictureDecoder {
         max_pixels: u64,
     ) -> Result<Picture<'a>, String> {
         let input = match content.parse_npy(&mut self.reordered)? {
-            Content::Bytes(bytes) => Input::File(bytes),
             Content::Array(array) => array.to_image_input(pipeline.mode, &mut self.widened)?,
+            file => Input::File(file.bytes()?),
         };
         catch_panic(|| pipeline.run_learning(input, learnt, seed, leader, max_pixels, &mut self.scratch))
     }

@@ -14,7 +14,7 @@ use feedline_formats::content::Content;
 use feedline_formats::names::is_junk;
 use feedline_formats::read::BufferedReader;
 use feedline_formats::tar::{PackNote, Tar, publish_index};
-use feedline_formats::{Record, SIDECAR_SUFFIX, Shard, Source};
+use feedline_formats::{Record, Reuse, SIDECAR_SUFFIX, Shard, Source};
 use feedline_store::{Location, Object, Store};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -69,7 +69,13 @@ impl Job<'_> {
             let has_sidecar = names.contains(shard.location.with_suffix(SIDECAR_SUFFIX).name());
             Ok((number, ExistingShard { shard, has_sidecar }))
         };
-        let opened = feedline_formats::open_all(store, &shards, &self.open.for_other_sources(), &[], false)?;
+        let opened = feedline_formats::open_all(
+            store,
+            &shards,
+            &self.open.for_other_sources(),
+            &[],
+            Some(Reuse::Never),
+        )?;
         opened.shards.into_iter().map(check_note).collect()
     }
 

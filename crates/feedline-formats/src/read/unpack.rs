@@ -1,13 +1,14 @@
-//! Unpacks a compressed tar to a local file, since it cannot be read by position as it is.
+//! Unpacks a compressed file to a local file, since it cannot be read by position as it is.
 
 use std::io::{Read, Write};
 
 use feedline_core::{Error, ErrorKind, Limit, Result};
 use feedline_store::StagedFile;
 
-use crate::read::{BufferedReader, Compression};
+use super::buffered::BufferedReader;
+use super::compression::Compression;
 
-pub(super) fn unpack(
+pub(crate) fn unpack(
     compression: Compression,
     reader: &mut BufferedReader,
     staged: &StagedFile,

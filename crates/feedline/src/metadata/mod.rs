@@ -1,0 +1,12 @@
+//! Reads what is known about the samples without decoding them, and makes other datasets with it.
+
+mod cells;
+mod column;
+mod join;
+mod join_rows;
+mod refield;
+mod resample;
+mod scan;
+
+pub use column::ColumnOptions;
+pub use resample::Weights;
