@@ -104,8 +104,8 @@ class Dataset:
             of one-hot columns; or "__shard__", if each shard is a class.
         encoding: The text encoding of a label list or of a zip's names. Without it, the encoding of text that
             is not UTF-8 is guessed, with a warning.
-        saved_table: Keep the table of a folder's or a label list's files in the cache folder, and open from it
-            the next time, with no listing.
+        saved_table: Keep the table of a folder's or a label list's files in the cache folder, and open from
+            it the next time, with no listing.
     """
 
     _engine: _native.Dataset

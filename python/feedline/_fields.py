@@ -25,8 +25,8 @@ if sys.executable and not getattr(sys, "frozen", False):
 class BaseField(Description):
     """The base of the fields. A `member` is a name such as "jpg", with ";" between alternatives.
 
-    It may also be a path into a member's JSON, such as "json/label". A `default` is the value of a sample whose
-    member is missing, null or an empty cell.
+    It may also be a path into a member's JSON, such as "json/label". A `default` is the value of a sample
+    whose member is missing, null or an empty cell.
     """
 
     _decode: Callable[..., Any] | None = None

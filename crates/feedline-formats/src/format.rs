@@ -78,6 +78,8 @@ pub trait Format: Send + Sync {
 pub enum FileRole {
     /// One of any number of shards. They are the first choice among a folder's files.
     Shard,
+    /// A shard of rows. Beside images, or where a field names its ending, it is only a file of a folder.
+    Table,
     /// All or part of a split, under a conventional name. A folder often holds the other splits too.
     Split,
     /// A packed folder. Beside other data, it is taken for what that data was unpacked from.

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use super::container::{Lines, Syntax};
 use super::csv_scan::{CsvScan, Obstacle};
 use super::json_scan::{JsonScan, is_array};
-use crate::cache::{Indexed, Stored, indexed};
 use crate::content::NumberStyle;
 use crate::context::Context;
 use crate::encoding::{Charset, decode_document};
@@ -18,7 +17,7 @@ use crate::format::{FileRole, Format};
 use crate::read::without_compression;
 use crate::selector::is_read_as_number;
 use crate::shard::{Name, Shard};
-use crate::table::{Offsets, TableFacts, each_window, key_prefix};
+use crate::table::{Indexed, Offsets, Stored, TableFacts, each_window, indexed, key_prefix};
 
 pub(crate) const JSON_LINES: LinesFormat = LinesFormat { name: "jsonl", endings: &["jsonl", "ndjson"] };
 pub(crate) const CSV: LinesFormat = LinesFormat { name: "csv", endings: &["csv", "tsv"] };

@@ -223,8 +223,9 @@ impl Recogniser<'_> {
             let subfolders: Vec<_> =
                 own.folders.iter().map(Vec::as_slice).filter(|name| !is_junk(name)).collect();
             let lists = own.files.iter().filter(|entry| role(entry) == Some(FileRole::List));
-            let has_shards =
-                own.files.iter().any(|entry| matches!(role(entry), Some(FileRole::Shard | FileRole::Split)));
+            let has_shards = own.files.iter().any(|entry| {
+                matches!(role(entry), Some(FileRole::Shard | FileRole::Split | FileRole::Table))
+            });
 
             if !has_shards
                 && let Some(list) =
@@ -264,7 +265,7 @@ impl Recogniser<'_> {
             }
         }
         let last_resort = (!has_other_data || self.catalogue.given.is_some()).then_some(FileRole::Archive);
-        for role in [FileRole::Shard, FileRole::Split].into_iter().chain(last_resort) {
+        for role in [FileRole::Shard, FileRole::Split, FileRole::Table].into_iter().chain(last_resort) {
             let mut candidates = Vec::new();
             for (format, entries) in formats.iter().zip(&mut entries_by_format) {
                 if format.role() == role && !entries.is_empty() {

@@ -9,8 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::entry::Entry;
-use super::lock::FileLock;
+use crate::cache::{Entry, FileLock};
 use crate::context::Context;
 use crate::read::{Compression, unpack};
 
