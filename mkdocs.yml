@@ -15,6 +15,7 @@ nav:
   - How-to:
       - Open your data: sources.md
       - Decode, split and mix: datasets.md
+      - Choose samples by metadata: metadata.md
       - Augment images: images.md
       - Load batches and resume: loader.md
       - Shuffle sorted data: shuffling.md

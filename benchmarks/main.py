@@ -13,6 +13,7 @@ import image_formats
 import latency
 import learning
 import memory
+import metadata
 import mixing
 import overhead
 import records
@@ -35,6 +36,9 @@ BENCHMARKS = {
     "records": records.run,
     "few-records": records.few,
     "arrays": arrays.run,
+    "lists": metadata.lists,
+    "columns": metadata.columns,
+    "balanced": metadata.balanced,
     "remote": remote.run,
     "indexing": records.indexing,
     "growth": growth.run,
@@ -59,6 +63,7 @@ NEED_PHOTOS = {
     "remote",
     "sources",
     "indexing",
+    "balanced",
     "accuracy",
     "memory",
     "mixing",

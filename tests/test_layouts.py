@@ -234,14 +234,31 @@ def test_each_picture_has_its_label(opened, layout):
     assert sum(len(labels) for _, labels in fl.Loader(data, 3, shuffle=True)) == len(NAMES)
 
 
+def flags_for(options):
+    flags = []
+    for name, value in options.items():
+        flag = "--one-hot" if name == "label" and isinstance(value, list) else f"--{name}"
+        flags += [flag, ",".join(value) if isinstance(value, list) else value]
+    return flags
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_call_that_inspect_prints_loads_the_layout(tmp_path, layout, capfd):
+    files, source, options = LAYOUTS[layout]
+    source, names = str(write_folder(tmp_path, files.items()) / source), {}
+    assert fl._native.run_command(["inspect", source, *flags_for(options)]) == 0
+    exec(capfd.readouterr().out.split("To load it:")[1], names)
+    (batch,) = names["loader"]
+    assert sorted(names["data"].classes[label] for label in batch["label"]) == sorted(NAMES)
+    assert len(batch["image"]) == len(NAMES)
+
+
 @pytest.mark.parametrize(
     "layout", ["a tar of class tars", "a tar for each class", "one-hot", "a root in a zip", "CIFAR-10"]
 )
 def test_the_commands_take_the_same_options(tmp_path, layout):
     files, source, options = LAYOUTS[layout]
-    source, flags = str(write_folder(tmp_path / "data", files.items()) / source), []
-    for name, value in options.items():
-        flags += ["--one-hot", ",".join(value)] if isinstance(value, list) else [f"--{name}", value]
+    source, flags = str(write_folder(tmp_path / "data", files.items()) / source), flags_for(options)
     command("verify", source, *flags)
     for _ in range(2):
         command("pack", source, tmp_path / "packed", *flags)

@@ -127,7 +127,7 @@ def long_names(folder):
 
 
 TOO_LARGE = {
-    "rows": (stored("a.csv.gz", repeated(b"a.jpg," + b"x" * 120 + b"\n", 30)), "fl.Key()"),
+    "rows": (stored("a.csv.gz", repeated(b"a.jpg," + b"x" * 120 + b"\n", 60)), "fl.Key()"),
     "one row": (stored("a.csv.gz", repeated(b",", 24, b"a.jpg,1")), "fl.Key()"),
     "an open quote": (stored("a.csv.gz", repeated(b'\n",,,,,,"', 16, b'a.jpg,"1')), "fl.Key()"),
     "JSON lines": (stored("a.jsonl.gz", repeated(b"0,", 16, b'{"path": [')), "fl.Key()"),

@@ -139,7 +139,6 @@ def test_each_source_of_a_mix_keeps_its_own_members_and_functions(shards, tmp_pa
         (lambda data: fl.mix([data, data], [0, 0]), "not all zero"),
         (lambda data: fl.mix([data, data], [1, 1e-6]), "no sample"),
         (lambda data: fl.mix([data, data.select([])], [1, 1]), "empty"),
-        (lambda data: fl.mix([data, data], [1, 1]).split([0.5, 0.5]), "mix last"),
         (lambda data: fl.mix([data, fl.Dataset(data.shards[0].url)], [1, 1]), "same names"),
         (
             lambda data: fl.mix([data, fl.Dataset(data.shards[0].url, FIELDS | {"label": fl.Key()})], [1, 1]),

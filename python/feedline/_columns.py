@@ -23,6 +23,10 @@ Readers = frozenset[type]
 _PLAIN_MODES = ("L", "RGB", "RGBA")
 
 
+class _JsonRows(list[bytes]):
+    """Rows that are each the JSON of their value. The engine tells them from other lists by their type."""
+
+
 def numbers(value: Any) -> _Array | None:
     """`value` as a numeric array, which may share its memory, or None if it is not numeric."""
     if isinstance(value, str | bytes | Mapping):
@@ -116,7 +120,7 @@ def _by_row(name: str, rows: list[Any], readers: Readers) -> tuple[Column, BaseF
     if not readers and (len(kinds) > 1 or any(gaps)):
         # When no field reads the column, JSON gives mixed or missing rows back as they are.
         if kinds <= {Text, Json, Array} and not any(getattr(row, "ndim", 0) for row in rows):
-            return [_json(None if gap else row) for row, gap in zip(rows, gaps, strict=True)], Json(name)
+            return _JsonRows(_json(None if gap else row) for row, gap in zip(rows, gaps, strict=True)), Json(name)
         if len(kinds) > 1 and kinds != {Bytes, Text}:
             names = " and ".join(sorted(kind.__name__ for kind in kinds))
             raise ArgumentTypeError(

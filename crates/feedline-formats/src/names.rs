@@ -15,10 +15,12 @@ pub(crate) const NO_ENDING: &str = "file";
 /// What is appended to a shard's name to name the index beside it.
 pub const SIDECAR_SUFFIX: &str = ".flidx";
 
-const IMAGE_ENDINGS: [&str; 19] = [
+const IMAGE_ENDINGS: [&str; 16] = [
     "jpg", "jpeg", "png", "jpe", "jfif", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm", "pnm",
-    "mpo", "avif", "heic", "heif", "jxl",
+    "mpo", "avif",
 ];
+/// Images that need a plugin of Pillow's. Among other images they are left out, so that those can be read without it.
+pub(crate) const PLUGIN_IMAGE_ENDINGS: [&str; 3] = ["heic", "heif", "jxl"];
 /// The endings of sounds and videos.
 pub(crate) const MEDIA_ENDINGS: [&str; 11] =
     ["wav", "flac", "mp3", "ogg", "opus", "m4a", "mp4", "avi", "mkv", "mov", "webm"];

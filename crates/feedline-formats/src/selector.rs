@@ -6,7 +6,7 @@ use feedline_core::path::{has_ending, split_ending};
 use feedline_core::{ErrorKind, Result, printable, spelt};
 use serde::{Deserialize, Serialize};
 
-use crate::names::{LABEL, NO_ENDING, is_image_member, member_name};
+use crate::names::{LABEL, NO_ENDING, PLUGIN_IMAGE_ENDINGS, is_image_member, member_name};
 use crate::record::{Member, Record};
 use crate::shard::Shard;
 
@@ -159,7 +159,8 @@ impl Selector {
                 ))
             }
             (None, _) => {
-                self.find(NO_ENDING, record, shard).ok_or_else(|| self.missing("image", record, shard))
+                let mut others = [NO_ENDING].into_iter().chain(PLUGIN_IMAGE_ENDINGS);
+ others.find_map(|name| self.find(name, record, shard)).ok_or_else(|| self.missing("image", record, shard))
             }
         }
     }

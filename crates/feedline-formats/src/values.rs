@@ -16,6 +16,8 @@ pub struct Values {
     rows: Rows,
     /// The rows that have no value, in order.
     missing: Option<Arc<[u64]>>,
+    /// Whether each row is the JSON of its value.
+    is_json: bool,
 }
 
 #[derive(Clone)]
@@ -84,7 +86,7 @@ impl Values {
         let row_bytes = len.ok_or_else(|| wrong("its size does not fit its shape".into()))?;
         let (stride, rows) = (row_bytes as isize, rows as u64);
         let numbers = Numbers { memory, start: 0, stride, row_bytes, rows, dtype, shape, scattered: None };
-        Ok(Self { rows: Rows::Numbers(numbers), missing: None })
+        Ok(Self { rows: Rows::Numbers(numbers), missing: None, is_json: false })
     }
 
     /// Wraps any view of `memory` that NumPy can make.
@@ -124,7 +126,7 @@ impl Values {
             shape,
             scattered,
         };
-        Ok(Self { rows: Rows::Numbers(numbers), missing: None })
+        Ok(Self { rows: Rows::Numbers(numbers), missing: None, is_json: false })
     }
 
     /// Marks `rows`, which are in order, as having no value. Reading one is an error of its sample.
@@ -135,7 +137,13 @@ impl Values {
 
     /// Wraps rows that are each the bytes of a file: an encoded image, text, an npy array and so on.
     pub fn files(rows: Vec<Vec<u8>>) -> Self {
-        Self { rows: Rows::Files(rows.into()), missing: None }
+        Self { rows: Rows::Files(rows.into()), missing: None, is_json: false }
+    }
+
+    /// Marks the rows of [`Self::files`] as the JSON of their values.
+    #[doc(hidden)]
+    pub fn into_json(self) -> Self {
+        Self { is_json: true, ..self }
     }
 
     pub(crate) fn rows(&self) -> u64 {
@@ -174,6 +182,7 @@ impl Values {
             Rows::Numbers(numbers @ Numbers { dtype, shape, .. }) => {
                 Content::Array(ArrayView { bytes: numbers.row(row, scratch)?, dtype: *dtype, shape: *shape })
             }
+            Rows::Files(rows) if self.is_json => Content::Json(&rows[row as usize]),
             Rows::Files(rows) => Content::Bytes(&rows[row as usize]),
         })
     }

@@ -109,3 +109,9 @@ fn the_choice_of_blocks() {
     assert_eq!(choose(60_000, 2048, 32, None), (1, 1));
     assert_eq!(choose(60_000, 2048, 32, Some(400)), (400, 5));
 }
+
+#[test]
+fn resampling() {
+    let weights = feedline_order::Resampling::new(vec![0, 0, 1, 0, 2, 0, 1, 0], &[1.0, 1.0, 1.0], true, 7);
+    assert_eq!([0, 1].map(|epoch| weights.samples(7, epoch)), [[0; 7], [0; 7]]);
+}

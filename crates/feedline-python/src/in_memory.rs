@@ -26,6 +26,7 @@ fn values(column: &Bound<PyAny>) -> PyResult<Values> {
         let copies = rows.iter().map(|row| memory::copy(row)).collect::<Result<_, _>>();
         return copies
             .map(Values::files)
+            .map(|files| if column.is_exact_instance_of::<PyList>() { files } else { files.into_json() })
             .map_err(|_| PyMemoryError::new_err("a column does not fit in memory"));
     } else if let Ok(pair) = column.cast::<PyTuple>() {
         return Ok(values(&pair.get_item(0)?)?.lacking(pair.get_item(1)?.extract()?));

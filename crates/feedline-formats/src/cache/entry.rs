@@ -33,11 +33,6 @@ impl Entry {
         Self { path: cache_folder().join(format!("{kind}-v{VERSION}/{name:032x}")) }
     }
 
-    #[cfg(test)]
-    pub(crate) fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into() }
-    }
-
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
@@ -93,4 +88,17 @@ fn read_checked(file: &mut File, len: u64, hash: u64) -> Option<Vec<u8>> {
     memory::reserve(&mut bytes, len as usize).ok()?;
     file.take(len).read_to_end(&mut bytes).ok()?;
     (xxh3_64(&bytes) == hash).then_some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Entry;
+
+    #[test]
+    fn an_entry_of_version_1_opens() {
+        let entry =
+            Entry { path: concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/frozen/entry-v1").into() };
+        let (head, body) = entry.open::<Vec<String>>().unwrap();
+        assert_eq!((head, body.read().unwrap()), (vec!["head".to_owned()], b"body".to_vec()));
+    }
 }

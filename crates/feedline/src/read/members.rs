@@ -141,7 +141,7 @@ impl MemberReader {
                 let problem = format!("it has no value at {path:?}. Check the path in the field");
                 Err(ErrorKind::MissingField.at(sample.place_of(member), problem))
             }
-            (Content::Null, None, None) if !unquote && sample.shard.container.is_table() => {
+            (Content::Null, None, None) if !unquote => {
                 Ok(Content::Bytes(b"null"))
             }
             (Content::Null, None, None) => Err(no_value(sample, member)),
