@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from feedline import (
     _arguments,
+    _arrow,
     _in_memory,
     _indexing,
     _metadata,
@@ -35,7 +36,7 @@ class Shard:
 
     Attributes:
         url: Its path or URL.
-        kind: "tar", "zip", "folder", "list", "files", "idx", "cifar", "arrays" or "sequence".
+        kind: "tar", "zip", "folder", "list", "files", "arrays", "sequence" or the name of a format.
         samples: The number of samples in it.
         ignored: The number of files that belong to no sample, such as a README or `.DS_Store`.
         ignored_names: The names of the first few ignored files.
@@ -81,19 +82,20 @@ def _options(
 
 
 class Dataset:
-    """Samples that are read where they lie: tar shards, zips, class folders, label lists, IDX or CIFAR files.
+    """Samples that are read where they lie: tar shards, zips, class folders, label lists and tables.
 
     A dataset is an immutable description with an exact length. It can be indexed and pickled, and a `Loader`
     reads it in batches.
 
     Args:
         source: A path or URL, a brace pattern such as `train-{00..99}.tar`, a glob, or a list of them. The
-            format is recognised.
+            format is recognised. It may also be a `pyarrow.Table` or a `datasets.Dataset`.
         fields: What to take from each sample. A dict of fields gives dicts, and a tuple gives tuples. With
             none, a sample is a dict of `__key__`, `__url__` and the bytes of each member.
         storage_options: The endpoint, credentials and other settings of a remote store.
         cache: A folder, a `Cache` or True, to keep fetched data on the local disk.
-        format: "tar", "zip", "folder", "list", "idx" or "cifar", if the source is not recognised rightly.
+        format: "tar", "zip", "folder", "list", "idx", "cifar", "parquet", "arrow", "jsonl", "csv",
+            "mds", "tfrecord" or "mindrecord", if the source is not recognised rightly.
         split: The split to read, such as "train". It is looked for in the names of files and folders, and in
             a label list's `split` column.
         root: Where a label list's paths start: a folder, a zip or a tar, absolute or from the list's folder.
@@ -121,7 +123,7 @@ class Dataset:
 
     def __init__(
         self,
-        source: _arguments.PathLike | Iterable[_arguments.PathLike],
+        source: _arguments.PathLike | Iterable[Any],
         fields: Fields = None,
         *,
         storage_options: _storage.Options = None,
@@ -150,7 +152,7 @@ class Dataset:
             encoding=encoding,
         )
         self._engine = _native.Dataset.open(
-            _arguments.paths("source", source), self._schemas[0].to_json(), options, storage
+            _arrow.files_of(source) or _arguments.paths("source", source), self._schemas[0].to_json(), options, storage
         )
         self._warn()
 

@@ -43,6 +43,7 @@ fn describe(facts: &Inspection) -> String {
         "list" => counted(count, "label list"),
         "idx" => counted(count, "IDX file"),
         "cifar" => counted(count, "CIFAR file"),
+        "parquet" | "arrow" | "jsonl" | "csv" => counted(count, &format!("{kind} file")),
         "files" => "named files".into(),
         _ => counted(count, kind),
     });
@@ -98,8 +99,20 @@ fn fields(facts: &Inspection) -> Vec<(String, String)> {
         let code = match (member.field, &member.shapes) {
             ("Image", _) if one_image => continue,
             ("Image", _) => image(Some(&member.name), &[member]),
-            ("Array", Some([_, most])) if member.min_bytes != member.max_bytes && !most.is_empty() => {
+            ("Array", Some([least, most]))
+                if (member.min_bytes != member.max_bytes || least != most) && !most.is_empty() =>
+            {
                 format!("fl.Array({}, length={}, truncate=True)", quoted(&member.name), most[0])
+            }
+            (field @ ("Int" | "Float" | "Text"), _) if member.has_nulls => {
+                let default = if field == "Text" {
+                    "\"\""
+                } else if field == "Int" {
+                    "-1"
+                } else {
+                    "float(\"nan\")"
+                };
+                format!("fl.{field}({}, default={default})", quoted(&member.name))
             }
             (field, _) => format!("fl.{field}({})", quoted(&member.name)),
         };

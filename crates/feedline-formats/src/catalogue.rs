@@ -16,6 +16,10 @@ const BUILT_IN: &[&dyn Format] = &[
     &zip::ZipFormat,
     &idx::IdxFormat,
     &cifar::CifarFormat,
+    #[cfg(feature = "arrow")]
+    &crate::parquet::ParquetFormat,
+    #[cfg(feature = "arrow")]
+    &crate::arrow::ArrowFormat,
     &image::ImageFormat,
     &list::ListFormat,
     &lines::JSON_LINES,

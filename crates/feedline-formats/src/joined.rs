@@ -49,6 +49,7 @@ impl JoinedRows {
                 warnings: own.warnings.clone(),
                 ignored: own.ignored.clone(),
                 saved_table: own.saved_table.clone(),
+                units: own.units.clone(),
                 exact_endings: own.exact_endings,
                 is_whole_folder: own.is_whole_folder,
                 ..Shard::unmeasured(&own.location, own.kind, container)

@@ -3,10 +3,14 @@
 //! A [`Format`] opens a file as a [`Shard`], and the engine reads that through its [`Container`]. Each built-in
 //! format has a file or a folder here and a line in `catalogue.rs`.
 
+#[cfg(feature = "arrow")]
+mod arrow;
 pub mod cache;
 mod catalogue;
 mod cifar;
 mod classes;
+#[cfg(feature = "arrow")]
+mod columnar;
 mod container;
 pub mod content;
 mod context;
@@ -23,6 +27,8 @@ mod lines;
 mod list;
 pub mod names;
 mod options;
+#[cfg(feature = "arrow")]
+mod parquet;
 #[cfg(feature = "probes")]
 pub mod probes;
 pub mod read;
@@ -48,7 +54,7 @@ pub use options::OpenOptions;
 pub use record::{Member, Record};
 pub use selector::{ReadAs, Selector};
 pub use sequence::Sequence;
-pub use shard::{Name, Shard, ShardInfo};
+pub use shard::{Name, Shard, ShardInfo, Units};
 pub use shard_set::ShardSet;
 pub use source::{Opened, Recognised, Reuse, Source, open_all, recognise};
 pub use values::{Memory, Values};

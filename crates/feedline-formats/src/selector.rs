@@ -160,7 +160,9 @@ impl Selector {
             }
             (None, _) => {
                 let mut others = [NO_ENDING].into_iter().chain(PLUGIN_IMAGE_ENDINGS);
- others.find_map(|name| self.find(name, record, shard)).ok_or_else(|| self.missing("image", record, shard))
+                others
+                    .find_map(|name| self.find(name, record, shard))
+                    .ok_or_else(|| self.missing("image", record, shard))
             }
         }
     }

@@ -1,6 +1,8 @@
 //! An opened source: its container, and the facts about it that every format gives.
 
 use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedline_store::Location;
 use serde::{Deserialize, Serialize};
@@ -32,6 +34,11 @@ pub struct Shard {
     /// Whether the shard is all the files below its location, so that a file written there would join it.
     #[doc(hidden)]
     pub is_whole_folder: bool,
+    /// Tells this shard from all others that the process opens.
+    #[doc(hidden)]
+    pub id: u64,
+    #[doc(hidden)]
+    pub units: Option<Arc<Units>>,
     /// What the samples would take in a tar. Every format is measured so, which gives the same data the same order.
     pub(crate) bytes: u64,
     pub(crate) digest: Digest,
@@ -50,6 +57,16 @@ pub struct Shard {
     pub(crate) saved_table: Option<Entry>,
 }
 
+/// How a table's rows are stored together, for the order to follow.
+pub struct Units {
+    /// The first row of each run that shares few stored bytes with its neighbours.
+    pub block_starts: Vec<u64>,
+    /// The memory that the run of an average row takes once it is decoded.
+    pub block_memory: u64,
+    /// For each member name, the memory that its largest unit takes.
+    pub largest: Vec<u64>,
+}
+
 /// A member's name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Name {
@@ -60,15 +77,28 @@ pub struct Name {
     pub is_image: bool,
     /// A field may ask for a hidden member, but a raw sample leaves it out.
     pub hidden: bool,
+    /// Whether it is a struct, which a raw sample puts together from the hidden members that have its heading.
+    pub is_composite: bool,
 }
 
 impl Name {
     pub fn new(text: String) -> Self {
-        Self { is_image: is_image_member(&text), text, heading: None, hidden: false }
+        Self { is_image: is_image_member(&text), text, heading: None, hidden: false, is_composite: false }
+    }
+
+    /// Whether a raw sample holds the member, or is put together from it.
+    pub fn is_raw(&self) -> bool {
+        !self.is_composite && (!self.hidden || self.heading.is_some())
     }
 
     pub(crate) fn of_column(heading: &str) -> Self {
-        Self { text: heading.to_lowercase(), heading: Some(heading.into()), is_image: false, hidden: false }
+        Self {
+            text: heading.to_lowercase(),
+            heading: Some(heading.into()),
+            is_image: false,
+            hidden: false,
+            is_composite: false,
+        }
     }
 }
 
@@ -78,7 +108,7 @@ impl Name {
 pub struct ShardInfo {
     /// The source's path or URL, with no secrets.
     pub url: String,
-    /// `tar`, `zip`, `folder`, `list`, `files`, `idx`, `cifar`, `arrays`, `sequence`, or an added format's name.
+    /// `tar`, `zip`, `folder`, `list`, `files`, `idx`, `cifar`, `parquet`, `arrow`, `jsonl`, `csv`, `arrays`, `sequence`, or an added format's name.
     pub kind: &'static str,
     pub samples: u64,
     /// The number of files that belong to no sample, and the first few of their names.
@@ -106,7 +136,10 @@ impl Shard {
 
     /// A shard whose names, size and digest the caller fills in, because it knows them already.
     pub(crate) fn unmeasured(location: &Location, kind: &'static str, container: impl Container) -> Self {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
         Self {
+            id: OPENED.fetch_add(1, Ordering::Relaxed),
+            units: None,
             location: location.clone(),
             kind,
             samples: container.samples(),

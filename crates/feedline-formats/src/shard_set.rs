@@ -29,6 +29,8 @@ pub struct ShardSet {
     pub bytes: u64,
     /// A hash of the samples' keys, member names and sizes.
     pub digest: u64,
+    /// Whether every shard is a table that is stored in units.
+    pub are_all_in_units: bool,
     classes: Classes,
     /// The warnings that concern no single shard.
     pub warnings: Vec<String>,
@@ -77,6 +79,7 @@ impl ShardSet {
         let classes = Classes::new(&mut list, options, selectors, &mut warnings)?;
         options.cache.iter().for_each(|cache| store.cache_in(cache));
         let options = OpenOptions { cancel: Cancel::default(), ..options.clone() };
+        let are_all_in_units = list.iter().all(|shard| shard.units.is_some());
         let (store, selectors) = (Arc::new(store), selectors.to_vec());
         Ok(Self {
             store,
@@ -87,6 +90,7 @@ impl ShardSet {
             starts,
             bytes,
             digest,
+            are_all_in_units,
             classes,
             warnings,
         })
@@ -103,6 +107,7 @@ impl ShardSet {
             starts: self.starts.clone(),
             bytes: self.bytes,
             digest,
+            are_all_in_units: self.are_all_in_units,
             classes: Classes::named(classes),
             warnings: self.warnings.clone(),
         }

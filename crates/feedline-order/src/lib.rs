@@ -29,6 +29,7 @@ mod resample;
 mod seed_sequence;
 mod split;
 mod state;
+mod unit_line;
 
 pub use blocks::{Blocks, Extent, Sorted};
 pub use cursor::{Cursor, PassId, Position};
@@ -39,4 +40,5 @@ pub use piece::Piece;
 pub use resample::Resampling;
 pub use seed_sequence::pcg64_seed;
 pub use split::{apportion, deal, deal_stratified};
-pub use state::{STATE_VERSION, State};
+pub use state::{STATE_VERSION, State, UNIT_STATE_VERSION};
+pub use unit_line::UnitBlocks;

@@ -9,6 +9,7 @@ use crate::interleave::{Interleave, taken};
 use crate::line::Line;
 use crate::permutation::Permutation;
 use crate::piece::Piece;
+use crate::unit_line::{UnitBlocks, UnitLine, bounds_among};
 
 /// What happens to the samples that do not fill a last global batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
@@ -67,6 +68,14 @@ struct Shuffled {
     ring: Line,
 }
 
+/// The same for a source that is shuffled by its units.
+#[derive(Clone, Debug)]
+struct ByUnit {
+    line: UnitLine,
+    ring: UnitLine,
+    strands: u64,
+}
+
 /// The order of one epoch, for all ranks.
 #[derive(Clone, Debug)]
 pub struct Order {
@@ -76,6 +85,7 @@ pub struct Order {
     shuffled: Vec<Shuffled>,
     /// For each source that is resampled, the sample of each item.
     resampled: Vec<Option<Arc<Vec<u64>>>>,
+    by_unit: Vec<Option<ByUnit>>,
     global_batch: u64,
     last_batch: LastBatch,
     seed: u64,
@@ -102,12 +112,44 @@ impl Order {
         });
         let shuffled = lines.collect();
         let interleave = Interleave::new(sources.iter().map(|source| source.quota).collect());
-        Self { sources, interleave, shuffled, resampled: Vec::new(), global_batch, last_batch, seed, epoch }
+        Self {
+            sources,
+            interleave,
+            shuffled,
+            resampled: Vec::new(),
+            by_unit: Vec::new(),
+            global_batch,
+            last_batch,
+            seed,
+            epoch,
+        }
     }
 
     /// Gives each source that is resampled its samples for this epoch, which are as many as its quota.
     pub fn with_samples(self, resampled: Vec<Option<Arc<Vec<u64>>>>) -> Self {
         Self { resampled, ..self }
+    }
+
+    /// Shuffles each source that has `blocks` by those. It must be called after [`Self::with_samples`].
+    pub fn with_units(self, blocks: Vec<Option<UnitBlocks>>) -> Self {
+        let shuffle = |(source, blocks): (usize, Option<UnitBlocks>)| {
+            let (UnitBlocks { bounds, strands }, Source { len, quota, .. }) = (blocks?, self.sources[source]);
+            let ring = UnitLine::new(&bounds, hash(&[Purpose::Quota as u64, self.seed, source as u64]));
+            let bounds = match self.resampled.get(source) {
+                Some(Some(samples)) => bounds_among(samples, &bounds),
+                _ if quota == len => bounds.to_vec(),
+                _ => ring.bounds_from(self.ring_place(source, 0), quota),
+            };
+            Some(ByUnit {
+                line: UnitLine::new(&bounds, self.key(Purpose::Line, source, 0, 0)),
+                ring,
+                strands,
+            })
+        };
+        Self {
+            by_unit: blocks.into_iter().enumerate().take(self.shuffled.len()).map(shuffle).collect(),
+            ..self
+        }
     }
 
     pub fn steps(&self) -> u64 {
@@ -159,9 +201,16 @@ impl Order {
         } else if quota == len {
             return item;
         }
-        let place =
-            ((u128::from(self.epoch) * u128::from(quota) + u128::from(item)) % u128::from(len)) as u64;
-        self.shuffled.get(source).map_or(place, |shuffled| shuffled.ring.item_at(place))
+        let place = self.ring_place(source, item);
+        match self.by_unit.get(source) {
+            Some(Some(by_unit)) => by_unit.ring.item_at(place),
+            _ => self.shuffled.get(source).map_or(place, |shuffled| shuffled.ring.item_at(place)),
+        }
+    }
+
+    fn ring_place(&self, source: usize, item: u64) -> u64 {
+        let Source { len, quota, .. } = self.sources[source];
+        ((u128::from(self.epoch) * u128::from(quota) + u128::from(item)) % u128::from(len)) as u64
     }
 
     fn key(&self, purpose: Purpose, source: usize, a: u64, b: u64) -> u64 {
@@ -208,7 +257,12 @@ impl Order {
             return None;
         }
         let (source, run, turn) = self.source_turn(step, slot, lane);
-        let (strand, place) = self.strand_turn(source, slot, run, turn);
+        if let Some(Some(by_unit)) = self.by_unit.get(source) {
+            let piece = self.unit_piece(source, by_unit, slot, run, turn);
+            return Some((self.draw(source, piece.item()), piece));
+        }
+        let (_, strand, place) =
+            self.strand_turn(source, slot, run, turn, self.sources[source].blocks.window);
 
         let (block, first) = self.shuffled[source].line.block_at(place);
         let places = block.start.max(strand.start)..block.end.min(strand.end);
@@ -216,6 +270,53 @@ impl Order {
         let key = self.key(Purpose::Piece, source, items.start, 0);
         let piece = Piece::new(items, place - places.start, Some(key));
         Some((self.draw(source, piece.item()), piece))
+    }
+
+    /// The piece of sample number `turn` of the lane in `slot`, whose range of the line is `run`.
+    fn unit_piece(&self, source: usize, by_unit: &ByUnit, slot: u64, run: Range<u64>, turn: u64) -> Piece {
+        let (lanes, teams) = (self.global_batch, by_unit.strands.min(self.global_batch));
+        let team = slot * teams / lanes;
+        let (run, turn) = match (team * lanes).div_ceil(teams)..((team + 1) * lanes).div_ceil(teams) {
+            slots if slots.end - slots.start == 1 => (run, turn),
+            slots => self.team_turn(source, slots, slot, run.start, turn),
+        };
+        let window = by_unit.strands / teams;
+        let (number, strand, place) = self.strand_turn(source, team, run, turn, window);
+        let (number, is_backwards) = (team * window + number, (team * window + number) % 2 == 1);
+        let place = if is_backwards { strand.end - 1 - (place - strand.start) } else { place };
+
+        let (block, first) = by_unit.line.block_at(place);
+        let places = block.start.max(strand.start)..block.end.min(strand.end);
+        let items = first + (places.start - block.start)..first + (places.end - block.start);
+        let (key, turn) = (
+            self.key(Purpose::Piece, source, items.start, 0),
+            if is_backwards { places.end - 1 - place } else { place - places.start },
+        );
+        let mut piece = Piece::new(items, turn, Some(key));
+        piece.strand = Some(number);
+        piece
+    }
+
+    /// The range of the line that the team of `slots` reads, and the number of samples that it has taken before this
+    /// `turn` of the lane in `slot`, whose own range starts at `start`.
+    fn team_turn(
+        &self,
+        source: usize,
+        slots: Range<u64>,
+        slot: u64,
+        start: u64,
+        turn: u64,
+    ) -> (Range<u64>, u64) {
+        let edge = |slot| taken(slot, self.interleave.total(), self.global_batch);
+        let run = self.items_between(source, edge(slots.start)..edge(slots.end));
+        let (size, member) = (slots.end - slots.start, slot - slots.start);
+        // Every lane of the team has at least so many turns. The few that some have beyond those come last.
+        let shared = ((run.end - run.start) / size).saturating_sub(4 * (self.sources.len() as u64 - 1));
+        let before = match turn.checked_sub(shared) {
+            None => turn * size + member,
+            Some(extra) => shared * size + (start - run.start - member * shared) + extra,
+        };
+        (run, before)
     }
 
     /// The source that a lane reads at `step`, the range of that source's line that belongs to the lane,
@@ -235,15 +336,22 @@ impl Order {
         (source, run, (before + run_len - entry) % run_len)
     }
 
-    /// The strand of `run` that supplies sample number `turn`, and that sample's place in the line.
-    fn strand_turn(&self, source: usize, slot: u64, run: Range<u64>, turn: u64) -> (Range<u64>, u64) {
+    /// The number and the range of the strand of `run` that supplies sample number `turn`, and that sample's place in the line.
+    fn strand_turn(
+        &self,
+        source: usize,
+        slot: u64,
+        run: Range<u64>,
+        turn: u64,
+        window: u64,
+    ) -> (u64, Range<u64>, u64) {
         let len = run.end - run.start;
-        let strands = self.sources[source].blocks.window.min(len);
+        let strands = window.min(len);
         let round = turn / strands;
         let unfinished = strands.min(len - round * strands);
         let strand =
             Permutation::new(unfinished, self.key(Purpose::Round, source, slot, round)).get(turn % strands);
         let edge = |strand: u64| run.start + strand * (len / strands) + strand.min(len % strands);
-        (edge(strand)..edge(strand + 1), edge(strand) + round)
+        (strand, edge(strand)..edge(strand + 1), edge(strand) + round)
     }
 }

@@ -18,11 +18,17 @@ pub struct Piece {
     turn: u64,
     /// The key of the shuffle. Its lowest bit picks the end to start from. `None` keeps the items in order.
     key: Option<u64>,
+    /// The strand that the piece lies in, if its source is shuffled by units.
+    pub strand: Option<u64>,
 }
 
 impl Piece {
     pub(crate) fn new(items: Range<u64>, turn: u64, key: Option<u64>) -> Self {
-        Self { items, turn, key }
+        Self { items, turn, key, strand: None }
+    }
+
+    pub fn items(&self) -> Range<u64> {
+        self.items.clone()
     }
 
     /// An identifier that is unique among the source's pieces in this epoch.

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// The version of both the fields of [`State`] and the sample order that they describe.
 pub const STATE_VERSION: u64 = 1;
+/// The version of a state in which some source is shuffled by its units.
+pub const UNIT_STATE_VERSION: u64 = 2;
 
 /// Everything that is needed to resume from a step, on any number of ranks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +21,9 @@ pub struct State {
     /// One entry for each source of a mix, as in `window`.
     pub block_size: Vec<u64>,
     pub window: Vec<u64>,
+    /// For each source, whether it is shuffled by its units. Its `window` then counts the strands of all lanes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_unit: Vec<bool>,
     pub epoch: u64,
     /// The number of this epoch's batches that have been yielded.
     pub step: u64,

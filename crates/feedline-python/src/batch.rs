@@ -152,6 +152,10 @@ fn json(py: Python<'_>, value: Json) -> PyResult<Bound<'_, PyAny>> {
             pairs.into_iter().try_for_each(|(key, value)| dict.set_item(key, json(py, value)?))?;
             Ok(dict.into_any())
         }
+        Json::Bytes(bytes) => member(py, bytes, &mut Vec::new()).map(Bound::into_any),
+        Json::Typed(kind, parts) => {
+            py.import("feedline._cell_values")?.call_method1("make", (kind, json(py, Json::List(parts))?))
+        }
         _ => Ok(py.None().into_bound(py)),
     }
 }

@@ -88,6 +88,11 @@ mod _native {
     }
 
     #[pyfunction]
+    fn cache_folder() -> OsString {
+        feedline_store::cache_folder().into()
+    }
+
+    #[pyfunction]
     fn share_of_cores() -> usize {
         feedline::share_of_cores()
     }

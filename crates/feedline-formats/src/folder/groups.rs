@@ -10,7 +10,7 @@ use crate::names::{Ignored, LABEL, is_image_file, lower, split_name};
 use crate::selector::{ReadAs, Selector, name_different_images};
 
 /// The endings of image formats that feedline cannot decode.
-const UNDECODABLE: [&str; 9] = ["heic", "heif", "avif", "jxl", "jp2", "dcm", "psd", "tga", "exr"];
+const UNDECODABLE: [&str; 8] = ["heic", "heif", "jxl", "jp2", "dcm", "psd", "tga", "exr"];
 
 /// The files of one sample.
 pub(super) struct Group<'a> {
@@ -74,8 +74,8 @@ pub(super) fn group_files<'t>(
     builder.warnings.extend(separated.and_then(|images| separated_warning(images, selectors)));
     if let Some(first) = undecodable.names.first() {
         builder.warnings.push(format!(
-            "{} images, such as {first}, are in a format that cannot be decoded, and are left out. \
-             Convert them to JPEG or PNG",
+            "{} images, such as {first}, are in a format that cannot be decoded natively, and are left out. \
+             Convert them to JPEG or PNG, or name them in a label list, for Pillow to try",
             undecodable.count
         ));
     }

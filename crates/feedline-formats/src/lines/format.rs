@@ -23,7 +23,7 @@ pub(crate) const JSON_LINES: LinesFormat = LinesFormat { name: "jsonl", endings:
 pub(crate) const CSV: LinesFormat = LinesFormat { name: "csv", endings: &["csv", "tsv"] };
 
 pub(crate) struct LinesFormat {
-    name: &'static str,
+    pub name: &'static str,
     endings: &'static [&'static str],
 }
 

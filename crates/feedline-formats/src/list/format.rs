@@ -84,7 +84,11 @@ pub(crate) fn open_paths(context: &Context, paths: &[String], labels: Option<&[S
     Ok(builder.finish("files", |table| SeparateFiles { root: root.clone(), table }))
 }
 
-fn finder_in_store<'a>(context: &'a Context, root: &'a Location, bases: Vec<String>) -> Finder<'a> {
+pub(super) fn finder_in_store<'a>(
+    context: &'a Context,
+    root: &'a Location,
+    bases: Vec<String>,
+) -> Finder<'a> {
     // Each lookup in a bucket lists its folders again, so there all the paths go together.
     let chunk = if root.is_local() { CHUNK } else { usize::MAX };
     Finder::new(context.cancel, bases, chunk, move |paths| find_in_store(context, root, paths))

@@ -45,7 +45,12 @@ pub(super) fn read_list(
 }
 
 /// Parses `text`. If its rows name no files as they are, they may be ids, and `finder` is then set to add endings.
-fn parse_with_ids(context: &Context, location: &Location, text: &str, finder: &mut Finder) -> Result<Grid> {
+pub(super) fn parse_with_ids(
+    context: &Context,
+    location: &Location,
+    text: &str,
+    finder: &mut Finder,
+) -> Result<Grid> {
     let attempt = |finder: &Finder| {
         let grid = parse(text, &|path| finder.exists(path), context.columns, Grid::new("line")?);
         grid.map_err(|problem| ErrorKind::Data.at(location, problem))

@@ -1,4 +1,5 @@
 //! Opens a label list whose files lie in an archive: the one that `root` names, or else one beside the list.
+//! A file whose rows name no files is opened as a table.
 
 use feedline_core::path::split_ending;
 use feedline_core::{ErrorKind, Result, option, printable};
@@ -8,7 +9,8 @@ use crate::catalogue::Catalogue;
 use crate::context::Context;
 use crate::folder::find_in_archive;
 use crate::format::Format;
-use crate::list::open_over_archive;
+use crate::lines::table_format;
+use crate::list::{is_table, open_over_archive};
 use crate::shard::Shard;
 
 /// Beside more archives than this, a list is not searched for in them. They are more likely shards.
@@ -28,10 +30,13 @@ pub(super) fn open_list(
             None => format.open(context, list),
         };
     }
-    let error = match format.open(context, list) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Data) => error,
-        outcome => return outcome,
-    };
+    // The files of a list that seems to have none may lie in an archive.
+    let seems_table = is_table(context, list)?;
+    let error =
+        match if seems_table { Err(ErrorKind::NotFound.error("")) } else { format.open(context, list) } {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Data) => error,
+            outcome => return outcome,
+        };
     let archives = archives_beside(context, catalogue, &folder, list);
     let opened = |archive| Some((archive, over_archive(context, catalogue, list, archive, "").ok()?));
     let mut found: Vec<_> = archives.iter().filter_map(opened).collect();
@@ -40,7 +45,11 @@ pub(super) fn open_list(
         let problem = format!("both {first} and {second} have its files. Choose one with {}", option("root"));
         return Err(ErrorKind::Argument.at(&list.location, problem));
     }
-    found.pop().map(|(_, shard)| shard).ok_or(error)
+    match found.pop() {
+        Some((_, shard)) => Ok(shard),
+        None if seems_table => table_format(list.location.path()).open(context, list),
+        None => Err(error),
+    }
 }
 
 /// The archives in `folder` that may hold the list's files: those of its name, or else all if they are few.

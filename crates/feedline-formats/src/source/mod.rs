@@ -6,6 +6,7 @@ mod missed;
 mod open;
 mod recognise;
 mod saved_table;
+mod tables;
 
 pub use description::Source;
 pub use open::{Opened, open_all};

@@ -60,15 +60,16 @@ pub fn open_all(
         afresh: reuse.is_none(),
         contains_samples: &|path| {
             catalogue.given != Some(Given::Folder)
-                && catalogue.role(path).is_some_and(FileRole::contains_samples)
+                && catalogue.role(path).is_some_and(|role| role.contains_samples() && role != FileRole::Table)
         },
         shows_progress: options.progress,
         files_listed: progress::counter(options.progress, "listing", "files"),
         warning: OnceLock::new(),
     };
     let saved_table = |source| {
-        let may_have_one = Source::file(source)
-            .is_none_or(|file| catalogue.role(file.location.path()) != Some(FileRole::Shard));
+        let may_have_one = Source::file(source).is_none_or(|file| {
+            !matches!(catalogue.role(file.location.path()), Some(FileRole::Shard | FileRole::Table))
+        });
         reuse.filter(|_| may_have_one).and_then(|_| SavedTable::of(store, source, options, selectors))
     };
     let tables: Vec<_> =

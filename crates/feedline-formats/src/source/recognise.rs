@@ -10,8 +10,10 @@ use feedline_store::{Entry, Listing, Location, Object, Resolved, Store};
 use super::description::Source;
 use super::missed::{MissedData, has_sample_ending};
 use super::saved_table::SavedTable;
+use super::tables::{Tables, check_one_split};
 use crate::catalogue::{Catalogue, Given};
-use crate::format::FileRole;
+use crate::format::{FileRole, Format};
+use crate::lines::table_format;
 use crate::names::{SIDECAR_SUFFIX, is_junk, is_media};
 use crate::options::OpenOptions;
 use crate::selector::Selector;
@@ -121,6 +123,15 @@ struct Recogniser<'a> {
 }
 
 impl Recogniser<'_> {
+    fn tables(&self) -> Tables<'_> {
+        Tables {
+            store: self.store,
+            catalogue: self.catalogue,
+            selectors: self.selectors,
+            cancel: self.cancel,
+        }
+    }
+
     /// If any of a glob's matches contain samples, only those of the first such format are read.
     fn glob_sources(&mut self, mut objects: Vec<Object>) -> Result<Vec<Source>> {
         let (first, catalogue) = (objects[0].location.clone(), self.catalogue);
@@ -132,6 +143,15 @@ impl Recogniser<'_> {
             Some(Given::Folder) => return Ok(vec![Source::Matches(objects)]),
             Some(Given::Rank(_)) => return Ok(objects.into_iter().map(Source::File).collect()),
             None => {}
+        }
+        let has_samples =
+            objects.iter().any(|object| catalogue.role(object.location.path()) == Some(FileRole::Sample));
+        let is_only_file = |path: &[u8]| {
+            catalogue.role(path) == Some(FileRole::Table)
+                && (has_samples || self.tables().is_read_whole(path))
+        };
+        if objects.iter().any(|object| is_only_file(object.location.path())) {
+            return Ok(vec![Source::Matches(objects)]);
         }
         let rank = |object: &Object| catalogue.rank_by_name(object.location.path());
         let ranks = objects.iter().filter_map(rank);
@@ -148,7 +168,8 @@ impl Recogniser<'_> {
     /// Whether a glob's matches are the files of samples, rather than label lists or shards with unusual names.
     fn are_samples(&self, objects: &[Object]) -> bool {
         objects.iter().map(|object| object.location.path()).any(|path| match self.catalogue.role(path) {
-            Some(FileRole::List) => objects.len() > MAX_LISTS,
+            Some(FileRole::List) if self.tables().is_read_whole(path) => objects.len() > MAX_LISTS,
+            Some(FileRole::List) => objects.len() > MAX_LISTS && !table_format(path).matches_name(path),
             Some(role) => role == FileRole::Sample,
             None => {
                 is_media(path)
@@ -192,7 +213,13 @@ impl Recogniser<'_> {
             return Ok(sources);
         }
         let shards = self.choose_shards(&location, &listing)?;
-        if shards.is_empty() {
+        let are_tables = |file: &Object| {
+            matches!(self.catalogue.role(file.location.path()), Some(FileRole::Table | FileRole::List))
+        };
+        if shards.first().is_some_and(are_tables) && split.is_none() {
+            return check_one_split(&location, &shards)
+                .map(|()| shards.into_iter().map(Source::File).collect());
+        } else if shards.is_empty() {
             return Ok(vec![Source::Folder(location, Some(listing))]);
         } else if let Some(split) = split {
             let mut sources = shards.into_iter().map(Source::File).collect();
@@ -227,6 +254,10 @@ impl Recogniser<'_> {
                 matches!(role(entry), Some(FileRole::Shard | FileRole::Split | FileRole::Table))
             });
 
+            // Several files of rows are the shards of one table.
+            let has_shards = has_shards
+                || (lists.clone().count() > 1 && !self.tables().in_folder(&folder, &own)?.is_empty());
+
             if !has_shards
                 && let Some(list) =
                     split.choose(lists.clone().map(|entry| &entry.path[..])).map_err(unclear)?
@@ -240,6 +271,12 @@ impl Recogniser<'_> {
             {
                 return self.folder_sources(folder.child(name), None).map(Some);
             }
+            let is_table =
+                own.files.iter().all(|entry| matches!(role(entry), Some(FileRole::Table | FileRole::List)));
+            let own = Listing {
+                files: own.files.clone(),
+                folders: if is_table { Vec::new() } else { own.folders.clone() },
+            };
             let shards = if own.files.is_empty() { Vec::new() } else { self.choose_shards(&folder, &own)? };
             match subfolders[..] {
                 _ if !shards.is_empty() => return Ok(Some(shards.into_iter().map(Source::File).collect())),
@@ -265,7 +302,7 @@ impl Recogniser<'_> {
             }
         }
         let last_resort = (!has_other_data || self.catalogue.given.is_some()).then_some(FileRole::Archive);
-        for role in [FileRole::Shard, FileRole::Split, FileRole::Table].into_iter().chain(last_resort) {
+        for role in [FileRole::Shard, FileRole::Split].into_iter().chain(last_resort) {
             let mut candidates = Vec::new();
             for (format, entries) in formats.iter().zip(&mut entries_by_format) {
                 if format.role() == role && !entries.is_empty() {
@@ -282,7 +319,13 @@ impl Recogniser<'_> {
                 return Ok(files);
             }
         }
+        let may_be_tables = match self.catalogue.given {
+            Some(Given::Rank(rank)) => matches!(formats[rank].role(), FileRole::Table | FileRole::List),
+            given => given.is_none(),
+        };
+        let tables = if may_be_tables { self.tables().in_folder(folder, listing)? } else { Vec::new() };
         match self.catalogue.given {
+            _ if !tables.is_empty() => Ok(tables),
             Some(Given::Rank(rank)) if formats[rank].role().contains_samples() => {
                 let (name, option) = (formats[rank].name(), option("format"));
                 let problem = format!(

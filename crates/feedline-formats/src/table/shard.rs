@@ -37,9 +37,14 @@ impl TableFacts<'_> {
     }
 }
 
+/// The folders such as `year=2024` that lie directly above the file at `location`, outermost first.
+pub(crate) fn partition_folders(location: &Location) -> Vec<&[u8]> {
+    let mut folders: Vec<_> = parts(folder_of(location.path())).filter(|folder| !folder.is_empty()).collect();
+    folders.split_off(folders.iter().rposition(|folder| !folder.contains(&b'=')).map_or(0, |at| at + 1))
+}
+
 /// What the keys of a table's rows start with: any Hive partitions, the file's name up to its first dot, and a slash.
 pub(crate) fn key_prefix(location: &Location) -> Vec<u8> {
-    let partitions = parts(folder_of(location.path())).filter(|folder| folder.contains(&b'='));
     let stem = location.name().split(|&byte| byte == b'.').next().unwrap_or_default();
-    partitions.chain([stem, b""]).collect::<Vec<_>>().join(&b'/')
+    partition_folders(location).into_iter().chain([stem, b""]).collect::<Vec<_>>().join(&b'/')
 }

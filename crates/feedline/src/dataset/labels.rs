@@ -64,10 +64,9 @@ impl Part {
                 }
             };
             reader.end_sample();
-            let known = sample
-                .shard
-                .known(sample.record, member)
-                .filter(|_| selector.default().is_none() && selector.path_in(sample.name_of(member)).is_none());
+            let known = sample.shard.known(sample.record, member).filter(|_| {
+                selector.default().is_none() && selector.path_in(sample.name_of(member)).is_none()
+            });
             let content = known.map_or_else(
                 || reader.read_selected(&sample, member, &selector, true),
                 |bytes| Ok(Content::Bytes(bytes)),

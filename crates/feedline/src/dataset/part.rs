@@ -118,9 +118,9 @@ impl Part {
     /// The members of `record` that the fields read. A field that finds none is reported when it is decoded.
     pub fn selected<'a>(&'a self, record: &'a Record, shard: usize) -> impl Iterator<Item = &'a Member> {
         let shard = &self.shards.list[shard];
-        self.fields
-            .selectors
-            .iter()
-            .flat_map(move |selector| selector.select(record, shard).unwrap_or_default())
+        self.fields.selectors.iter().flat_map(move |selector| {
+            let members = selector.select(record, shard).unwrap_or_default();
+            members.iter().filter(move |member| members.len() == 1 || !shard.names[member.name].is_composite)
+        })
     }
 }

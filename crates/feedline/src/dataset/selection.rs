@@ -42,10 +42,11 @@ impl Selection {
         first + (index - start)
     }
 
-    /// An index of the `stored` sample, which must be selected.
-    pub fn index_of(&self, stored: u64) -> u64 {
-        let [start, first] = self.runs[self.runs.partition_point(|run| run[1] <= stored) - 1];
-        start + (stored - first)
+    /// The number of selected samples that are stored before `stored`.
+    pub fn count_below(&self, stored: u64) -> u64 {
+        let after = self.runs.partition_point(|run| run[1] < stored);
+        let end = self.runs.get(after).map_or(self.len, |run| run[0]);
+        self.runs[..after].last().map_or(0, |[start, first]| end.min(start + (stored - first)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u64> {

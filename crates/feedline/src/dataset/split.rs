@@ -75,7 +75,7 @@ impl Dataset {
             };
             for (to, split) in splits.iter_mut().enumerate() {
                 let is_in =
-                    |&(_, stored): &(usize, u64)| targets[union.selection.index_of(stored) as usize] == to;
+                    |&(_, stored): &(usize, u64)| targets[union.selection.count_below(stored) as usize] == to;
                 let indices: Vec<_> =
                     part.selection.iter().enumerate().filter(is_in).map(|(index, _)| index).collect();
                 let quota = if part.is_plain() { indices.len() as u64 } else { quotas[at][to] };

@@ -7,11 +7,12 @@ use std::time::Instant;
 use feedline_core::metrics::{Counters, Track};
 use feedline_core::{Buffer, Cancel, Pool, Result};
 use feedline_formats::{Member, Record, ShardSet};
-use feedline_store::{LocalFile, Object, OpenFiles, Traffic};
+use feedline_store::{LocalFile, Object, Traffic};
 use tokio::sync::Semaphore;
 
+use super::wanted_units::wanted_units;
 use crate::dataset::Part;
-use crate::read::{Chunk, ChunkBytes, ChunkSlabs, Fetched, MemoryBudget, ReadTally};
+use crate::read::{Chunk, ChunkBytes, ChunkSlabs, Fetched, MemoryBudget, ReadContext, ReadTally, UnitSlot};
 
 /// A gap of up to this many bytes between two wanted members is fetched with them, to save a request.
 const LARGEST_GAP: u64 = 256 << 10;
@@ -32,7 +33,7 @@ struct Wanted {
     file: Option<Box<Object>>,
 }
 
-/// The ranges that `part`'s fields read of `samples`, sorted, and joined where they lie close together.
+/// The ranges that `part`'s fields read of `samples`, but for units: sorted, and joined where they lie close together.
 fn wanted_ranges(part: &Part, samples: impl Iterator<Item = u64>, is_sparing: bool) -> Vec<Wanted> {
     let gap = if is_sparing { SPARING_GAP } else { LARGEST_GAP };
     let (mut record, mut wanted) = (Record::default(), Vec::new());
@@ -40,7 +41,7 @@ fn wanted_ranges(part: &Part, samples: impl Iterator<Item = u64>, is_sparing: bo
         let shard = part.locate(sample, &mut record);
         let container = &part.shards.list[shard].container;
         let is_spared =
-            |member: &Member| is_sparing && (member.is_in_unit() || container.peek(member).is_some());
+            |member: &Member| member.is_in_unit() || (is_sparing && container.peek(member).is_some());
         let members = part
             .selected(&record, shard)
             .filter(|member| member.size <= LARGEST_MEMBER && !is_spared(member));
@@ -78,6 +79,8 @@ pub(crate) struct Fetcher {
     /// Memory for remote chunks.
     slabs: Arc<ChunkSlabs>,
     is_sparing: bool,
+    /// Whether the order reads a unit's rows together, and does not come back to it.
+    pub passes_units: bool,
 }
 
 impl Fetcher {
@@ -90,11 +93,11 @@ impl Fetcher {
             pool: Pool::new(32),
             slabs: Arc::new(ChunkSlabs::new(SLAB_BYTES)),
             is_sparing: false,
+            passes_units: false,
         }
     }
 
-    /// Makes this fetch few bytes rather than make few requests. It leaves out units, which their first reader fetches
-    /// for all, and members that the index holds.
+    /// Makes this fetch few bytes rather than make few requests. It leaves out members that the index holds.
     pub fn sparing(self) -> Self {
         Self { is_sparing: true, ..self }
     }
@@ -106,11 +109,13 @@ impl Fetcher {
         &self,
         part: &Part,
         samples: impl Iterator<Item = u64>,
-        files: &OpenFiles,
+        context: &ReadContext,
         buffers_local: bool,
     ) -> Result<Fetched> {
-        let (mut fetched, mut local_files) = (Fetched::default(), Vec::new());
-        for Wanted { shard, range, file } in wanted_ranges(part, samples, self.is_sparing) {
+        let (samples, mut local_files) = (samples.collect::<Vec<_>>(), Vec::new());
+        let (mut fetched, has_others) = self.start_units(part, &samples, context)?;
+        let (files, others) = (&context.files, if has_others { &samples[..] } else { &[] });
+        for Wanted { shard, range, file } in wanted_ranges(part, others.iter().copied(), self.is_sparing) {
             let len = range.end - range.start;
             match (file, part.shards.list[shard].container.object()) {
                 (Some(file), _) if file.is_local() => local_files.extend((!self.is_sparing).then_some(file)),
@@ -143,6 +148,41 @@ impl Fetcher {
             })?;
         }
         Ok(fetched)
+    }
+
+    /// Starts fetching those units of `samples` that nobody holds yet. Also returns whether any member is in no unit.
+    fn start_units(&self, part: &Part, samples: &[u64], context: &ReadContext) -> Result<(Fetched, bool)> {
+        let (wanted, has_others) = wanted_units(part, samples);
+        let (mut slots, mut runs) = (Vec::new(), Vec::<(usize, Range<u64>, Vec<Arc<UnitSlot>>)>::new());
+        for (shard, range) in wanted {
+            let (slot, is_new) = context.units.slot(&part.shards.list[shard], &range, self.passes_units);
+            // A gap may be a column that no field names, so only a slight one is fetched along.
+            let joins = |run: &Range<u64>| {
+                range.start <= run.end + (range.end - range.start) / 32
+                    && range.end <= run.start + LARGEST_CHUNK
+            };
+            match runs.last_mut() {
+                _ if !is_new || range.end - range.start > LARGEST_MEMBER => {}
+                Some((last, run, sharing)) if *last == shard && joins(run) => {
+                    run.end = run.end.max(range.end);
+                    sharing.push(slot.clone());
+                }
+                _ => runs.push((shard, range, vec![slot.clone()])),
+            }
+            slots.push(slot);
+        }
+        for (shard, range, sharing) in runs {
+            let object =
+                part.shards.list[shard].container.object().expect("a unit is a range of its shard's file");
+            if object.is_local() {
+                let _ = context.files.get(object).inspect(|file| file.read_ahead(range));
+            } else {
+                let chunk =
+                    Arc::new(self.spawn(&part.shards, shard, range.clone(), object.clone(), range.start)?);
+                sharing.iter().for_each(|slot| slot.expect(&chunk));
+            }
+        }
+        Ok((Fetched::of_units(slots), has_others))
     }
 
     /// Starts fetching a shard's `range`, which lies at `offset` in `object`, on the I/O threads.

@@ -19,6 +19,8 @@ pub(crate) struct Job {
     pub order: Order,
     /// How each dataset of a mix is cut into blocks.
     pub blocks: Vec<Blocks>,
+    /// For each dataset of a mix, whether it is shuffled by its units.
+    pub by_unit: Vec<bool>,
     /// For each dataset of a mix, its contents if this pass reads them all in advance.
     pub preloads: Vec<Option<Preload>>,
     pub shuffle: bool,

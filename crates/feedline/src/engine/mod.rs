@@ -8,3 +8,4 @@ pub(crate) mod plan;
 pub(crate) mod preload;
 pub(crate) mod queue;
 mod random_access;
+mod wanted_units;

@@ -52,11 +52,14 @@ impl<'a> Input<'a> {
         let (sample, is_table) = (self.sample, self.sample.shard.container.is_table());
         let mut raw = RawSample::new(sample.record.key.clone(), sample.shard.location.url(), Vec::new());
         raw.members.reserve_exact(if is_table { 0 } else { sample.record.members.len() });
-        for member in sample.members() {
-            let Name { text, heading, .. } = &sample.shard.names[member.name];
+        for member in sample.record.members.iter().filter(|member| sample.shard.names[member.name].is_raw()) {
+            let Name { text, heading, hidden, .. } = &sample.shard.names[member.name];
             let name = heading.as_ref().unwrap_or(text).clone();
             match is_table && sample.record.inline_content(member).is_none() {
-                true => raw.values.push((name, self.reader.read_value(sample, member)?)),
+                true => match (self.reader.read_value(sample, member)?, raw.values.last_mut()) {
+                    (part, Some((last, whole))) if *hidden && *last == name => whole.merge(part),
+                    (value, _) => raw.values.push((name, value)),
+                },
                 false => raw.members.push((name, self.reader.read_as_file(sample, member)?)),
             }
         }

@@ -1,7 +1,7 @@
 //! The field for a JSON value.
 
 use feedline_core::{DecodeError, Result};
-use feedline_formats::content::parse_json;
+use feedline_formats::content::{Content, parse_json};
 use feedline_formats::{ReadAs, Selector};
 
 use super::codec::FieldCodec;
@@ -20,6 +20,9 @@ impl FieldCodec for JsonCodec {
     }
 
     fn decode(&self, input: &mut Input, _: &mut Workspace, _: Output) -> Result<Value, DecodeError> {
-        Ok(parse_json(input.json()?.bytes()?)?.into())
+        Ok(match input.json()? {
+            Content::Array(array) => array.to_json().into(),
+            text => parse_json(text.bytes()?)?.into(),
+        })
     }
 }

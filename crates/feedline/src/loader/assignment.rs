@@ -5,6 +5,7 @@ use feedline_order::Blocks;
 
 use super::options::{BatchSize, LoaderOptions};
 use super::shuffle::Layout;
+use super::unit_blocks::check_unit_sizes;
 use crate::dataset::Dataset;
 use crate::ranks::{self, RankReport, Ranks};
 
@@ -16,6 +17,8 @@ pub(super) struct Assignment {
     pub steps: u64,
     /// How each dataset of a mix is cut into blocks.
     pub blocks: Vec<Blocks>,
+    /// For each, whether those follow its units.
+    pub by_unit: Vec<bool>,
 }
 
 impl Assignment {
@@ -52,11 +55,13 @@ impl Assignment {
                  Use a smaller batch, or {others}"
             )));
         }
+        data.parts.iter().try_for_each(|part| check_unit_sizes(part, options.memory_limit()))?;
+        let by_unit = layouts.iter().map(|layout| matches!(layout, Layout::Units(_))).collect();
         let blocks = data
             .parts
             .iter()
             .zip(layouts)
             .map(|(part, layout)| layout.blocks(part, samples, global_batch, options));
-        Ok(Ok(Self { ranks, global_batch, steps, blocks: blocks.collect() }))
+        Ok(Ok(Self { ranks, global_batch, steps, blocks: blocks.collect(), by_unit }))
     }
 }

@@ -10,6 +10,7 @@ mod shared;
 mod shuffle;
 mod sortedness;
 mod state;
+mod unit_blocks;
 
 pub use definition::Loader;
 pub use options::{BatchSize, LoaderOptions, OnError};

@@ -36,8 +36,13 @@ impl Run {
         stride: Stride,
     ) -> Result<Self> {
         let Shared { data, options, layouts, .. } = loader;
-        let warnings =
-            ShuffleWarnings::new(data, options, layouts, assignment.global_batch, &assignment.blocks);
+        let warnings = ShuffleWarnings::new(
+            data,
+            options,
+            layouts,
+            (assignment.global_batch, assignment.ranks.world_size),
+            &assignment.blocks,
+        );
         Ok(Self {
             job: Arc::new(loader.job(assignment, start, stride)?),
             id,

@@ -11,6 +11,7 @@ use feedline_store::OpenFiles;
 use super::assignment::Assignment;
 use super::options::{BatchSize, LoaderOptions, OnError};
 use super::shuffle::Layout;
+use super::unit_blocks::unit_blocks;
 use crate::batch::Skipped;
 use crate::dataset::Dataset;
 use crate::engine::job::{Job, Resources, Stride};
@@ -75,7 +76,7 @@ impl Shared {
                 // A training loop holds one batch while it asks for the next.
                 pool: Pool::new((self.prefetch(rows) + 2) * dense_fields),
                 budget: MemoryBudget::new(self.options.memory_limit()),
-                units: UnitCache::new(self.options.memory_limit() / 2),
+                units: UnitCache::new(self.options.memory_limit() / 4),
                 spares: Arc::default(),
                 counters: Arc::new(Counters::new(self.options.trace)),
                 resident: Mutex::default(),
@@ -98,7 +99,7 @@ impl Shared {
 
     /// Describes a pass from `start` to the engine.
     pub fn job(&self, assignment: &Assignment, start: Position, stride: Stride) -> Result<Job> {
-        let (Assignment { ranks, global_batch, blocks, .. }, options) = (assignment, &self.options);
+        let (Assignment { ranks, global_batch, blocks, by_unit, .. }, options) = (assignment, &self.options);
         let (rows, threads) = (global_batch / ranks.world_size, self.threads.div_ceil(stride.step as usize));
         let (queue, Local { resources, data, .. }) = (Queue::new(self.depth(rows, threads)?), self.local());
         let (files, units) = (Arc::new(OpenFiles::with_deferred_checks()), resources.units.clone());
@@ -109,6 +110,12 @@ impl Shared {
             (options.shuffle && blocks.len == 1)
                 .then(|| Preload::of(part, draws as u64, &resources.budget))?
         });
+        let unit_blocks = data
+            .parts
+            .iter()
+            .zip(blocks)
+            .zip(by_unit)
+            .map(|((part, &blocks), by_unit)| by_unit.then(|| unit_blocks(part, blocks)));
         Ok(Job {
             data: data.clone(),
             order: Order::new(
@@ -119,7 +126,9 @@ impl Shared {
                 options.seed,
                 start.epoch,
             )
-            .with_samples(data.resampled(start.epoch)),
+            .with_samples(data.resampled(start.epoch))
+            .with_units(unit_blocks.collect()),
+            by_unit: by_unit.clone(),
             blocks: blocks.clone(),
             preloads: preloads.collect(),
             shuffle: options.shuffle,

@@ -7,6 +7,7 @@ use feedline_order::{Blocks, Sorted};
 
 use super::options::LoaderOptions;
 use super::sortedness::{Survey, Watch};
+use super::unit_blocks::{self, has_units, sharing_warning, unit_blocks};
 use crate::batch::Batch;
 use crate::dataset::{Dataset, Part};
 
@@ -22,13 +23,20 @@ pub(super) enum Layout {
     Sorted(Sorted),
     /// Archives whose index has no labels, and shows no sign of sorting.
     Unlabelled,
+    /// Tables whose rows are read a unit at a time, and the mean number of samples in their blocks.
+    Units(u64),
     /// Other archives, and any data for which the layout changes nothing.
     Mixed,
 }
 
 impl Layout {
     pub fn of(part: &Part, options: &LoaderOptions) -> Self {
-        if !options.shuffle || options.block_size.is_some() || part.extent().is_small() {
+        if options.shuffle
+            && options.block_size.map_or(!part.extent().is_small(), |len| len > 1)
+            && has_units(part)
+        {
+            Self::Units(part.len() / (unit_blocks(part, Blocks::FULL_SHUFFLE).bounds.len() as u64 - 1))
+        } else if !options.shuffle || options.block_size.is_some() || part.extent().is_small() {
             Self::Mixed
         } else if part.shards.list.iter().all(|shard| shard.container.object().is_none()) {
             Self::Separate
@@ -46,6 +54,7 @@ impl Layout {
             _ if !options.shuffle => {
                 Blocks { len: options.block_size.unwrap_or(2 * extent.samples_per_request()), window: 1 }
             }
+            Self::Units(_) => unit_blocks::choose(part, total, options.block_size),
             Self::Separate => Blocks::FULL_SHUFFLE,
             Self::Sorted(sorted) => Blocks::for_sorted(sorted, extent, part.quota, total, global_batch),
             Self::Mixed | Self::Unlabelled => {
@@ -88,7 +97,8 @@ pub(super) struct ShuffleWarnings {
     /// Warnings that are known from the index, and go with the first batch.
     first: Vec<String>,
     /// One for each dataset that may yet turn out to be sorted.
-    watches: Vec<Watch>,
+    /// With each goes the length of its blocks.
+    watches: Vec<(Watch, u64)>,
 }
 
 impl ShuffleWarnings {
@@ -96,28 +106,36 @@ impl ShuffleWarnings {
         data: &Dataset,
         options: &LoaderOptions,
         layouts: &[Layout],
-        global_batch: u64,
+        (global_batch, world_size): (u64, u64),
         used: &[Blocks],
     ) -> Self {
-        let first = data.parts.iter().zip(layouts).zip(used).filter_map(|((part, layout), &used)| {
-            layout.warning(part, layout.blocks(part, data.len(), global_batch, options), used)
+        let first =
+            data.parts.iter().zip(layouts).zip(used).filter_map(|((part, layout), &used)| match layout {
+                Layout::Units(_) => sharing_warning(part, used, world_size),
+                _ => layout.warning(part, layout.blocks(part, data.len(), global_batch, options), used),
+            });
+        let watches = layouts.iter().zip(used).enumerate().filter_map(|(at, (layout, used))| match *layout {
+            Layout::Unlabelled if used.len > 1 => Some((Watch::new(at), used.len)),
+            Layout::Units(len) => Some((Watch::new(at), len.max(used.len))),
+            _ => None,
         });
-        let watched =
-            (0..layouts.len()).filter(|&at| matches!(layouts[at], Layout::Unlabelled) && used[at].len > 1);
-        Self { first: first.collect(), watches: watched.map(Watch::new).collect() }
+        Self { first: first.collect(), watches: watches.collect() }
     }
 
     /// Looks at `batch`, and gives it the warnings that are due. `is_last` says that the epoch ends with it.
     pub fn add_to(&mut self, batch: &mut Batch, is_last: bool, data: &Dataset, used: &[Blocks]) {
         batch.warnings.append(&mut self.first);
-        self.watches.retain_mut(|watch| {
-            let (has_ended, block) = (watch.add(batch) || is_last, used[watch.source].len);
-            if has_ended && watch.sorted_classes(block).is_some_and(|classes| classes > Sorted::FEW_CLASSES) {
+        self.watches.retain_mut(|(watch, block)| {
+            let (has_ended, part) = (watch.add(batch) || is_last, &data.parts[watch.source]);
+            // A few open blocks mix even a few classes poorly.
+            let (is_table, open) = (part.shards.are_all_in_units, used[watch.source].window);
+            let few = if is_table { Sorted::FEW_CLASSES * open / 256 } else { Sorted::FEW_CLASSES };
+            if has_ended && watch.sorted_classes(*block).is_some_and(|classes| classes > few) {
+                let remedy = if is_table { "Shuffle".into() } else { format!("{}, or shuffle", spelt("Set `block_size` to 1", "Pass block_size=1")) };
                 batch.warnings.push(format!(
                     "{}: the samples are sorted by a label that the index does not hold, and blocks of {block} mix such \
-                     data poorly, which can cost accuracy. {}, or shuffle the data once with `feedline pack`",
-                    data.parts[watch.source].shards.list[0].location,
-                    spelt("Set `block_size` to 1", "Pass block_size=1")
+                     data poorly, which can cost accuracy. {remedy} the data once with `feedline pack`",
+                    part.shards.list[0].location
                 ));
             }
             !has_ended

@@ -1,10 +1,11 @@
 //! Saves and restores a loader's position.
 
 use feedline_core::{ErrorKind, Result, lock, spelt};
-use feedline_order::{Blocks, Position, STATE_VERSION, State};
+use feedline_order::{Blocks, Position, STATE_VERSION, State, UNIT_STATE_VERSION};
 
 use super::assignment::Assignment;
 use super::shared::Shared;
+use super::unit_blocks::has_units;
 
 impl Shared {
     /// The current position as JSON or, with a `step`, that step of the current epoch.
@@ -38,6 +39,14 @@ impl Shared {
         if let Some(objection) = saved.objection(&self.state_at(assignment, Position::default())) {
             return Err(ErrorKind::State.error(format!("the state does not fit this loader: {objection}")));
         }
+        let by_unit = (0..self.data.parts.len()).map(|at| saved.by_unit.get(at) == Some(&true));
+        let may_be = |(at, by_unit): (usize, bool)| {
+            !by_unit || (saved.shuffle && saved.window[at] <= 1 << 16 && has_units(&self.data.parts[at]))
+        };
+        if !by_unit.clone().enumerate().all(may_be) {
+            return Err(ErrorKind::State.error("the state's by_unit is damaged. Load an earlier state"));
+        }
+        assignment.by_unit = by_unit.collect();
         assignment.blocks = saved
             .block_size
             .iter()
@@ -48,8 +57,10 @@ impl Shared {
     }
 
     fn state_at(&self, assignment: &Assignment, Position { epoch, step }: Position) -> State {
+        let by_unit = Some(assignment.by_unit.clone()).filter(|by_unit| by_unit.contains(&true));
         State {
-            version: STATE_VERSION,
+            version: if by_unit.is_some() { UNIT_STATE_VERSION } else { STATE_VERSION },
+            by_unit: by_unit.unwrap_or_default(),
             dataset: self.identity.clone(),
             samples: self.data.len(),
             seed: self.options.seed,
@@ -69,9 +80,11 @@ fn parse(json: &str) -> Result<State> {
         ErrorKind::State.error(format!("this is not a loader's state ({error}). Pass what {method} returned"))
     };
     let value: serde_json::Value = serde_json::from_str(json).map_err(unreadable)?;
-    if let Some(version) = value["version"].as_u64().filter(|&version| version != STATE_VERSION) {
+    if let Some(version) =
+        value["version"].as_u64().filter(|version| !(STATE_VERSION..=UNIT_STATE_VERSION).contains(version))
+    {
         return Err(ErrorKind::State.error(format!(
-            "the state has version {version}, but this feedline reads version {STATE_VERSION}. Upgrade feedline"
+            "the state has version {version}, but this feedline reads up to version {UNIT_STATE_VERSION}. Upgrade feedline"
         )));
     }
     serde_json::from_value(value).map_err(unreadable)

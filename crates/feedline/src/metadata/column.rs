@@ -81,7 +81,7 @@ impl Dataset {
         let (by_part, mut all): (Vec<Vec<_>>, _) =
             (cells.iter().map(|cells| cells.iter().collect()).collect(), Cells::default());
         for (source, sample) in self.draws() {
-            let at = parts[source].selection.index_of(self.parts[source].stored(sample));
+            let at = parts[source].selection.count_below(self.parts[source].stored(sample));
             all.push(by_part[source][at as usize])
                 .map_err(|problem| ErrorKind::Data.at("column", problem))?;
         }

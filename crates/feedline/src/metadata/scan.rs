@@ -132,7 +132,7 @@ impl<'a> Scan<'a> {
         let (part, mut record, mut cells) = (&self.part, Record::default(), Cells::default());
         let is_key = |selector: &Selector| selector.reads(KEY) && !part.shards.list[0].has(KEY);
         let prefetched = samples.clone().take(if self.selectors.iter().all(is_key) { 0 } else { usize::MAX });
-        let fetched = self.fetcher.start(part, prefetched, &self.context.files, true)?;
+        let fetched = self.fetcher.start(part, prefetched, &self.context, true)?;
         let (keys, mut has_read, mut has_inline) =
             (self.selectors.iter().map(is_key).collect::<Vec<_>>(), false, false);
         for stored in samples.map(|sample| part.stored(sample)) {

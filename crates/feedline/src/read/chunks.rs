@@ -5,13 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use feedline_core::{ErrorKind, Pool, Result};
 
-use super::callback::Reply;
 use super::spill::{ChunkBytes, ChunkMemory, Reservation};
 
 /// A range of a shard, or a whole remote file, whose bytes have arrived or are on their way.
 pub(crate) struct Chunk {
-    shard: usize,
-    range: Range<u64>,
+    pub(super) shard: usize,
+    pub(super) range: Range<u64>,
     outcome: Arc<OnceLock<Result<ChunkBytes>>>,
     /// Memory for a range of a local file, which is read by the first thread that needs it.
     local: Option<(Arc<Pool>, Reservation)>,
@@ -42,6 +41,15 @@ impl Chunk {
 
     pub fn local(shard: usize, range: Range<u64>, pool: Arc<Pool>, reservation: Reservation) -> Self {
         Self { shard, range, outcome: Arc::default(), local: Some((pool, reservation)) }
+    }
+
+    pub(super) fn has_arrived(&self) -> bool {
+        matches!(self.outcome.get(), Some(Ok(_)))
+    }
+
+    /// Whether the fetch was given up because its pass ended. A unit's chunk may be shared with another pass.
+    pub(super) fn was_cancelled(&self) -> bool {
+        matches!(self.outcome.get(), Some(Err(error)) if error.kind() == ErrorKind::Closed)
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -75,29 +83,5 @@ impl Chunk {
     pub(super) fn read<'a>(&'a self, range: Range<u64>, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         let bytes = self.outcome.wait().as_ref().map_err(Clone::clone)?;
         bytes.read((range.start - self.range.start) as usize, (range.end - range.start) as usize, scratch)
-    }
-}
-
-/// Everything that was prefetched for a group of samples.
-#[derive(Default)]
-pub(crate) struct Fetched {
-    /// Sorted by shard and offset. Local shards mostly have none, since the page cache holds their bytes.
-    pub chunks: Vec<Chunk>,
-    /// The requested item, for a sample of a sequence.
-    pub item: Option<Reply>,
-    /// Read-ahead of local files stops when this is dropped.
-    pub in_use: Arc<()>,
-}
-
-impl Fetched {
-    /// The chunk that holds all of `range` of shard number `shard`.
-    pub(super) fn chunk(&self, shard: usize, range: &Range<u64>) -> Option<&Chunk> {
-        let after =
-            self.chunks.partition_point(|chunk| (chunk.shard, chunk.range.start) <= (shard, range.start));
-        self.chunks[..after].last().filter(|chunk| chunk.shard == shard && chunk.range.end >= range.end)
-    }
-
-    pub fn has_arrived(&self) -> bool {
-        self.chunks.iter().all(|chunk| matches!(chunk.outcome.get(), Some(Ok(_))))
     }
 }

@@ -7,7 +7,7 @@ use feedline_formats::{Member, Record, Selector, Shard, ShardSet};
 use feedline_store::without_secrets;
 
 use super::callback::Reply;
-use super::chunks::Fetched;
+use super::fetched::Fetched;
 use super::preloaded::Preloaded;
 
 #[derive(Clone, Copy)]

@@ -14,12 +14,10 @@ use super::located::Located;
 use super::ranges::RangeReader;
 use super::spares::{Spares, copy_into};
 use super::tally::ReadTally;
-use super::units::UnitCache;
+use super::units::{UnitCache, UnitSlot, key_of};
 
 /// A buffer that grew past this is freed after its sample, or each thread would keep room for the largest member.
 const LARGEST_KEPT_BUFFER: usize = 16 << 20;
-/// The budget for decompressed units outside a loader.
-const DEFAULT_UNIT_BYTES: u64 = 256 << 20;
 
 /// What the readers of one task share.
 ///
@@ -38,7 +36,7 @@ impl ReadContext {
     pub fn new() -> Result<Self> {
         Ok(Self {
             files: Arc::default(),
-            units: UnitCache::new(DEFAULT_UNIT_BYTES),
+            units: UnitCache::shared(),
             spares: Arc::default(),
             max_inflated: Limit::INFLATED_BYTES.get()?,
             max_member: Limit::MEMBER_BYTES.get()?,
@@ -63,8 +61,8 @@ struct StoredReader {
     ranges: RangeReader,
     units: Arc<UnitCache>,
     max_inflated: u64,
-    /// The unit that the last content was borrowed from.
-    unit: Option<Arc<dyn Unit>>,
+    /// The last unit of each member name that was not prefetched. The next sample is likely to be in it too.
+    last_units: Vec<Option<Arc<UnitSlot>>>,
     /// Scratch space for the container.
     unpacked: Vec<u8>,
     gunzipped: Vec<u8>,
@@ -74,16 +72,15 @@ impl MemberReader {
     pub fn new(context: &ReadContext, cancel: &Cancel) -> Self {
         let ranges = RangeReader::new(context.files.clone(), cancel.clone(), context.max_member);
         let (units, max_inflated) = (context.units.clone(), context.max_inflated);
-        let (unit, unpacked, gunzipped, extracted, spares, lacks_spares) = Default::default();
-        let stored = StoredReader { ranges, units, max_inflated, unit, unpacked, gunzipped };
+        let (last_units, unpacked, gunzipped, extracted, spares, lacks_spares) = Default::default();
+        let stored = StoredReader { ranges, units, max_inflated, last_units, unpacked, gunzipped };
         Self { context: context.clone(), stored, extracted, spares, lacks_spares }
     }
 
     /// Must be called between one sample's members and the next one's.
     pub fn end_sample(&mut self) {
-        let StoredReader { ranges, unit, unpacked, gunzipped, .. } = &mut self.stored;
+        let StoredReader { ranges, unpacked, gunzipped, .. } = &mut self.stored;
         ranges.end_sample();
-        *unit = None;
         for buffer in [&mut ranges.buffer, unpacked, gunzipped] {
             if buffer.capacity() > LARGEST_KEPT_BUFFER {
                 *buffer = Vec::new();
@@ -94,6 +91,7 @@ impl MemberReader {
     /// Ends a run of rows. Returns the time that they spent waiting for storage, and the reads that they made.
     pub fn end_rows(&mut self) -> (Duration, ReadTally) {
         self.lacks_spares = false;
+        self.stored.last_units.clear();
         (std::mem::take(&mut self.stored.ranges.waited), std::mem::take(&mut self.stored.ranges.tally))
     }
 
@@ -141,9 +139,7 @@ impl MemberReader {
                 let problem = format!("it has no value at {path:?}. Check the path in the field");
                 Err(ErrorKind::MissingField.at(sample.place_of(member), problem))
             }
-            (Content::Null, None, None) if !unquote => {
-                Ok(Content::Bytes(b"null"))
-            }
+            (Content::Null, None, None) if !unquote => Ok(Content::Bytes(b"null")),
             (Content::Null, None, None) => Err(no_value(sample, member)),
             (content, ..) => Ok(content),
         }
@@ -228,25 +224,34 @@ fn no_value(sample: &Located, member: &Member) -> Error {
 }
 
 impl StoredReader {
-    fn unit(
-        &mut self,
-        sample: &Located,
+    /// The unit in `range` that holds `member`, and scratch space for it.
+    #[inline]
+    fn unit<'r>(
+        &'r mut self,
+        sample: &Located<'r>,
         member: &Member,
         range: Range<u64>,
-    ) -> Result<Arc<dyn Unit>, DecodeError> {
-        let unpack = || {
-            sample.shard.container.unpack(
-                member,
-                self.ranges.read(sample, member, range.clone())?,
-                self.max_inflated,
-            )
-        };
-        self.units.get(sample.shard, range.start, unpack)
+    ) -> Result<(&'r dyn Unit, &'r mut Vec<u8>), DecodeError> {
+        let Self { ranges, units, last_units, max_inflated, unpacked, .. } = self;
+        let slot =
+            sample.fetched.and_then(|fetched| fetched.unit(sample.shard, &range)).unwrap_or_else(|| {
+                last_units.resize(last_units.len().max(member.name + 1), None);
+                let last = &mut last_units[member.name];
+                last.take_if(|slot| slot.key != key_of(sample.shard, &range));
+                last.get_or_insert_with(|| units.slot(sample.shard, &range, false).0)
+            });
+        let container = &sample.shard.container;
+        Ok((
+            slot.get(units, |chunk| {
+                container.unpack(member, ranges.read_unit(sample, chunk, range)?, *max_inflated)
+            })?,
+            unpacked,
+        ))
     }
 
     fn value(&mut self, sample: &Located, member: &Member) -> Result<Json, DecodeError> {
         match member.range() {
-            Some(range) if member.is_in_unit() => self.unit(sample, member, range)?.value(member),
+            Some(range) if member.is_in_unit() => self.unit(sample, member, range)?.0.value(member),
             Some(range) => sample.shard.container.value(member, self.ranges.read(sample, member, range)?),
             None => sample.shard.container.value(member, &[]),
         }
@@ -266,11 +271,12 @@ impl StoredReader {
                 None => container.content(member, &[], &mut self.unpacked, limit),
             };
         };
+        if member.is_in_unit() {
+            let (unit, scratch) = self.unit(sample, member, range)?;
+            return unit.content(member, scratch);
+        }
         let content = if let Some(bytes) = sample.preloaded.content(member) {
             Content::Bytes(bytes)
-        } else if member.is_in_unit() {
-            let unit = self.unit(sample, member, range)?;
-            self.unit.insert(unit).content(member, &mut self.unpacked)?
         } else {
             container.content(member, self.ranges.read(sample, member, range)?, &mut self.unpacked, limit)?
         };

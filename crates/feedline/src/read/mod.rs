@@ -2,6 +2,7 @@
 
 mod callback;
 mod chunks;
+mod fetched;
 mod located;
 mod members;
 mod preloaded;
@@ -13,11 +14,12 @@ mod tally;
 mod units;
 
 pub(crate) use callback::{Enqueue, Request};
-pub(crate) use chunks::{Chunk, Fetched};
+pub(crate) use chunks::Chunk;
+pub(crate) use fetched::Fetched;
 pub(crate) use located::Located;
 pub(crate) use members::{MemberReader, ReadContext};
 pub(crate) use preloaded::{ENTRY_PREFIX, Preloaded};
 pub(crate) use spares::Spares;
 pub(crate) use spill::{ChunkBytes, ChunkSlabs, MemoryBudget, Reservation};
 pub(crate) use tally::ReadTally;
-pub(crate) use units::UnitCache;
+pub(crate) use units::{UnitCache, UnitSlot};

@@ -77,6 +77,27 @@ impl RangeReader {
             [(range.start - self.buffered.start) as usize..(range.end - self.buffered.start) as usize])
     }
 
+    /// The bytes of the unit in `range`, from the `chunk` that was fetched for it if there is one.
+    pub fn read_unit<'r>(
+        &'r mut self,
+        sample: &Located,
+        chunk: Option<&'r Chunk>,
+        range: Range<u64>,
+    ) -> Result<&'r [u8]> {
+        self.buffered = 0..0;
+        if let Some(chunk) =
+            chunk.inspect(|chunk| self.wait_for(chunk, sample)).filter(|chunk| !chunk.was_cancelled())
+        {
+            return chunk.read(range, &mut self.buffer);
+        }
+        let (began, len) = (Instant::now(), range.end - range.start);
+        let object = sample.shard.container.object().expect("a unit is a range of its shard's file");
+        let out = room_in(&mut self.buffer, len as usize)?;
+        self.tally.count(len, sample.shards.store.read(object, range.start, out, &self.files, &self.cancel)?);
+        self.waited += began.elapsed();
+        Ok(out)
+    }
+
     fn wait_for(&mut self, chunk: &Chunk, sample: &Located) {
         let began = Instant::now();
         chunk.wait(|offset, out| {

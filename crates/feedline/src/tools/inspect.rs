@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use feedline_core::{ErrorKind, Result, progress};
 use feedline_formats::content::{Content, Number, npy};
-use feedline_formats::{LABEL, Member, Name, OpenOptions, Record, ShardInfo};
+use feedline_formats::{LABEL, Member, Name, OpenOptions, Record, Selector, ShardInfo};
 use serde::Serialize;
 
 use super::member_kind::MemberKind;
@@ -16,6 +16,8 @@ use crate::read::{Located, MemberReader};
 
 /// The number of samples whose images, arrays and numbers are read, to learn their shapes and types.
 const PROBED_SAMPLES: u64 = 64;
+/// What a probe gives in place of a field for a null.
+const NULL: &str = "null";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Inspection {
@@ -43,6 +45,8 @@ pub struct MemberFacts {
     pub bytes: u64,
     /// The smallest and largest shape among the probed samples: an image's width and height, or an array's axes.
     pub shapes: Option<[Vec<usize>; 2]>,
+    /// Whether a probed cell of a table was null.
+    pub has_nulls: bool,
 }
 
 impl MemberFacts {
@@ -54,6 +58,7 @@ impl MemberFacts {
             MemberKind::Array => "Array",
             MemberKind::Unknown if member.range().is_some() => "Bytes",
             MemberKind::Text | MemberKind::Unknown => "Text",
+            MemberKind::Cell => "Json",
         };
         Self { name: name.text.clone(), field, min_bytes: u64::MAX, ..Self::default() }
     }
@@ -95,11 +100,19 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
 
     let count = part.len().min(PROBED_SAMPLES);
     let keys_only = data.with_field(|_| Field::Key)?;
-    let evenly_spaced = (0..count).map(|at| at * part.len() / count);
+    // Each probe of a table may cost a whole row group, so there they lie together.
+    let spread = if part.shards.are_all_in_units { count } else { part.len() };
+    let evenly_spaced = (0..count).map(|at| at * spread / count);
     map_samples(&keys_only.parts[0], evenly_spaced, 16, &options.cancel, probe, |probes| {
         for (name, shape, field) in probes {
             let Some(facts) = members.get_mut(&name[..]) else { continue };
-            facts.field = field.unwrap_or(facts.field);
+            facts.has_nulls |= field == Some(NULL);
+            facts.field = match (facts.field, field) {
+                (known @ "Float", Some("Int"))
+                | (known @ "Text", Some("Int" | "Float"))
+                | (known, None | Some(NULL)) => known,
+                (_, Some(found)) => found,
+            };
             if let Some(shape) = shape {
                 facts.add_shape(shape);
             }
@@ -138,7 +151,10 @@ fn probe(reader: &mut MemberReader, _: &mut PictureDecoder, sample: &Located) ->
     for member in sample.members() {
         let name = &sample.shard.names[member.name];
         let kind = MemberKind::of(name);
-        if !matches!(kind, MemberKind::Image | MemberKind::Array | MemberKind::Number) {
+        if kind == MemberKind::Cell {
+            probes.extend(probe_cell(reader, sample, member).ok().flatten());
+            continue;
+        } else if !matches!(kind, MemberKind::Image | MemberKind::Array | MemberKind::Number) {
             continue;
         }
         let content = match reader.read_gunzipped(sample, member) {
@@ -167,4 +183,21 @@ fn probe(reader: &mut MemberReader, _: &mut PictureDecoder, sample: &Located) ->
         probes.push((name.text.clone(), shape, field));
     }
     Ok(probes)
+}
+
+fn probe_cell(reader: &mut MemberReader, sample: &Located, member: &Member) -> Result<Option<Probe>> {
+    let (name, is_text) = (sample.name_of(member), |bytes| str::from_utf8(bytes).is_ok());
+    let number = |content: Content| {
+        content.number().map(|number| if matches!(number, Number::Int(_)) { "Int" } else { "Float" })
+    };
+    let (shape, field) = match reader.read_cell(sample, member, &Selector::exactly(name))? {
+        Content::Null | Content::Bytes([]) => (None, NULL),
+        Content::Array(array) if !array.shape.is_empty() => (Some(array.shape.to_vec()), "Array"),
+        Content::Json([b'"', ..]) => (None, "Text"),
+        Content::Bytes(bytes) if !is_text(bytes) => (None, "Bytes"),
+        Content::Bytes(_) if sample.shard.kind != "csv" => (None, "Text"),
+        text @ Content::Bytes(_) => (None, number(text).unwrap_or("Text")),
+        other => (None, number(other).unwrap_or("Json")),
+    };
+    Ok(Some((name.into(), shape, Some(field))))
 }

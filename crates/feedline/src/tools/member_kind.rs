@@ -9,12 +9,15 @@ pub(super) enum MemberKind {
     Text,
     Json,
     Array,
+    /// A cell of a table, whose content tells its type.
+    Cell,
     Unknown,
 }
 
 impl MemberKind {
     pub fn of(name: &Name) -> Self {
         match name.text.strip_suffix(".gz").unwrap_or(&name.text).rsplit('.').next().unwrap_or_default() {
+            _ if name.heading.is_some() && !name.is_image => Self::Cell,
             "npy" => Self::Array,
             _ if name.is_image => Self::Image,
             "cls" | "cls2" | "index" | "inx" | "coarse" => Self::Number,

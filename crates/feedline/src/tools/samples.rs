@@ -35,7 +35,7 @@ pub(super) fn map_samples<T: Send + Sync>(
             bytes += record.members.iter().map(|member| member.size).sum::<u64>();
             round.push(sample);
         }
-        let fetched = fetcher.start(part, round.iter().copied(), &read.files, false)?;
+        let fetched = fetcher.start(part, round.iter().copied(), &read, false)?;
         Ok((round, fetched))
     };
 

@@ -111,6 +111,17 @@ fn decode(
     member: &Member,
 ) -> Result<()> {
     let max_pixels = reader.context.max_pixels;
+    let name = &sample.shard.names[member.name];
+    if name.is_composite && !name.is_image {
+        // Its fields are read apart, in smaller units.
+        let parts =
+            sample.record.members.iter().filter(|part| sample.shard.names[part.name].heading == name.heading);
+        return parts
+            .filter(|part| sample.shard.names[part.name].is_raw())
+            .try_for_each(|part| reader.read_value(sample, part).map(drop));
+    } else if MemberKind::of(name) == MemberKind::Cell && sample.record.inline_content(member).is_none() {
+        return reader.read_value(sample, member).map(drop);
+    }
     let content = reader.read_gunzipped(sample, member)?;
     let Content::Bytes(bytes) = content else { return Ok(()) };
     let mut as_image = |mode: Mode| {
@@ -118,14 +129,14 @@ fn decode(
         (pipeline.mode, pipeline.is_strict) = (mode, true);
         pictures.decode(content, None, &pipeline, None, 0, max_pixels).map(drop)
     };
-    let decoded = match MemberKind::of(&sample.shard.names[member.name]) {
+    let decoded = match MemberKind::of(name) {
         MemberKind::Image => as_image(Mode::Rgb).or_else(|problem| as_image(Mode::F).map_err(|_| problem)),
         // A label list's own labels were checked when it was read, and may be several numbers.
         MemberKind::Number if member.range().is_some() => content.number().map(drop),
         MemberKind::Text => parse_text(bytes, DEFAULT_CHARSET).map(drop),
         MemberKind::Json => parse_json(bytes).map(drop),
         MemberKind::Array => npy::parse(bytes, &mut Vec::new()).map(drop),
-        MemberKind::Number | MemberKind::Unknown => Ok(()),
+        MemberKind::Number | MemberKind::Cell | MemberKind::Unknown => Ok(()),
     };
     decoded.map_err(|problem| sample.bad(member, problem))
 }

@@ -35,6 +35,8 @@ enum Strategy {
     PerStretch,
     /// A piece is fetched when its first sample is drawn.
     PerPiece,
+    /// The units of a piece are fetched when its strand comes to it, and kept until that moves on.
+    PerStrand,
 }
 
 impl Strategy {
@@ -47,9 +49,12 @@ impl Strategy {
         } else if job.preloads[source].is_some() || shards.iter().all(|shard| shard.container.is_in_memory())
         {
             Self::InMemory
+        } else if job.by_unit[source] {
+            Self::PerStrand
         } else if job.shuffle && block_len == 1 {
             if extent.is_small() { Self::Resident(extent.samples_per_request()) } else { Self::PerStep }
         } else if (block_len >= SHORTEST_BLOCK_FOR_STRETCHES || !job.shuffle)
+            && !part.shards.are_all_in_units
             && extent.bytes <= TINY_SAMPLE * extent.samples
             && 2 * part.len() >= part.shards.len()
             && job.slots.end - job.slots.start <= MOST_ROWS_FOR_STRETCHES
@@ -67,19 +72,26 @@ pub(super) struct Prefetcher<'a> {
     job: &'a Job,
     source: usize,
     part: &'a Part,
-    fetcher: &'a Fetcher,
+    fetcher: Fetcher,
     strategy: Strategy,
     /// Fetches that later rows will need, by their first item. Their bytes are freed once no entry or row has them.
     open: HashMap<u64, Arc<Fetched>>,
+    /// Under [`Strategy::PerStrand`], the current piece of each strand and its fetch.
+    by_strand: Vec<Option<(u64, Arc<Fetched>)>>,
     /// The current step's fetch, under [`Strategy::PerStep`]. Otherwise it stays empty.
     of_step: Arc<Fetched>,
     residency: Option<Residency>,
 }
 
 impl<'a> Prefetcher<'a> {
-    pub fn new(job: &'a Job, source: usize, fetcher: &'a Fetcher) -> Self {
+    pub fn new(job: &'a Job, source: usize, fetcher: &Fetcher) -> Self {
         let (part, blocks) = (&job.data.parts[source], &job.blocks[source]);
-        let (strategy, residency) = (Strategy::choose(job, source), Residency::of(part, blocks));
+        let (strategy, residency) = (
+            Strategy::choose(job, source),
+            Residency::of(part, blocks).filter(|_| !part.shards.are_all_in_units),
+        );
+        let mut fetcher = fetcher.clone();
+        fetcher.passes_units = strategy == Strategy::PerStrand;
         Self {
             job,
             source,
@@ -87,6 +99,7 @@ impl<'a> Prefetcher<'a> {
             fetcher,
             strategy,
             open: HashMap::new(),
+            by_strand: Vec::new(),
             of_step: Arc::default(),
             residency,
         }
@@ -122,6 +135,7 @@ impl<'a> Prefetcher<'a> {
             Strategy::Callback => return Ok(Some(self.request(sample))),
             Strategy::InMemory => return Ok(None),
             Strategy::PerStep => return Ok(Some(self.of_step.clone())),
+            Strategy::PerStrand => return self.of_strand(piece).map(Some),
             Strategy::Resident(len) => sample - sample % len,
             Strategy::PerStretch => piece.stretch().0.start,
             Strategy::PerPiece => piece.id(),
@@ -148,6 +162,18 @@ impl<'a> Prefetcher<'a> {
         Ok(Some(fetched))
     }
 
+    /// A rank that shares a strand with others may never draw a piece's last item, so the next piece ends it instead.
+    fn of_strand(&mut self, piece: &Piece) -> Result<Arc<Fetched>> {
+        let strand = piece.strand.unwrap_or(0) as usize;
+        self.by_strand.resize(self.by_strand.len().max(strand + 1), None);
+        if let Some((_, fetched)) = self.by_strand[strand].as_ref().filter(|(id, _)| *id == piece.id()) {
+            return Ok(fetched.clone());
+        }
+        self.job.cancel.check()?;
+        let fetched = self.start(piece.items().map(|item| self.job.order.sample(self.source, item)))?;
+        Ok(self.by_strand[strand].insert((piece.id(), fetched)).1.clone())
+    }
+
     /// Forgets the fetch of `piece`, if the row that was just drawn from it is the last to need it.
     pub fn release(&mut self, piece: &Piece) {
         let finished = match self.strategy {
@@ -168,7 +194,7 @@ impl<'a> Prefetcher<'a> {
     fn request(&self, sample: u64) -> Arc<Fetched> {
         let enqueue = |request| self.job.queue.push_request(request);
         let reply = Request::send(&self.part.shards, self.part.stored(sample), Some(&enqueue));
-        Arc::new(Fetched { item: Some(reply), ..Fetched::default() })
+        Arc::new(Fetched::of_item(reply))
     }
 
     /// The `len` samples from `first` on: as an earlier pass left them, or else fetched now and kept for later passes.
@@ -184,6 +210,6 @@ impl<'a> Prefetcher<'a> {
 
     fn start(&self, samples: impl Iterator<Item = u64>) -> Result<Arc<Fetched>> {
         let buffers_local = self.strategy == Strategy::PerStretch;
-        self.fetcher.start(self.part, samples, &self.job.read.files, buffers_local).map(Arc::new)
+        self.fetcher.start(self.part, samples, &self.job.read, buffers_local).map(Arc::new)
     }
 }

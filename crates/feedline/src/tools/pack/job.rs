@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use feedline_core::{Cancel, ErrorKind, Result};
+use feedline_formats::content::Content;
 use feedline_formats::names::split_name;
 use feedline_formats::tar::{PackNote, TAR_BLOCK, tar_bytes};
-use feedline_formats::{OpenOptions, Record};
+use feedline_formats::{LABEL, Member, Name, OpenOptions, Record};
 use feedline_image::Downscale;
 use feedline_order::Permutation;
 use indicatif::ProgressBar;
@@ -59,10 +60,16 @@ impl Job<'_> {
             if position.is_multiple_of(1 << 16) {
                 self.open.cancel.check()?;
             }
-            self.part.locate(self.sample(position), &mut record);
+            let names = &self.part.shards.list[self.part.locate(self.sample(position), &mut record)].names;
+            let is_part = |member: &Member| names[member.name].hidden && names[member.name].heading.is_some();
             // A long name takes a header of its own.
             let long_name = if record.key.len() > 80 { tar_bytes(record.key.len() as u64 + 40) } else { 0 };
-            let bytes: u64 = record.members.iter().map(|member| tar_bytes(member.size) + long_name).sum();
+            let bytes: u64 = record
+                .members
+                .iter()
+                .filter(|member| !is_part(member))
+                .map(|member| tar_bytes(member.size) + long_name)
+                .sum();
             if position > start
                 && (position - start >= self.options.max_count || size + bytes > self.options.max_size)
             {
@@ -137,14 +144,30 @@ impl Job<'_> {
         sample: &Located,
     ) -> Result<Vec<(String, Vec<u8>)>> {
         let mut members = Vec::new();
-        for member in sample.members() {
-            let (name, mut bytes) = (&sample.shard.names[member.name], reader.read_as_file(sample, member)?);
+        let (is_table, name_of) =
+            (sample.shard.container.is_table(), |member: &Member| &sample.shard.names[member.name]);
+        // A table's label is only another name for one of its columns.
+        let label = sample
+            .record
+            .members
+            .iter()
+            .filter(|member| is_table && name_of(member).hidden && name_of(member).text == LABEL);
+        for member in sample.members().chain(label) {
+            let name = name_of(member);
+            if is_table && matches!(reader.read(sample, member)?, Content::Null) {
+                continue;
+            }
+            let mut bytes = reader.read_as_file(sample, member)?;
             if let Some(downscale) = self.options.downscale.filter(|_| name.is_image) {
                 let smaller =
                     catch_panic(|| downscale.run(&bytes, reader.context.max_pixels, &mut pictures.scratch));
                 bytes = smaller.map_err(|problem| sample.bad(member, problem))?.unwrap_or(bytes);
             }
-            members.push((name.text.replace(['/', '\0'], "_"), bytes));
+            let mut text = name.text.replace(['/', '\0'], "_");
+            if is_table && name.is_image && !Name::new(text.clone()).is_image {
+                text += if bytes.starts_with(b"\x89PNG") { ".png" } else { ".jpg" };
+            }
+            members.push((text, bytes));
         }
         Ok(members)
     }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use feedline_core::path::has_ending;
-use feedline_core::{ErrorKind, Result, each_in_parallel, lock, printable, progress};
+use feedline_core::{Error, ErrorKind, Result, each_in_parallel, lock, printable, progress};
 use feedline_formats::tar::{self, PackNote};
 use feedline_formats::{OpenOptions, SIDECAR_SUFFIX, Shard};
 use feedline_order::{Permutation, hash};
@@ -14,6 +14,7 @@ use serde::Serialize;
 use super::job::{Job, PackOptions};
 use crate::dataset::Dataset;
 use crate::fields::catalogue::Field;
+use crate::tools::share::Share;
 use crate::writer::Pattern;
 
 /// With two, one shard is read and resized while the other is synced or uploaded.
@@ -57,6 +58,9 @@ pub fn pack(
     let (pattern, store) = (Pattern::parse(&text)?, Store::new(&open.storage));
     let data = Dataset::open(sources, vec![Field::Raw], open)?;
     let (part, folder) = (&data.parts[0], pattern.location(0)?.folder());
+    if part.shards.are_all_in_units && options.seed.is_some() && !part.extent().is_small() {
+        return pack_through_tars(sources, destination, open, options);
+    }
     let holds_destination = |shard: &&Shard| {
         let prefix = format!("{}/", shard.location.url().trim_end_matches('/'));
         shard.is_whole_folder && folder.url().starts_with(&prefix)
@@ -106,6 +110,31 @@ pub fn pack(
     packed.skipped = std::mem::take(&mut lock(&skipped));
     packed.skipped.sort();
     Ok(packed)
+}
+
+/// Shuffles a table by way of plain shards in the cache folder, since a row in random order would cost its whole unit.
+fn pack_through_tars(
+    sources: &[impl AsRef<str>],
+    destination: &str,
+    open: &OpenOptions,
+    options: &PackOptions,
+) -> Result<Packed> {
+    let cache = feedline_store::cache_folder();
+    let folder = std::fs::create_dir_all(&cache)
+        .and_then(|()| tempfile::tempdir_in(&cache))
+        .map_err(|error| Error::io(cache.display(), &error))?;
+    let sources: Vec<String> = sources.iter().map(|source| source.as_ref().into()).collect();
+    let alone = Share { rank: Some(0), world_size: Some(1) };
+    let in_order =
+        PackOptions { seed: None, max_count: 100_000, max_size: 1 << 30, share: alone, ..options.clone() };
+    let first = pack(&sources, &folder.path().to_string_lossy(), open, &in_order)?;
+    let second = pack(
+        &first.shards,
+        destination,
+        &open.for_other_sources(),
+        &PackOptions { downscale: None, ..options.clone() },
+    )?;
+    Ok(Packed { skipped: first.skipped, warnings: first.warnings, ..second })
 }
 
 /// The note that the pack's shards carry. Its id is a hash of the source's identity and of the settings.
