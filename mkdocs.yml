@@ -22,6 +22,7 @@ nav:
       - Save and load checkpoints: checkpoints.md
       - Write tar shards: writing.md
       - Read from cloud storage: storage.md
+      - Read from the Hugging Face Hub: hub.md
       - Set up credentials: credentials.md
       - Open and copy files: files.md
       - Train from the command line: training.md

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import feedline as fl
+import hub_server
 import s3_proxy
 import s3_server
 from s3_server import ACCOUNT, ACCOUNT_KEY, free_port
@@ -71,6 +72,19 @@ def azurite(tmp_path_factory):
             yield text
         finally:
             process.kill()
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path_factory):
+    """An empty stand-in for the Hugging Face Hub, to which hf:// leads with no token."""
+    for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hf")))
+    # A later stand-in may get this one's port.
+    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
+    with hub_server.serve() as running:
+        monkeypatch.setenv("HF_ENDPOINT", running.endpoint)
+        yield running
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import tarfile
+import tempfile
 import textwrap
 import zipfile
 from pathlib import Path
@@ -62,6 +63,11 @@ def write_tar(path, files, mode="w", **options):
             info.size = len(content)
             tar.addfile(info, io.BytesIO(content))
     return path
+
+
+def tar_bytes(files):
+    with tempfile.TemporaryDirectory() as folder:
+        return write_tar(Path(folder) / "shard.tar", files).read_bytes()
 
 
 def write_folder(folder, files):

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from support import code_in, run_code_in
+from support import code_in, files_of, numbered, run_code_in, tar_bytes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-#: Those whose examples run in frameworks/.
-ELSEWHERE = ("jax.md", "mindspore.md", "xla.md")
+#: Those whose examples run in frameworks/, or in a test of their own.
+ELSEWHERE = ("hub.md", "jax.md", "mindspore.md", "xla.md")
 
 
 @pytest.mark.usefixtures("docs_bucket")
@@ -24,6 +24,13 @@ def test_the_examples_run(page, s3, monkeypatch, tmp_path):
     for name, value in s3.environment.items():
         monkeypatch.setenv(name, value)
     run_code_in(page)
+
+
+def test_the_examples_of_the_hub_run(hub):
+    shard = tar_bytes(files_of(numbered(5)))
+    hub.push("datasets/owner/pets", {"train/0000.tar": shard, "test/0000.tar": shard})
+    hub.push("datasets/owner/stories", {f"{name}/train.jsonl": '{"text": "a"}' for name in ("en", "fr")})
+    run_code_in(ROOT / "docs" / "hub.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -96,6 +96,7 @@ class Dataset:
         format: "tar", "zip", "folder", "list", "idx" or "cifar", if the source is not recognised rightly.
         split: The split to read, such as "train". It is looked for in the names of files and folders, and in
             a label list's `split` column.
+        config: The config to read of a Hugging Face dataset. By default the one that its README.md marks.
         root: Where a label list's paths start: a folder, a zip or a tar, absolute or from the list's folder.
         columns: The headings of a label list that has none.
         classes: The names of the classes, in the order of their numbers. By default those found, sorted. With
@@ -128,6 +129,7 @@ class Dataset:
         cache: _Cache = None,
         format: str | None = None,
         split: str | None = None,
+        config: str | None = None,
         root: _arguments.PathLike | None = None,
         columns: Iterable[str] | None = None,
         classes: Iterable[str] | None = None,
@@ -146,6 +148,7 @@ class Dataset:
             saved_table,
             format=format,
             split=split,
+            config=config,
             root=start,
             encoding=encoding,
         )

@@ -146,6 +146,9 @@ pub struct Sources {
     /// The split to read, such as train
     #[arg(long, value_name = "NAME")]
     pub split: Option<String>,
+    /// The config to read of a Hugging Face dataset, such as en
+    #[arg(long, value_name = "NAME")]
+    pub config: Option<String>,
     /// Where a label list's paths start: a folder, a zip or a tar, absolute or from the list's folder
     #[arg(long, value_name = "PATH")]
     pub root: Option<String>,
@@ -180,6 +183,7 @@ impl Sources {
         (options.format, options.split, options.root) =
             (self.format.clone(), self.split.clone(), self.root.clone());
         (options.columns, options.one_hot) = (self.columns.clone(), self.one_hot.clone());
+        options.config = self.config.clone();
         options.saved_table = self.saved_table;
         options.numbered_classes = options.classes.take_if(|names| *names == ["numbers"]).is_some();
         options

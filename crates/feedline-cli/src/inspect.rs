@@ -116,11 +116,28 @@ fn snippet(sources: &Sources, facts: &Inspection) -> String {
     let shown: Vec<_> = sources.sources.iter().map(|source| terminal::without_any_secrets(source)).collect();
     let mut arguments = vec![if let [one] = &shown[..] { quoted(one) } else { list(&shown) }];
     let Sources {
-        format, split, root, columns, classes, label, one_hot, encoding, saved_table, storage, ..
+        format,
+        config,
+        split,
+        root,
+        columns,
+        classes,
+        label,
+        one_hot,
+        encoding,
+        saved_table,
+        storage,
+        ..
     } = sources;
     let text = |text: &str| quoted(&terminal::without_any_secrets(text));
-    let texts =
-        [("format", format), ("split", split), ("root", root), ("label", label), ("encoding", encoding)];
+    let texts = [
+        ("format", format),
+        ("config", config),
+        ("split", split),
+        ("root", root),
+        ("label", label),
+        ("encoding", encoding),
+    ];
     arguments.extend(
         texts.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", text(value.as_ref()?)))),
     );

@@ -24,6 +24,8 @@ pub struct OpenOptions {
     pub format: Option<String>,
     /// The split to read, such as `train`. It is looked for in the names of files and folders, and in a list's column.
     pub split: Option<String>,
+    /// The config to read of a Hugging Face dataset, whose `README.md` lists them. By default it is the card's default.
+    pub config: Option<String>,
     /// Where a label list's paths start: absolute, or from the list's folder. It may be or lie in a zip or a tar.
     pub root: Option<String>,
     /// The headings of a label list that has none.

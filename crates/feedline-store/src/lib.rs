@@ -1,4 +1,4 @@
-//! Reads and writes local files, buckets and web servers through one [`Store`].
+//! Reads and writes local files, buckets, web servers and the Hugging Face Hub through one [`Store`].
 //!
 //! The crate covers URLs and patterns, credentials, ranged reads, the disk cache and all-or-nothing writes.
 
@@ -10,9 +10,11 @@ mod location;
 mod manage;
 mod memory;
 mod options;
+mod pin;
 mod reader;
 mod redact;
 mod remote;
+mod repository;
 mod resolve;
 mod runtime;
 mod scratch;

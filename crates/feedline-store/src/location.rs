@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::options::OPTIONS;
 use crate::redact::{without_secrets, without_signature};
+use crate::repository::{Repository, is_commit};
 
 /// The kind of store that a URL names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,10 +24,11 @@ pub enum Scheme {
     Az,
     Http,
     Https,
+    Hf,
 }
 
 /// The accepted spellings of each scheme. The first is the one that is displayed.
-const SCHEMES: [(&str, Scheme); 10] = [
+const SCHEMES: [(&str, Scheme); 11] = [
     ("s3", Scheme::S3),
     ("s3a", Scheme::S3),
     ("tos", Scheme::Tos),
@@ -37,6 +39,7 @@ const SCHEMES: [(&str, Scheme); 10] = [
     ("abfs", Scheme::Az),
     ("http", Scheme::Http),
     ("https", Scheme::Https),
+    ("hf", Scheme::Hf),
 ];
 
 impl Scheme {
@@ -55,7 +58,7 @@ impl Scheme {
     }
 }
 
-/// A bucket, an Azure container or a web server.
+/// A bucket, an Azure container, a web server, or a revision of a repository on the Hugging Face Hub.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Origin {
     pub scheme: Scheme,
@@ -64,6 +67,9 @@ pub struct Origin {
     /// A web URL's `user:password@` and `?query`. Either may be a secret, so they appear only in requests.
     pub(crate) login: String,
     pub(crate) query: String,
+    /// The commit that a revision on the Hub has been pinned to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) commit: Option<Box<str>>,
 }
 
 impl fmt::Debug for Origin {
@@ -117,6 +123,15 @@ impl Location {
         if let Some((scheme, rest)) = Scheme::split(text) {
             if scheme.is_web() {
                 return Self::parse_web(scheme, rest);
+            } else if scheme == Scheme::Hf {
+                let problem = "that is not a repository's name. Write hf://datasets/OWNER/NAME[@REVISION]/PATH, \
+                               or for a model hf://OWNER/NAME[@REVISION]/PATH";
+                let (Repository { revision, .. }, len) =
+                    Repository::parse(rest).ok_or_else(|| wrong(problem))?;
+                let ((name, path), commit) =
+                    (rest.split_at(len), is_commit(revision).then(|| revision.into()));
+                let origin = Origin { scheme, name: name.into(), commit, ..Origin::default() };
+                return Ok(Self::Remote { origin, key: path.trim_start_matches('/').into() });
             }
             let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._$".contains(c)) {
@@ -132,7 +147,7 @@ impl Location {
             Some(("file", path)) => path,
             Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+') => {
                 return Err(wrong(
-                    "this kind of URL is not supported. Use a local path, s3://, tos://, obs://, gs://, az:// or https://",
+                    "this kind of URL is not supported. Use a local path, s3://, tos://, obs://, gs://, az://, hf:// or https://",
                 ));
             }
             _ if text.is_empty() => {
@@ -154,14 +169,15 @@ impl Location {
         if name.is_empty() || reqwest::Url::parse(&format!("http://{host}/")).is_err() {
             return Err(ErrorKind::Argument.error("a URL has no valid host. Write https://host/path"));
         }
-        let origin = Origin { scheme, name: name.into(), login: login.into(), query: query.into() };
+        let origin =
+            Origin { scheme, name: name.into(), login: login.into(), query: query.into(), commit: None };
         Ok(Self::Remote { origin, key: key.into() })
     }
 
     /// Like [`Self::parse`], but also accepts a bare `s3://`, which stands for the store itself.
     pub fn parse_or_store(text: &str) -> Result<Self> {
         match Scheme::split(text) {
-            Some((scheme, "")) if !scheme.is_web() => {
+            Some((scheme, "")) if !scheme.is_web() && scheme != Scheme::Hf => {
                 Ok(Self::Remote { origin: Origin { scheme, ..Origin::default() }, key: String::new() })
             }
             _ => Self::parse(text),
@@ -239,11 +255,29 @@ impl Location {
         matches!(self, Self::Remote { origin, .. } if origin.scheme.is_web())
     }
 
-    /// The full URL, which [`Self::parse`] turns back into this location. Never display or store it.
+    pub fn is_on_hub(&self) -> bool {
+        matches!(self, Self::Remote { origin, .. } if origin.scheme == Scheme::Hf)
+    }
+
+    /// Whether this location is tied to a commit, so that what is there cannot change.
+    pub fn is_pinned(&self) -> bool {
+        matches!(self, Self::Remote { origin, .. } if origin.commit.is_some())
+    }
+
+    /// The repository of a location on the Hub.
+    pub(crate) fn repository(&self) -> Option<Repository<'_>> {
+        let Self::Remote { origin, .. } = self else { return None };
+        Some(Repository::parse(&origin.name).filter(|_| self.is_on_hub())?.0)
+    }
+
+    /// The full URL, which [`Self::parse`] turns back into the same place. Never display or store it.
     pub fn url_with_secrets(&self) -> String {
         match self {
             Self::Local(_) => self.url(),
-            Self::Remote { origin: Origin { scheme, name, login, query }, key } => {
+            Self::Remote { origin: Origin { name, commit: Some(commit), .. }, key } => {
+                format!("hf://{}@{commit}/{key}", name.split('@').next().unwrap_or_default())
+            }
+            Self::Remote { origin: Origin { scheme, name, login, query, .. }, key } => {
                 format!("{}://{login}{name}/{key}{query}", scheme.name())
             }
         }

@@ -39,7 +39,7 @@ pub struct StorageOptions {
     /// The secret key, or for Azure the account's key.
     #[serde(alias = "aws_secret_access_key", alias = "secret_access_key", alias = "account_key")]
     pub secret: Option<String>,
-    /// A session token. For Google it is a bearer token, and for Azure that or a shared access signature.
+    /// A session token. For Google and the Hugging Face Hub it is a bearer token, and for Azure that or a shared access signature.
     #[serde(
         alias = "aws_session_token",
         alias = "session_token",

@@ -49,7 +49,8 @@ impl Store {
             let exists = Path::new(source).exists();
             names.extend(if exists { vec![source.clone()] } else { braces::expand(source)? });
         }
-        let locations = names.iter().map(|name| Location::parse(name)).collect::<Result<Vec<_>>>()?;
+        let locations =
+            names.iter().map(|name| self.pin(Location::parse(name)?, cancel)).collect::<Result<Vec<_>>>()?;
         let mut known = self.stat_remote(&locations, MAX_MISSING, cancel)?;
         self.drop_directories(&mut known, &locations, cancel)?;
         let resolve = |(name, location): (&String, Location)| {

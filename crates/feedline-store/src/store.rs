@@ -1,6 +1,6 @@
 //! The [`Store`], which reads local files, buckets and web servers through one interface.
 //!
-//! The modules `listing`, `resolve`, `manage` and `writer` add further methods to it.
+//! The modules `listing`, `resolve`, `pin`, `manage` and `writer` add further methods to it.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -125,5 +125,10 @@ impl Store {
 }
 
 fn remote_full_name(bucket: &Bucket, location: &Location) -> String {
-    format!("{} {}", bucket.endpoint, location.url_with_secrets())
+    // A file on the Hub has one name in all revisions, so that what is cached of it outlasts a push.
+    let name = match location.repository() {
+        Some(repository) => format!("hf://{}/{}", repository.id(), String::from_utf8_lossy(location.path())),
+        None => location.url_with_secrets(),
+    };
+    format!("{} {name}", bucket.endpoint)
 }

@@ -74,7 +74,7 @@ impl StoredFile<'_> {
 
     fn provenance(self, cancel: &Cancel) -> Result<Provenance> {
         let Self { store, object } = self;
-        if object.location.is_web() {
+        if object.location.is_web() || object.location.is_on_hub() {
             return Ok(Provenance::default());
         } else if !object.is_local() {
             let (bucket, key) = store.bucket(&object.location)?;

@@ -32,13 +32,18 @@ impl Source {
         if let Self::File(object) = self { Some(object) } else { None }
     }
 
+    pub(super) fn is_in_archive(&self) -> bool {
+        matches!(self, Self::Inside(..))
+    }
+
     /// Looks up the current size and version of each file and archive among `sources`.
     pub fn refresh(sources: &mut [Self], store: &Store, cancel: &Cancel) -> Result<()> {
         let objects = sources.iter_mut().filter_map(|source| match source {
             Self::File(object) | Self::Inside(object, _) => Some(object),
             _ => None,
         });
-        let objects: Vec<_> = objects.collect();
+        // A file of one commit on the Hub cannot have changed.
+        let objects: Vec<_> = objects.filter(|object| !object.location.is_pinned()).collect();
         let locations: Vec<_> = objects.iter().map(|object| object.location.clone()).collect();
         for (object, found) in objects.into_iter().zip(store.find_all(&locations, cancel)?) {
             *object = found.map_or_else(|| store.stat(&object.location, cancel), Ok)?;

@@ -1,6 +1,10 @@
 //! From the names that a user gives to opened shards.
 
+mod card_files;
+mod card_yaml;
+mod dataset_card;
 mod description;
+mod hub_layout;
 mod list_root;
 mod missed;
 mod open;

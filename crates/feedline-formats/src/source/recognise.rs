@@ -7,6 +7,7 @@ use std::ops::Range;
 use feedline_core::{Cancel, ErrorKind, Result, option};
 use feedline_store::{Entry, Listing, Location, Object, Resolved, Store};
 
+use super::dataset_card::{dataset_files, has_no_configs};
 use super::description::Source;
 use super::missed::{MissedData, has_sample_ending};
 use super::saved_table::SavedTable;
@@ -65,6 +66,9 @@ pub fn recognise(
                 folders.push(start..sources.len());
             }
         }
+    }
+    if options.config.is_some() && (folders.is_empty() || sources.iter().any(Source::is_in_archive)) {
+        return Err(has_no_configs(Location::parse(&names[0])?));
     }
     match split {
         Some(split) if folders.is_empty() => keep_split(catalogue, &mut sources, split)?,
@@ -185,6 +189,10 @@ impl Recogniser<'_> {
             }
             return Err(ErrorKind::NotFound.at(location, "there is nothing there. Check the name"));
         };
+        let opening = (self.store, self.catalogue, self.options);
+        if let Some(files) = dataset_files(opening, (&location, &listing), split, &mut self.warnings)? {
+            return self.glob_sources(files);
+        }
         let split = split.filter(|split| !split.is(location.name()));
         if let Some(sources) =
             split.map(|split| self.split_sources(&location, &listing, split)).transpose()?.flatten()

@@ -13,6 +13,7 @@ use feedline_core::{ErrorKind, Result, lock};
 use super::auth::Keyring;
 use super::connections;
 use super::downloads::FullDownloads;
+use super::hub::Hub;
 use super::route::Route;
 use super::settings::{self, Environment};
 use crate::location::{Location, Origin, Scheme};
@@ -24,13 +25,14 @@ const MIN_PART: u64 = 5 << 20;
 pub(crate) const MAX_PART: u64 = 4000 << 20;
 pub(crate) const DEFAULT_PART: u64 = 8 << 20;
 
-/// A client for one bucket, container or web server.
+/// A client for one bucket, container, web server or repository on the Hub.
 pub(crate) struct Bucket {
     pub(super) origin: Origin,
     /// The server's URL before any redirection to another region.
     pub endpoint: String,
     pub part_size: u64,
     pub warning: OnceWarning,
+    pub hub: Option<Hub>,
     pub(super) route: Mutex<Arc<Route>>,
     pub(super) keyring: Keyring,
     pub(super) client: reqwest::Client,
@@ -109,11 +111,16 @@ impl Bucket {
         let route = Route::find(origin, vendor, &options)?;
         let timeout = seconds("timeout", options.timeout, 15.0)?;
         let connect = seconds("connect_timeout", options.connect_timeout, 5.0)?.min(timeout);
-        let is_tls = route.endpoint.scheme() == "https";
+        // A mirror of the Hub that has no TLS may redirect to a host that has.
+        let is_tls = route.endpoint.scheme() == "https" || vendor == Scheme::Hf;
         let default_retry_for = if options.max_attempts.is_some() { f64::INFINITY } else { 30.0 };
+        let client = connections::client(&options, vendor.is_web(), is_tls, connect, environment)?;
+        let keyring = Keyring::find(vendor, &options, &route, environment)?;
+        let hub = || Hub::new(origin, client.clone(), route.endpoint.clone(), keyring.fixed_token(), timeout);
         Ok(Self {
-            client: connections::client(&options, vendor.is_web(), is_tls, connect, environment)?,
-            keyring: Keyring::find(vendor, &options, &route, environment)?,
+            hub: (vendor == Scheme::Hf).then(hub).transpose()?,
+            client,
+            keyring,
             origin: origin.clone(),
             endpoint: route.endpoint_text().into(),
             part_size: options.part_size.unwrap_or(DEFAULT_PART).clamp(MIN_PART, MAX_PART),

@@ -50,6 +50,8 @@ pub(super) struct Refusal {
     /// The code and message with secrets removed. No other field may be displayed.
     pub summary: String,
     pub retry_after: Option<Duration>,
+    /// The time until a rate limit of the Hub, which is used up, starts afresh.
+    pub rate_limit_reset: Option<Duration>,
     pub region: Option<String>,
 }
 
@@ -128,6 +130,7 @@ impl Refusal {
             tos_code: header(headers, "x-tos-ec").or(element("EC")).unwrap_or_default().into(),
             summary,
             retry_after: header(headers, "retry-after").and_then(parse_retry_after),
+            rate_limit_reset: None,
             region: region.or(element("Region")).or_else(redirect).map(Into::into),
         }
     }

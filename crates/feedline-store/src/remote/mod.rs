@@ -1,4 +1,4 @@
-//! Talks to object stores and web servers.
+//! Talks to object stores, web servers and the Hugging Face Hub.
 //!
 //! `object_store` signs the requests and obtains tokens. The requests themselves are made here, because its
 //! clients hide Retry-After, lose folder markers, cannot list with V1, and fail on a key with two slashes.
@@ -12,6 +12,8 @@ mod connections;
 mod downloads;
 mod failure;
 mod headers;
+mod hub;
+mod hub_lookup;
 mod list;
 #[cfg(feature = "probes")]
 pub mod probes;

@@ -103,11 +103,16 @@ impl Bucket {
     ) -> Result<()> {
         let key = String::from_utf8_lossy(object.location.path());
         let is_whole = range == (0..object.size);
+        // The Hub's requests name a commit instead of a version. An object without one may be from an earlier commit.
+        let checks_e_tag = self.hub.is_none();
+        if !checks_e_tag && !object.location.is_pinned() && self.stat(&key).await?.version != object.version {
+            return Err(Error::changed(&object.location));
+        }
         let (mut attempts, mut rest) = (self.attempts(&key), range);
         while !rest.is_empty() {
             let mut request = Request::new(Method::GET, &key)
                 .header("range", format!("bytes={}-{}", rest.start, rest.end - 1));
-            if !object.version.is_empty() && !object.version.starts_with("W/") {
+            if checks_e_tag && !object.version.is_empty() && !object.version.starts_with("W/") {
                 request = request.header("if-match", format!("\"{}\"", object.version));
             }
             let start_of_attempt = rest.start;
@@ -119,7 +124,7 @@ impl Bucket {
                     .filter(|(offset, _)| *offset <= rest.start)
                     .ok_or_else(garbled)?;
                 // Not every server honours If-Match.
-                if version_in(response.headers()) != object.version || size != object.size {
+                if (checks_e_tag && version_in(response.headers()) != object.version) || size != object.size {
                     return Ok(Err(Error::changed(&object.location)));
                 } else if response.status() != StatusCode::PARTIAL_CONTENT && !is_whole {
                     self.full_downloads.set_needed();

@@ -28,6 +28,8 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_
 const COUNTED_PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(80));
 /// A longer `Retry-After` is cut to this.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
+/// How often one request waits for the Hub's rate limit to start afresh.
+const MAX_RATE_LIMIT_WAITS: u32 = 4;
 /// How often one request may be resent at once, with new credentials or by another route.
 const MAX_CORRECTIONS: u32 = 4;
 /// A request lags once it has been silent for this many times the typical duration, and for at least `MIN_LAG`.
@@ -46,11 +48,20 @@ pub(super) struct Attempts<'a> {
     first_failure: Option<Instant>,
     failures: u32,
     corrections: u32,
+    rate_limit_waits: u32,
 }
 
 impl Bucket {
     pub(super) fn attempts<'a>(&'a self, key: &'a str) -> Attempts<'a> {
-        Attempts { bucket: self, key, route: self.route(), first_failure: None, failures: 0, corrections: 0 }
+        Attempts {
+            bucket: self,
+            key,
+            route: self.route(),
+            first_failure: None,
+            failures: 0,
+            corrections: 0,
+            rate_limit_waits: 0,
+        }
     }
 
     /// Sends `request` until `parse` accepts the reply, or the retries run out.
@@ -141,6 +152,29 @@ impl Attempts<'_> {
         true
     }
 
+    /// Waits until the Hub's rate limit starts afresh. That is no outage, so it does not count towards `retry_for`.
+    async fn wait_for_rate_limit(&mut self, reset: Duration, activity: &Activity) -> Result<()> {
+        let place = self.bucket.location(self.key);
+        let remedy = "A token in HF_TOKEN raises the limit, and fewer, larger files need fewer requests";
+        self.rate_limit_waits += 1;
+        if self.rate_limit_waits > MAX_RATE_LIMIT_WAITS {
+            let problem =
+                format!("the Hub's rate limit is still used up after {MAX_RATE_LIMIT_WAITS} waits. {remedy}");
+            return Err(ErrorKind::Unavailable.at(place, problem));
+        }
+        // The header's seconds are rounded.
+        let pause = reset.min(MAX_RETRY_AFTER) + Duration::from_secs(1);
+        let seconds = pause.as_secs();
+        self.bucket
+            .warning
+            .set(|| format!("{place}: the Hub's rate limit held it up for {seconds} s. {remedy}"));
+        self.first_failure = None;
+        activity.restart_at(Instant::now() + pause);
+        sleep(pause).await;
+        Traffic::count_retry();
+        Ok(())
+    }
+
     /// Waits before the next attempt, or returns the final error if there is to be none.
     pub async fn pause_after(&mut self, failure: Failure, activity: &Activity) -> Result<()> {
         let (bucket, place) = (self.bucket, self.bucket.location(self.key));
@@ -154,6 +188,9 @@ impl Attempts<'_> {
             }
             Failure::Unreached(cause) | Failure::Broken(cause) => cause,
             Failure::Refused(refusal, _) if refusal.is_transient() => {
+                if let Some(reset) = refusal.rate_limit_reset {
+                    return self.wait_for_rate_limit(reset, activity).await;
+                }
                 retry_after = refusal.retry_after.unwrap_or_default();
                 refusal.summary
             }

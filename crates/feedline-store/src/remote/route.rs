@@ -56,6 +56,7 @@ impl Route {
             (_, Scheme::Tos, Some(region)) => format!("https://tos-{region}.volces.com"),
             (_, Scheme::Obs, Some(region)) => format!("https://obs.{region}.myhuaweicloud.com"),
             (_, Scheme::Gs, _) => "https://storage.googleapis.com".into(),
+            (_, Scheme::Hf, _) => "https://huggingface.co".into(),
             (_, Scheme::Az, _) => match options.key.as_deref().filter(|account| is_host_label(account)) {
                 Some(account) => format!("https://{account}.blob.core.windows.net"),
                 None => {
@@ -86,7 +87,7 @@ impl Route {
             region: "us-east-1".into(),
             is_virtual: false,
         };
-        if !vendor.is_web() && vendor != Scheme::Az {
+        if !vendor.is_web() && !matches!(vendor, Scheme::Az | Scheme::Hf) {
             route.infer_from_host(&origin.name).ok_or_else(not_a_url)?;
         }
         route.region = region.map_or(route.region, Into::into);

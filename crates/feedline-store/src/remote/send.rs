@@ -16,6 +16,7 @@ use super::auth::sign;
 use super::bucket::Bucket;
 use super::failure::{Failure, Refusal};
 use super::headers::header;
+use super::hub::READ_ONLY;
 use crate::location::Scheme;
 use crate::memory::reserve;
 use crate::options::Credentials;
@@ -24,7 +25,7 @@ use crate::traffic::Traffic;
 /// A body is sent in slices of this size, so that each one shows that the upload is still active.
 const SLICE: usize = 256 << 10;
 /// Far more than a page of a listing takes.
-const MAX_REPLY_BYTES: usize = 32 << 20;
+pub(super) const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
 const AZURE_VERSION: &str = "2023-11-03";
 
@@ -103,6 +104,16 @@ impl Bucket {
         credentials: Option<Arc<Credentials>>,
         activity: &Activity,
     ) -> Result<Response, Failure> {
+        if let Some(hub) = &self.hub {
+            // Listings and lookups do not come here, so all but a file's download would change something.
+            if request.method != Method::GET || !request.query.is_empty() {
+                return Err(Failure::Final(ErrorKind::Argument.error(READ_ONLY)));
+            }
+            let commit = self.hub_commit(hub).await.map_err(Failure::Final)?;
+            let response = hub.get_file(commit, request.key, &request.headers, activity).await?;
+            self.has_answered.store(true, Ordering::Relaxed);
+            return Ok(response);
+        }
         let accepted_gzip = self.accepts_gzip.load(Ordering::Relaxed);
         let mut response = self.exchange(request, credentials.as_deref(), activity).await?;
         if is_gzip(response.headers(), "x-goog-stored-content-encoding") && !accepted_gzip {
@@ -202,7 +213,7 @@ impl Bucket {
     }
 
     /// Reads the response's body, and stops once it has `max_bytes`.
-    async fn read_body(
+    pub(super) async fn read_body(
         &self,
         mut response: Response,
         max_bytes: usize,

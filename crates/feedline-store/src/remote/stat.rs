@@ -57,7 +57,9 @@ impl Bucket {
             Err(ErrorKind::NotFound
                 .at(self.location(key), format!("it is a {what}, not a file. Name a key in it")))
         };
-        if key.is_empty() && !self.origin.scheme.is_web() {
+        if let Some(hub) = &self.hub {
+            return self.hub_stat(hub, key).await;
+        } else if key.is_empty() && !self.origin.scheme.is_web() {
             return no_file("bucket");
         }
         let found = match self.file_or_directory(key).await {

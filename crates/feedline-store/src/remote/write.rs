@@ -13,6 +13,7 @@ use quick_xml::escape::escape;
 use super::bucket::Bucket;
 use super::failure::Refusal;
 use super::headers::{SOURCE_HEADERS, header, version};
+use super::hub::READ_ONLY;
 use super::route::escape_key;
 use super::send::{Reply, Request};
 use super::xml::element;
@@ -63,10 +64,12 @@ fn is_no_such_upload(error: &Error) -> bool {
 }
 
 impl Bucket {
-    /// Fails if `key` can never be written: it is on a web server, or is the bucket itself.
+    /// Fails if `key` can never be written: it is on a web server or the Hub, or is the bucket itself.
     pub fn check_writable(&self, key: &str) -> Result<()> {
         let problem = if self.origin.scheme.is_web() {
             "a web server cannot be written to. Name a local path or a bucket"
+        } else if self.hub.is_some() {
+            READ_ONLY
         } else if key.is_empty() {
             "it is a bucket, not a file. Name a key in it"
         } else {

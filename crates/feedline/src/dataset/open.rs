@@ -54,19 +54,14 @@ impl Dataset {
             );
             return Err(ErrorKind::Argument.at("from_files", problem));
         }
+        let store = Store::new(&options.storage);
         let paths = paths
             .iter()
-            .map(|path| Ok(Location::parse(path.as_ref())?.url_with_secrets()))
+            .map(|path| Ok(store.pin(Location::parse(path.as_ref())?, &options.cancel)?.url_with_secrets()))
             .collect::<Result<_>>()?;
         let (fields, sources) = (FieldSet::new(fields)?, vec![Source::Paths { paths, labels }]);
         Self::of_shards(
-            ShardSet::from_sources(
-                Store::new(&options.storage),
-                sources,
-                options,
-                &fields.selectors,
-                Reuse::of(options),
-            )?,
+            ShardSet::from_sources(store, sources, options, &fields.selectors, Reuse::of(options))?,
             fields,
             &options.cancel,
         )

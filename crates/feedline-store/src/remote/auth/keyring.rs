@@ -19,7 +19,8 @@ const PROVIDER_TIMEOUT: Duration = Duration::from_secs(60);
 fn validate(credentials: Credentials, vendor: Scheme) -> Result<Arc<Credentials>> {
     let [key, secret, token] =
         [credentials.key, credentials.secret, credentials.token].map(|part| part.trim().to_owned());
-    let is_token_only = secret.is_empty() && !token.is_empty() && matches!(vendor, Scheme::Gs | Scheme::Az);
+    let is_token_only =
+        secret.is_empty() && !token.is_empty() && matches!(vendor, Scheme::Gs | Scheme::Az | Scheme::Hf);
     if !key.chars().chain(token.chars()).all(|letter| letter.is_ascii_graphic()) {
         return Err(ErrorKind::Access
             .error("the access key or the token holds a space or an odd character. Copy it again"));
@@ -134,6 +135,11 @@ impl Keyring {
         })?;
         let (latest, last_failure) = Default::default();
         Ok(Self::Renewing(Arc::new(Renewing { provider, vendor, latest, last_failure })))
+    }
+
+    /// The token, if the credentials are fixed.
+    pub fn fixed_token(&self) -> Option<String> {
+        if let Self::Fixed(keys) = self { Some(keys.token.clone()) } else { None }
     }
 
     /// The credentials to sign with, or `None` for anonymous requests.

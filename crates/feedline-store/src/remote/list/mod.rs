@@ -3,3 +3,5 @@
 mod page;
 mod paging;
 mod protocol;
+
+pub(super) use self::page::Page;

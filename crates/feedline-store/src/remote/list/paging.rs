@@ -84,7 +84,9 @@ impl Bucket {
         max_keys: Option<u32>,
     ) -> Result<Page> {
         let place = self.location(prefix);
-        if self.origin.scheme.is_web() {
+        if let Some(hub) = &self.hub {
+            return self.hub_page(hub, prefix, deep).await;
+        } else if self.origin.scheme.is_web() {
             let problem = "there is no such file, and a web server cannot be listed. Check the name, and use braces for several";
             return Err(ErrorKind::NotFound.at(place, problem));
         }

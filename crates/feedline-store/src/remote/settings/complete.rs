@@ -3,6 +3,7 @@
 use feedline_core::{ErrorKind, Result};
 
 use super::environment::Environment;
+use super::hub;
 use super::profile::Profile;
 use super::variables::Variables;
 use crate::location::Scheme;
@@ -16,6 +17,9 @@ pub(crate) fn complete(
     given: &StorageOptions,
     environment: &Environment,
 ) -> Result<(Scheme, StorageOptions)> {
+    if scheme == Scheme::Hf {
+        return Ok((scheme, hub::complete(given, environment)?));
+    }
     let vendor = if scheme == Scheme::S3 && s3_means_obs(given, environment) { Scheme::Obs } else { scheme };
     let variables = Variables::of(vendor);
     let has_credentials =
@@ -74,7 +78,8 @@ pub(crate) fn complete(
 
 /// Whether `options` hold any part of `vendor`'s fixed credentials.
 pub(crate) fn has_keys(vendor: Scheme, options: &StorageOptions) -> bool {
-    let other_part = if matches!(vendor, Scheme::Gs | Scheme::Az) { &options.token } else { &options.key };
+    let other_part =
+        if matches!(vendor, Scheme::Gs | Scheme::Az | Scheme::Hf) { &options.token } else { &options.key };
     options.secret.is_some() || other_part.is_some()
 }
 

@@ -2,6 +2,7 @@
 
 mod complete;
 mod environment;
+mod hub;
 pub(super) mod profile;
 mod variables;
 

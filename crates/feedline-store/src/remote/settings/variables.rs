@@ -48,6 +48,11 @@ impl Variables {
                 secret: &["AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_KEY"],
                 token: &["AZURE_STORAGE_SAS_TOKEN"],
             },
+            Scheme::Hf => Self {
+                endpoint: &["HF_ENDPOINT"],
+                token: &["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"],
+                ..Self::default()
+            },
             Scheme::Http | Scheme::Https => Self::default(),
         }
     }
