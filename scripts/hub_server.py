@@ -1,4 +1,4 @@
-"""A stand-in for the Hugging Face Hub on loopback, with a second port for the storage behind its signed URLs."""
+"""A stand-in for the Hugging Face Hub on loopback, with a second port for its signed URLs."""
 
 import contextlib
 import hashlib
@@ -81,7 +81,7 @@ class Hub:
     def push(
         self, name: str, files: Mapping[str, bytes | str], ref: str = "main", access: str = "public"
     ) -> str:
-        """Commits `files` on top of `ref` in a repository such as "datasets/me/cats", and gives the commit."""
+        """Commits `files` on top of `ref` in a repository such as "datasets/me/cats". Gives the commit."""
         repository = self.repositories.setdefault(name, Repository(access))
         new = {path: body.encode() if isinstance(body, str) else body for path, body in files.items()}
         commit = _git_hash(f"{name} {len(repository.commits)}".encode())

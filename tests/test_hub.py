@@ -1,14 +1,16 @@
 """Reading from the Hugging Face Hub, and from downloaded copies of its datasets."""
 
+import contextlib
 import json
 import pickle
 import time
+import warnings
 
 import pytest
 
 import feedline as fl
 from hub_server import TOKEN
-from support import command, files_of, finish, get, numbered, put, python, tar_bytes, write_folder
+from support import command, contents, files_of, finish, get, numbered, put, python, tar_bytes, write_folder
 
 NAME = "datasets/me/cats"
 URL = f"hf://{NAME}"
@@ -62,7 +64,8 @@ def test_huggingface_hub_reads_the_same_from_the_stand_in(hub):
         system, name = hf.HfFileSystem(), "datasets/me/cats"
         found = {path[len(name) + 1 :]: system.cat_file(path).hex() for path in system.find(name)}
         for path, content in found.items():
-            assert open(hf.hf_hub_download("me/cats", path, repo_type="dataset"), "rb").read().hex() == content
+            copy = hf.hf_hub_download("me/cats", path, repo_type="dataset")
+            assert open(copy, "rb").read().hex() == content
         assert system.cat_file(f"{name}@refs/convert/parquet/x.bin", 3, 7) == b"vert"
         print(json.dumps(found))
     """
@@ -88,10 +91,8 @@ def test_the_token_comes_from_the_first_place_that_has_one(hub, monkeypatch, tmp
 
     def sent(**options):
         hub.requests.clear()
-        try:
+        with contextlib.suppress(fl.AccessError):
             get(f"{URL}/a.bin", options)
-        except fl.AccessError as error:
-            assert "does not accept the token" in str(error) and "wrong" not in str(error)
         return (hub.requests[0].authorization or "").removeprefix("Bearer ")
 
     assert sent() == ""
@@ -106,6 +107,10 @@ def test_the_token_comes_from_the_first_place_that_has_one(hub, monkeypatch, tmp
         assert sent() == token
     assert (sent(token=TOKEN), sent(anon=True)) == (TOKEN, "")
     assert sent(key="a bucket's", secret="keys", token="session") == "wrong-new"
+    # The stand-in quotes the token in its refusal.
+    with pytest.raises(fl.AccessError, match=r"does not accept the token.*\*\*\*") as refusal:
+        get(f"{URL}/a.bin")
+    assert "wrong" not in str(refusal.value)
 
 
 def test_the_token_goes_to_the_endpoint_and_never_to_the_storage(hub, monkeypatch):
@@ -152,7 +157,8 @@ def test_a_push_changes_nothing_for_an_open_or_a_pickled_dataset(hub):
     hub.push(NAME, changed | {"a.tar": shard(3, 4), "b.tar": shard(5)})
     hub.signing_key += 1
     hub.requests.clear()
-    assert list(pickle.loads(pickles[0])) == before[0] and hub.count("api") == 0
+    assert list(pickle.loads(pickles[0])) == before[0]
+    assert hub.count("api") == 0
     assert [list(data) for data in sets] == [list(pickle.loads(saved)) for saved in pickles] == before
     assert values(opened(f"{URL}/*.tar")) == [3, 4, 5]
 
@@ -169,7 +175,8 @@ def test_a_signed_url_serves_every_range_until_it_expires(hub):
     hub.push(NAME, {"a.tar": tar_bytes((f"{n}.bin", bytes([n]) * 200_000) for n in range(20))})
     data = fl.Dataset(URL)
     assert [data[n]["bin"][0] for n in (3, 17, 9)] == [3, 17, 9]
-    assert hub.count("resolve") == 1 and hub.count("storage") > 3
+    assert hub.count("resolve") == 1
+    assert hub.count("storage") > 3
     hub.signing_key += 1
     loader = fl.Loader(data, batch_size=5, shuffle=True)
     assert sorted(content[0] for batch in loader for content in batch["bin"]) == list(range(20))
@@ -190,10 +197,12 @@ def test_thousands_of_files_open_from_a_few_pages_of_listing(hub):
     for source, options in [(URL, {"split": "train"}), (f"{URL}/train/*/*.jpg", {}), (f"{URL}/train", {})]:
         hub.requests.clear()
         assert len(fl.Dataset(source, **options)) == 3000
-        assert hub.count("api") <= 8 and hub.count("resolve") == 0
+        assert hub.count("api") <= 8
+        assert hub.count("resolve") == 0
     hub.requests.clear()
     assert len(fl.Dataset.from_files(f"{URL}/train/class{n % 300}/{n}.jpg" for n in range(3000))) == 3000
-    assert hub.count("api") <= 25 and hub.count("resolve") == 0
+    assert hub.count("api") <= 25
+    assert hub.count("resolve") == 0
 
 
 def test_indexes_and_cached_data_of_unchanged_files_outlast_a_push(hub, tmp_path):
@@ -300,6 +309,20 @@ def test_a_card_of_other_files_than_tables_applies_on_disk_only_when_asked_for(h
     folder = write_folder(tmp_path, files.items())
     assert values(opened(folder)) == [1, 2]
     assert values(opened(folder, config="default")) == values(opened()) == [2]
+
+
+def test_images_on_disk_stay_the_samples_when_a_card_lists_their_label_list(tmp_path):
+    card = b"---\nconfigs: [{data_files: meta/some.jsonl}]\n---\n"
+    files = [(f"{name}/0.jpg", b"x") for name in ("cat", "dog", "eel")]
+    write_folder(tmp_path / "plain", [*files, ("README.md", b"# Pets")])
+    write_folder(tmp_path / "card", [*files, ("README.md", card)])
+    for name in ("plain", "card"):
+        write_folder(tmp_path / name, [("meta/some.jsonl", b'{"path": "../cat/0.jpg", "label": 0}')])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fl.DataWarning)
+        plain, carded = (contents(fl.Dataset(tmp_path / name)) for name in ("plain", "card"))
+    assert carded == plain
+    assert len(carded) >= 3
 
 
 def test_a_card_may_list_images(hub):

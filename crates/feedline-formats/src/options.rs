@@ -25,6 +25,7 @@ pub struct OpenOptions {
     /// The split to read, such as `train`. It is looked for in the names of files and folders, and in a list's column.
     pub split: Option<String>,
     /// The config to read of a Hugging Face dataset, whose `README.md` lists them. By default it is the card's default.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<String>,
     /// Where a label list's paths start: absolute, or from the list's folder. It may be or lie in a zip or a tar.
     pub root: Option<String>,

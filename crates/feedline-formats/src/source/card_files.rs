@@ -1,6 +1,7 @@
 //! Finds the files that a dataset card's patterns match.
 
-use std::collections::HashSet;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::collections::{HashMap, HashSet};
 
 use feedline_core::path::{file_name, folder_of};
 use feedline_core::{Cancel, ErrorKind, Result};
@@ -33,17 +34,18 @@ pub(super) fn start_of(data_dir: Option<&str>) -> String {
 impl RepositoryFiles<'_> {
     /// The files below the subfolder `start`, sorted, with paths from the top. `deep` includes its subfolders.
     ///
-    /// Only folders that a listing shows are entered, so no pattern leads out of the repository.
+    /// The paths come from listings, so no pattern leads out of the repository.
     pub fn below(&self, start: &[u8], deep: bool) -> Result<Vec<Entry>> {
         let Self { store, folder, top, cancel } = *self;
         let is_wanted =
             |name: &&Vec<u8>| !is_junk(name) && (start.starts_with(name) || (start.is_empty() && deep));
         let mut folders: Vec<_> = top.folders.iter().filter(is_wanted).cloned().collect();
-        if folder.is_on_hub() && !start.is_empty() && !folders.is_empty() {
-            // A top folder may hold hundreds of configs, and each page of its listing counts against the rate limit.
+        if folder.is_on_hub() && !folders.is_empty() {
+            // Each page of a listing counts against the rate limit, so exactly `start` is listed, and in one go.
             folders = vec![start.into()];
         }
         let mut files = store.walk(folder, folders, &|_| {}, cancel)?;
+        files.retain(|file| file.path.contains(&b'/'));
         files.extend(top.files.iter().cloned());
         files.retain(|Entry { path, .. }| {
             let is_data = !NOT_DATA.contains(&file_name(path)) && !path.ends_with(SIDECAR_SUFFIX.as_bytes());
@@ -55,12 +57,16 @@ impl RepositoryFiles<'_> {
 
     /// The matches of each of `patterns` in turn, which start from `start`. Each pattern must have some.
     pub fn matching(&self, start: &str, patterns: &[String]) -> Result<Vec<Entry>> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        let (mut found, mut seen, mut listings) = (Vec::new(), HashSet::new(), HashMap::new());
         for text in patterns {
             let (text, pattern) = self.compile(start, text)?;
             let literal = folder_of(&text.as_bytes()[..text.find(['*', '?', '[']).unwrap_or(text.len())]);
-            let mut files = self.below(literal, text.contains('/') || text.contains("**"))?;
-            files.retain(|file| is_match(&pattern, file));
+            let (literal, deep) = (literal.to_vec(), text.contains('/') || text.contains("**"));
+            let listing = match listings.entry((literal.clone(), deep)) {
+                Occupied(listing) => listing.into_mut(),
+                Vacant(place) => place.insert(self.below(&literal, deep)?),
+            };
+            let files: Vec<_> = listing.iter().filter(|file| is_match(&pattern, file)).cloned().collect();
             if files.is_empty() {
                 let problem = format!(
                     "its README.md lists {text:?}, which matches no file. If it is a copy, download the rest; \

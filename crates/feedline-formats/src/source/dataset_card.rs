@@ -4,8 +4,9 @@ use feedline_core::path::has_ending;
 use feedline_core::{Error, ErrorKind, Result, option, printable};
 use feedline_store::{Entry, Listing, Location, Object, OpenFiles, Store};
 
+use super::card_choice::{choose_config, choose_split};
 use super::card_files::{RepositoryFiles, is_match, start_of};
-use super::card_yaml::{self, CardConfig, default_name};
+use super::card_yaml::{self, CardConfig};
 use super::hub_layout::Layout;
 use crate::catalogue::{Catalogue, Given};
 use crate::format::FileRole;
@@ -15,7 +16,6 @@ use crate::splits::Split;
 
 /// The front matter of a card with thousands of configs is far shorter.
 const MAX_CARD_BYTES: u64 = 16 << 20;
-const MAX_NAMES_SHOWN: usize = 30;
 
 /// The files that `folder` holds for the `config` option and `split`, or `None` if the rules for any folder apply.
 pub(super) fn dataset_files(
@@ -115,7 +115,7 @@ impl HubDataset<'_> {
     ) -> Result<Option<Vec<Entry>>> {
         let marked = configs.iter().find(|config| config.default).map(|config| config.config_name.as_str());
         let named = configs.iter().map(|config| (config.config_name.clone(), config)).collect();
-        let config = self.choose_config(named, wanted.or(marked))?;
+        let config = choose_config(self.files.folder, named, wanted.or(marked))?;
         let (start, splits) = (start_of(config.data_dir.as_deref()), config.splits());
         let splits = splits.map_err(|problem| self.bad_card(problem))?;
         if splits.iter().all(|(_, patterns)| patterns.is_empty()) {
@@ -128,7 +128,7 @@ impl HubDataset<'_> {
                 found => Ok(found),
             };
         }
-        let files = self.files.matching(&start, &self.choose_split(splits)?)?;
+        let files = self.files.matching(&start, &choose_split(self.files.folder, splits, self.split)?)?;
         match files.is_empty() {
             true => Err(self.bad_card("the split has no path".into())),
             false => Ok(Some(files)),
@@ -169,46 +169,7 @@ impl HubDataset<'_> {
                 self.files.folder
             ));
         }
-        let splits = self.choose_config(configs.into_iter().collect(), config)?;
-        self.choose_split(splits.into_iter().collect()).map(Some)
-    }
-
-    fn choose_config<T>(&self, configs: Vec<(String, T)>, wanted: Option<&str>) -> Result<T> {
-        let name = wanted.map_or_else(default_name, Into::into);
-        let at = configs.iter().position(|(own, _)| *own == name);
-        self.take("config", configs, wanted, at)
-    }
-
-    fn choose_split<T>(&self, splits: Vec<(String, T)>) -> Result<T> {
-        let find = |split: Split| {
-            let exact = splits.iter().position(|(name, _)| name == split.0);
-            exact.or_else(|| splits.iter().position(|(name, _)| split.is(name.as_bytes())))
-        };
-        let at = self.split.and_then(find);
-        self.take("split", splits, self.split.map(|split| split.0), at)
-    }
-
-    /// Takes the item `at`, or the only one if none is `wanted`. `what` is the option that chooses it.
-    fn take<T>(
-        &self,
-        what: &str,
-        mut items: Vec<(String, T)>,
-        wanted: Option<&str>,
-        at: Option<usize>,
-    ) -> Result<T> {
-        if let Some(at) = at.or((wanted.is_none() && items.len() == 1).then_some(0)) {
-            return Ok(items.swap_remove(at).1);
-        }
-        let names: Vec<_> = items.iter().take(MAX_NAMES_SHOWN).map(|(name, _)| name).collect();
-        let more = match items.len() - names.len() {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
-        let (kind, problem) = match wanted {
-            Some(wanted) => (ErrorKind::NotFound, format!("it has no {what} {wanted:?}, only")),
-            None => (ErrorKind::Argument, format!("it has several {what}s:")),
-        };
-        Err(kind
-            .at(self.files.folder, format!("{problem} {names:?}{more}. Choose one with {}", option(what))))
+        let splits = choose_config(self.files.folder, configs.into_iter().collect(), config)?;
+        choose_split(self.files.folder, splits.into_iter().collect(), self.split).map(Some)
     }
 }

@@ -1,5 +1,6 @@
 //! From the names that a user gives to opened shards.
 
+mod card_choice;
 mod card_files;
 mod card_yaml;
 mod dataset_card;
