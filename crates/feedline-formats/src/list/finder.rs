@@ -11,7 +11,7 @@ use crate::files::File;
 /// The first rows, whose files decide which folder the paths start from.
 const PROBES: usize = 8;
 /// The files to look up at a time, where a further lookup costs nothing extra.
-pub(super) const CHUNK: usize = 1 << 14;
+pub(super) const CHUNK: usize = 1 << 13;
 /// What is appended in turn to the ids in a list that leaves out its files' endings.
 const LEFT_OUT_ENDINGS: [&str; 10] =
     [".jpg", ".png", ".jpeg", ".JPEG", ".JPG", ".PNG", ".tif", ".tiff", ".webp", ".bmp"];

@@ -80,7 +80,7 @@ pub(crate) fn open_paths(context: &Context, paths: &[String], labels: Option<&[S
     }
     let columns = Columns::for_paths(context, &grid).map_err(bad)?;
     let finder = finder_in_store(context, &root, vec![String::new()]);
-    let builder = build(&root, &grid, &columns, &finder, &mut |_| {})?;
+    let builder = build(&root, &mut grid, &columns, &finder, &mut |_| {})?;
     Ok(builder.finish("files", |table| SeparateFiles { root: root.clone(), table }))
 }
 

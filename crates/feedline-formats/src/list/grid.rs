@@ -94,18 +94,24 @@ impl Grid {
         Ok(copy)
     }
 
+    /// Moves the first `count` rows into a grid of their own, and frees their room in this one.
+    pub(super) fn take_front(&mut self, count: usize) -> Self {
+        let mut rest = Row { line: 0, path_column: 0, text: &self.text, shapes: &self.shapes };
+        let rows = (0..count).map_while(|_| rest.take_row()).count();
+        let (text, shapes) = (self.text.len() - rest.text.len(), self.shapes.len() - rest.shapes.len());
+        let (text, shapes) = (self.text.drain(..text).as_str().into(), self.shapes.drain(..shapes).collect());
+        self.text.shrink_to_fit();
+        self.rows -= rows;
+        Self { headings: Vec::new(), warning: None, rows, text, shapes, ..*self }
+    }
+
     pub fn len(&self) -> usize {
         self.rows
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         let mut rest = Row { line: 0, path_column: self.path_column, text: &self.text, shapes: &self.shapes };
-        std::iter::from_fn(move || {
-            rest.line = take(&mut rest.shapes)? as usize;
-            let row = rest;
-            while rest.take_cell().is_some() {}
-            Some(row)
-        })
+        std::iter::from_fn(move || rest.take_row())
     }
 
     /// The cells of `column` that are neither missing nor empty.
@@ -115,6 +121,14 @@ impl Grid {
 }
 
 impl<'a> Row<'a> {
+    #[inline]
+    fn take_row(&mut self) -> Option<Self> {
+        self.line = take(&mut self.shapes)? as usize;
+        let row = *self;
+        while self.take_cell().is_some() {}
+        Some(row)
+    }
+
     #[inline]
     fn take_cell(&mut self) -> Option<(usize, &'a str)> {
         let column = take(&mut self.shapes)?.checked_sub(1)?;

@@ -39,7 +39,7 @@ pub(super) fn read_list(
     }
     context.one_hot.map(|columns| add_one_hot_label(&mut grid, columns)).transpose().map_err(bad)?;
     let columns = Columns::for_list(context, &grid).map_err(bad).map_err(explained)?;
-    let mut builder = build(location, &grid, &columns, &finder, on_file).map_err(explained)?;
+    let mut builder = build(location, &mut grid, &columns, &finder, on_file).map_err(explained)?;
     builder.warnings.extend([guess_warning, grid.warning, columns.warning].into_iter().flatten());
     Ok(builder)
 }
