@@ -14,6 +14,7 @@ nav:
   - Start: index.md
   - How-to:
       - Open your data: sources.md
+      - Read MindRecord, TFRecord and MDS: records.md
       - Decode, split and mix: datasets.md
       - Choose samples by metadata: metadata.md
       - Augment images: images.md

@@ -14,6 +14,7 @@ import latency
 import learning
 import memory
 import metadata
+import mindrecord
 import mixing
 import overhead
 import records
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "speed": speed.run,
     "recipes": speed.recipes,
     "large": speed.large,
+    "mindrecord": mindrecord.run,
     "codecs": image_formats.run,
     "overhead": overhead.run,
     "sources": sources.run,
@@ -57,6 +59,7 @@ NEED_PHOTOS = {
     "speed",
     "recipes",
     "large",
+    "mindrecord",
     "codecs",
     "overhead",
     "latency",

@@ -24,7 +24,21 @@ FRAMEWORKS = ["frameworks"] if (sys.platform, platform.machine()) == ("linux", "
 AZURITE = "azurite@3.35.0"
 #: Many tests wait for a process or a server, so two run at once.
 SIDE_BY_SIDE = ["-n2", "--dist=loadfile"]
-FUZZ_TARGETS = ["tar", "index", "list", "idx", "pickle", "npy", "braces", "jpeg", "profile", "secrets"]
+FUZZ_TARGETS = [
+    "tar",
+    "index",
+    "list",
+    "idx",
+    "pickle",
+    "npy",
+    "mindrecord",
+    "tfrecord",
+    "mds",
+    "braces",
+    "jpeg",
+    "profile",
+    "secrets",
+]
 RUST_TESTS = ["cargo", "test", "--locked", "--workspace", "--exclude", "feedline-python"]
 FRAMEWORK_TESTS = ["tests/frameworks", "tests/test_loader.py"]
 

@@ -12,6 +12,7 @@ import pytest
 
 import feedline as fl
 import hub_server
+import record_writers
 import s3_proxy
 import s3_server
 from s3_server import ACCOUNT, ACCOUNT_KEY, free_port
@@ -170,3 +171,9 @@ def docs_bucket(s3, tmp_path_factory):
         samples = [sample | {"cls": b"%d" % number} for sample in numbered(20, 20 * number)]
         shard = write_tar(folder / f"train-{number:04d}.tar", files_of(samples))
         client.upload_file(str(shard), "bucket", shard.name)
+    pairs = [(sample["jpg"], at % 4) for at, sample in enumerate(numbered(16))]
+    records = {f"mds/{name}": content for name, content in record_writers.mds(pairs)}
+    records["mindrecord/a.mindrecord"] = record_writers.mindrecord(pairs)
+    records["tfrecord/a.tfrecord"] = record_writers.tfrecord(pairs)
+    for name, content in records.items():
+        client.put_object(Bucket="bucket", Key=f"records/{name}", Body=content)

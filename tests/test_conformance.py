@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 import feedline as fl
+import record_writers
 from feedline import transforms as T
 from support import command, encode, idx, picture, ranks, valid_steps, write_folder, write_tar, write_zip
 
@@ -68,6 +69,7 @@ def packed(folder):
     return folder / "out"
 
 
+ROWS = list(zip(PNGS, LABELS, strict=True))
 JSON_LINES = "".join(json.dumps({"file_name": n, "label": c}) + "\n" for n, c in LISTED).encode()
 #: How to make each kind, and whether it names its classes.
 STORED = {
@@ -99,6 +101,12 @@ STORED = {
     "idx": (idx_files("", bytes), False),
     "idx.gz": (idx_files(".gz", gzip.compress), False),
     "cifar": (cifar, True),
+    "mindrecord": (
+        lambda folder: write_folder(folder, [("a.mindrecord", record_writers.mindrecord(ROWS))]),
+        False,
+    ),
+    "tfrecord": (lambda folder: write_folder(folder, [("a.tfrecord", record_writers.tfrecord(ROWS))]), False),
+    "mds": (lambda folder: write_folder(folder, record_writers.mds(ROWS[:15], ROWS[15:])), False),
 }
 PAIRS = [(Image.fromarray(pixels), label) for pixels, label in zip(PIXELS, LABELS, strict=True)]
 HELD = {

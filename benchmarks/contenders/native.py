@@ -49,7 +49,11 @@ def mindspore(task: Task) -> Batches:
         "eval": [vision.Decode(), vision.Resize(256), vision.CenterCrop(224), normalize],
         "rotate": [vision.Decode(), bicubic, flip, vision.RandomRotation(10), vision.Rescale(1 / 255, 0)],
     }
-    samples = dataset.ImageFolderDataset(task.source, shuffle=True)
+    if task.options == "mindrecord":
+        files = sorted(map(str, Path(task.source).glob("*[0-9]")))
+        samples = dataset.MindDataset(files, ["image", "label"], shuffle=True)
+    else:
+        samples = dataset.ImageFolderDataset(task.source, shuffle=True)
     batches = samples.map([*steps[task.recipe], vision.HWC2CHW()], "image").batch(BATCH)
     return lazily(lambda: batches.create_tuple_iterator(num_epochs=1, output_numpy=True, do_copy=False))
 

@@ -11,10 +11,9 @@ pub enum Json {
     BigInt(String),
     Float(f64),
     Text(String),
+    Bytes(Vec<u8>),
     List(Vec<Json>),
     Object(Vec<(String, Json)>),
-    /// A table's cell of binary data.
-    Bytes(Vec<u8>),
     /// A table's cell of another type, by that type's name. A `decimal` has its digits, and a `tuple` its items. A
     /// `timestamp`, `date`, `time` or `duration` has a count, NumPy's name for its unit, and any time zone.
     Typed(&'static str, Vec<Json>),

@@ -8,12 +8,16 @@ use feedline_store::{Location, Object, Store};
 use crate::context::Context;
 use crate::format::{FileRole, Format};
 use crate::options::OpenOptions;
-use crate::{cifar, idx, image, lines, list, tar, zip};
+use crate::{cifar, idx, image, lines, list, mds, mindrecord, tar, tfrecord, zip};
 
 /// Where several formats match, the earliest wins.
 const BUILT_IN: &[&dyn Format] = &[
     &tar::TarFormat,
     &zip::ZipFormat,
+    // These starts are surer signs than that of IDX, which the length of a record can look like.
+    &mindrecord::MindRecordFormat,
+    &tfrecord::TfRecordFormat,
+    &mds::MdsFormat,
     &idx::IdxFormat,
     &cifar::CifarFormat,
     #[cfg(feature = "arrow")]

@@ -25,6 +25,8 @@ pub mod in_memory;
 mod joined;
 mod lines;
 mod list;
+mod mds;
+mod mindrecord;
 pub mod names;
 mod options;
 #[cfg(feature = "arrow")]
@@ -33,6 +35,7 @@ mod parquet;
 pub mod probes;
 pub mod read;
 mod record;
+mod rowwise;
 mod selector;
 mod sequence;
 mod shard;
@@ -41,6 +44,7 @@ mod source;
 mod splits;
 mod table;
 pub mod tar;
+mod tfrecord;
 mod values;
 mod zip;
 

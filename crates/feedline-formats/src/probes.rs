@@ -8,11 +8,12 @@ use feedline_store::{Location, StorageOptions, Store};
 
 use crate::cifar::pickle::Pickle;
 use crate::content::{Content, npy};
-use crate::encoding;
 use crate::list::grid::Grid;
 use crate::list::{labels, rows};
 use crate::record::Record;
+use crate::rowwise::{Cell, Layout};
 use crate::tar::{Index, scan_file};
+use crate::{encoding, mds, mindrecord, tfrecord};
 
 fn scan(bytes: &[u8]) -> Option<Index> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
@@ -87,4 +88,56 @@ pub fn npy(bytes: &[u8]) -> bool {
     let Ok(array) = npy::parse(bytes, &mut scratch) else { return false };
     assert_eq!(npy::parse(&npy::write(&array), &mut Vec::new()).unwrap().bytes, array.bytes);
     true
+}
+
+/// Reads every cell of `file` in both its forms, and returns whether all are sound.
+fn all_cells<L: Layout>(file: &[u8], (head, body): (L::Head, Vec<u8>)) -> bool {
+    let Ok(layout) = L::new(head, body) else { return false };
+    assert!(layout.rows() <= file.len() as u64);
+    let (columns, mut is_sound) = (layout.columns().len(), true);
+    for (row, column) in (0..layout.rows()).flat_map(|row| (0..columns).map(move |column| (row, column))) {
+        let (range, _) = layout.ranges(row)(column);
+        let cell = || layout.cell(column, &file[range.start as usize..range.end as usize]);
+        let mut scratch = Vec::new();
+        if let Ok(Content::Array(array)) = cell().and_then(|cell| cell.into_content(&mut scratch)) {
+            assert_eq!(array.shape.bytes(array.dtype), Some(array.bytes.len()));
+        }
+        is_sound &= cell().and_then(Cell::into_value).is_ok();
+    }
+    is_sound
+}
+
+pub fn mindrecord(bytes: &[u8]) -> bool {
+    let mut fill = |offset: u64, out: &mut [u8]| {
+        let stored = bytes.iter().skip(offset as usize).chain(std::iter::repeat(&0));
+        out.iter_mut().zip(stored).for_each(|(out, byte)| *out = *byte);
+        Ok(())
+    };
+    let location = Location::Local("mindrecord".into());
+    let index = mindrecord::scan::scan(&location, bytes.len() as u64, &mut fill);
+    index.is_ok_and(|index| all_cells::<mindrecord::layout::MindRecord>(bytes, index))
+}
+
+/// Reads the input as it is, and again with its checksums corrected, since little damage gets past them.
+pub fn tfrecord(bytes: &[u8]) -> bool {
+    use tfrecord::frame::{FOOTER_BYTES, HEADER_BYTES, checksum};
+    let read = |file: &[u8]| {
+        let mut scan = tfrecord::scan::Scan::new(file.len() as u64);
+        let index = scan.add(file, 0).and_then(|_| scan.finish());
+        index.is_ok_and(|index| all_cells::<tfrecord::layout::TfRecord>(file, index))
+    };
+    let (mut rest, mut mended) = (bytes, Vec::new());
+    while let Some((len, _)) = rest.split_first_chunk() {
+        let data = rest.get(HEADER_BYTES..).unwrap_or_default();
+        let (data, after) = data.split_at(data.len().min(u64::from_le_bytes(*len) as usize));
+        mended.extend([len, &checksum(len)[..], data, &checksum(data)].concat());
+        rest = after.get(FOOTER_BYTES..).unwrap_or_default();
+    }
+    read(bytes) | read(&mended)
+}
+
+pub fn mds(bytes: &[u8]) -> bool {
+    let read = |range: std::ops::Range<u64>| Ok(bytes[range.start as usize..range.end as usize].to_vec());
+    let index = mds::layout::scan(&Location::Local("mds".into()), bytes.len() as u64, read);
+    index.is_ok_and(|index| all_cells::<mds::layout::Mds>(bytes, index))
 }

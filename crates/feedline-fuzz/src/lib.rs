@@ -13,13 +13,16 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 10] = [
+pub const TARGETS: [Target; 13] = [
     Target { name: "tar", run: tar, seeds: seeds::tars },
     Target { name: "index", run: probes::index, seeds: seeds::indexes },
     Target { name: "list", run: probes::list, seeds: seeds::lists },
     Target { name: "idx", run: probes::idx, seeds: seeds::idx },
     Target { name: "pickle", run: probes::pickle, seeds: seeds::pickles },
     Target { name: "npy", run: probes::npy, seeds: seeds::npy },
+    Target { name: "mindrecord", run: probes::mindrecord, seeds: seeds::mindrecords },
+    Target { name: "tfrecord", run: probes::tfrecord, seeds: seeds::tfrecords },
+    Target { name: "mds", run: probes::mds, seeds: seeds::mds_shards },
     Target { name: "braces", run: braces, seeds: seeds::braces },
     Target { name: "jpeg", run: jpeg, seeds: seeds::jpegs },
     Target { name: "profile", run: feedline_store::probes::profile, seeds: seeds::profiles },

@@ -119,3 +119,44 @@ pub fn messages() -> Vec<Vec<u8>> {
         "pass word\n{\"access_token\": \"Ab3/defghijk+lmnopqr/stuvw=\"} Bearer abc \x1b[2J%07",
     ])
 }
+
+/// One row, with pages of 64 bytes. Most damage to one of MindSpore's own files would fall into unused space.
+pub fn mindrecords() -> Vec<Vec<u8>> {
+    let map = b"\x83\xa5label\xd0\x9c\xa4name\xa2hi\xa5score\xca\x3f\0\0\0";
+    let blob = b"\0\0\0\0\0\0\0\x02ab\0\0\0\0\0\0\0\x08\0\0\0\x02\x10\xff\x00\x01";
+    let page = |id: u8, kind: &str, size: usize| {
+        format!(
+            r#"{{"page_id":{id},"page_type":"{kind}_DATA","page_type_id":0,"page_size":{},"start_row_id":0,
+            "end_row_id":1,"row_group_ids":[{{"id":0,"offset":0}}]}}"#,
+            8 + size
+        )
+    };
+    let header = format!(
+        r#"{{"header_size":800,"page_size":64,"page":[{},{}],"version":"3.0","shard_addresses":["a"],
+        "schema":[{{"blob_fields":["data","ids"],"schema":{{"data":{{"type":"bytes"}},"name":{{"type":"string"}},
+        "ids":{{"type":"int32","shape":[-1,2]}},"label":{{"type":"int64"}},"score":{{"type":"float32"}}}}}}]}}"#,
+        page(0, "BLOB", blob.len()),
+        page(1, "RAW", map.len())
+    );
+    let mut file = Vec::new();
+    for (start, content) in [(0, header.as_bytes()), (800, blob), (864, map)] {
+        assert!(file.len() <= start);
+        file.resize(start, 0);
+        file.extend((content.len() as u64).to_le_bytes().iter().chain(content));
+    }
+    vec![file]
+}
+
+pub fn tfrecords() -> Vec<Vec<u8>> {
+    vec![
+        include_bytes!("../../../tests/written/tfrecord/examples.tfrecord").into(),
+        include_bytes!("../../../tests/written/tfrecord/sequences.tfrecord").into(),
+    ]
+}
+
+pub fn mds_shards() -> Vec<Vec<u8>> {
+    vec![
+        include_bytes!("../../../tests/written/mds/encodings/shard.00000.mds").into(),
+        include_bytes!("../../../tests/written/mds/modes/shard.00000.mds").into(),
+    ]
+}

@@ -45,7 +45,7 @@ pub(super) fn find_cuts(
         .collect();
     // Pages that need the dictionary stay with it. They come first, and the count says how far they go.
     let tied_pages =
-        |chunk| dictionary_pages(chunk).filter(|_| chunk.compressed_size() as u64 >= 2 * SMALLEST_PART);
+        |chunk: &ColumnChunkMetaData| dictionary_pages(chunk).filter(|_| chunk.compressed_size() as u64 >= 2 * SMALLEST_PART);
     let index_of = |chunk: &ColumnChunkMetaData| {
         tied_pages(chunk)
             .and(chunk.offset_index_range())

@@ -15,6 +15,7 @@ use super::tables::{Tables, check_one_split};
 use crate::catalogue::{Catalogue, Given};
 use crate::format::{FileRole, Format};
 use crate::lines::table_format;
+use crate::mds::{MANIFEST, MdsFormat, listed_shards};
 use crate::names::{SIDECAR_SUFFIX, is_junk, is_media};
 use crate::options::OpenOptions;
 use crate::selector::Selector;
@@ -143,6 +144,11 @@ impl Recogniser<'_> {
         if objects.is_empty() {
             return Err(ErrorKind::NotFound.at(first, "only indexes match. Check the pattern"));
         }
+        if catalogue.given != Some(Given::Folder)
+            && objects.iter().any(|object| MdsFormat.matches_name(object.location.path()))
+        {
+            objects.retain(|object| object.location.name() != MANIFEST);
+        }
         match catalogue.given {
             Some(Given::Folder) => return Ok(vec![Source::Matches(objects)]),
             Some(Given::Rank(_)) => return Ok(objects.into_iter().map(Source::File).collect()),
@@ -221,6 +227,14 @@ impl Recogniser<'_> {
             return Ok(sources);
         }
         let shards = self.choose_shards(&location, &listing)?;
+        if split.is_none()
+            && self.catalogue.given != Some(Given::Folder)
+            && let Some((listed, warning)) =
+                listed_shards(self.store, (&location, &listing), &shards, self.cancel)?
+        {
+            self.warnings.extend(warning);
+            return Ok(listed.into_iter().map(Source::File).collect());
+        }
         let are_tables = |file: &Object| {
             matches!(self.catalogue.role(file.location.path()), Some(FileRole::Table | FileRole::List))
         };
