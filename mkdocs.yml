@@ -1,5 +1,5 @@
 site_name: feedline
-site_description: Feeds training jobs from tar shards, zips, folders and label lists, on disk or in a bucket
+site_description: Feeds training jobs from tar shards, tables, zips, folders and label lists, on disk or in a bucket
 
 # Links then work when site/index.html is opened as a file.
 use_directory_urls: false
@@ -14,6 +14,7 @@ nav:
   - Start: index.md
   - How-to:
       - Open your data: sources.md
+      - Read Parquet, Arrow, JSON Lines and CSV: tables.md
       - Read MindRecord, TFRecord and MDS: records.md
       - Decode, split and mix: datasets.md
       - Choose samples by metadata: metadata.md

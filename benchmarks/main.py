@@ -23,6 +23,8 @@ import s3_server
 import scale
 import sources
 import speed
+import table_fetching
+import tables
 import training
 import transfer
 from common import Bench
@@ -32,6 +34,10 @@ BENCHMARKS = {
     "recipes": speed.recipes,
     "large": speed.large,
     "mindrecord": mindrecord.run,
+    "parquet": tables.photos,
+    "text-rows": tables.text,
+    "row-groups": table_fetching.run,
+    "sorted-tables": mixing.tables,
     "codecs": image_formats.run,
     "overhead": overhead.run,
     "sources": sources.run,
@@ -60,6 +66,8 @@ NEED_PHOTOS = {
     "recipes",
     "large",
     "mindrecord",
+    "parquet",
+    "row-groups",
     "codecs",
     "overhead",
     "latency",

@@ -1,8 +1,11 @@
 """Measures the default shuffle of class-sorted data: accuracy against a full shuffle, and bytes fetched."""
 
+import itertools
 import statistics
 import tarfile
+import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,8 +49,8 @@ class Task:
     def accuracy(self, loader: fl.Loader, epochs: int) -> float:
         weights = np.zeros((FEATURES, CLASSES), np.float32)
         for _ in range(epochs):
-            for (keys,) in loader:
-                rows = [int(key[5:]) for key in keys]
+            for keys, *_ in loader:
+                rows = [int(key.partition("/")[2]) for key in keys]
                 scores = self.points[rows] @ weights
                 errors = np.exp(scores - scores.max(1, keepdims=True))
                 errors /= errors.sum(1, keepdims=True)
@@ -71,6 +74,53 @@ def accuracy(bench: Bench) -> None:
             ours, full, coarse = (mean(data, batch, epochs, block) for block in (None, 1, (1 << 20) // size))
             value = f"{ours:.1f}% (blocks of {chosen}), full shuffle {full:.1f}%, 1 MiB blocks {coarse:.1f}%"
             report(f"{size // 1000} KB, batch {batch}", value, "within 1 point", ours >= full - 1)
+
+
+def write_sorted_table(path: Path, size: int, shape: dict[str, Any]) -> Path:
+    """The pictures are zeros, which are stored as they are."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    rows, schema = (
+        shape.get("row_group_size") or 100_000_000 // size,
+        pa.schema({"blob": "binary", "label": "int64"}),
+    )
+    options = {"compression": "none", "use_dictionary": False, "write_page_index": True}
+    with pq.ParquetWriter(path, schema, write_batch_size=shape["batch"], **options) as writer:
+        for start in range(0, SAMPLES, rows):
+            labels = np.arange(start, min(start + rows, SAMPLES)) * CLASSES // SAMPLES
+            writer.write_table(pa.table([[bytes(size)] * len(labels), labels], schema=schema))
+    return path
+
+
+def tables(bench: Bench) -> None:
+    """A table is shuffled by its pages or row groups. Where that costs accuracy, it must warn."""
+    task = Task()
+    shapes = {
+        "groups of 100 rows": {"row_group_size": 100, "batch": 100},
+        "100 MB groups, 1 MB pages": {"batch": 8},
+        "100 MB groups of one page": {"batch": SAMPLES},
+    }
+    for (size, epochs), name in itertools.product(SIZES.items(), shapes):
+        path = write_sorted_table(bench.folder / "sorted.parquet", size, shapes[name])
+        data = fl.Dataset(path, (fl.Key(), fl.Int()))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            ours, full = (
+                statistics.mean(
+                    task.accuracy(fl.Loader(data, 32, shuffle=True, seed=seed, block_size=block), epochs)
+                    for seed in SEEDS
+                )
+                for block in (None, 1)
+            )
+        has_warned = any("sorted" in str(warning.message) for warning in caught)
+        value = f"{ours:.1f}%, full shuffle {full:.1f}%, {'with a' if has_warned else 'no'} warning"
+        report(
+            f"{size // 1000} KB, {name}",
+            value,
+            "within 1 point, or a warning",
+            has_warned or ours >= full - 1,
+        )
 
 
 def fetching(bench: Bench) -> None:

@@ -28,6 +28,8 @@ FUZZ_TARGETS = [
     "tar",
     "index",
     "list",
+    "csv",
+    "jsonl",
     "idx",
     "pickle",
     "npy",

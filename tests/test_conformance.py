@@ -10,6 +10,9 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet
 import pytest
 from PIL import Image
 
@@ -71,6 +74,19 @@ def packed(folder):
 
 ROWS = list(zip(PNGS, LABELS, strict=True))
 JSON_LINES = "".join(json.dumps({"file_name": n, "label": c}) + "\n" for n, c in LISTED).encode()
+
+
+def columnar(name, write):
+    def make(folder):
+        write(
+            pa.table({"image": [{"bytes": png, "path": None} for png in PNGS], "label": LABELS}),
+            folder / name,
+        )
+        return folder
+
+    return make
+
+
 #: How to make each kind, and whether it names its classes.
 STORED = {
     "tars": (two_tars, False),
@@ -101,6 +117,11 @@ STORED = {
     "idx": (idx_files("", bytes), False),
     "idx.gz": (idx_files(".gz", gzip.compress), False),
     "cifar": (cifar, True),
+    "parquet": (columnar("a.parquet", lambda rows, path: pyarrow.parquet.write_table(rows, path, 15)), False),
+    "arrow": (
+        columnar("a.arrow", lambda rows, path: pyarrow.feather.write_feather(rows, path, chunksize=15)),
+        False,
+    ),
     "mindrecord": (
         lambda folder: write_folder(folder, [("a.mindrecord", record_writers.mindrecord(ROWS))]),
         False,

@@ -54,6 +54,10 @@ FORMS = {
     "backslashes": lambda labels: lines("./{path} {label}", labels).replace("/", "\\"),
     "from within images": lambda labels: lines("{path},{label}", labels).replace("images/", ""),
     "JSON lines": records,
+    "JSON lines with comments and commas": lambda labels: (
+        "// made by hand\n" + records(labels).replace("}", "},")
+    ),
+    "pasted from Markdown": lambda labels: lines("{path},{label}", labels, "```csv\npath,label\n") + "```\n",
 }
 
 
@@ -164,3 +168,18 @@ def test_the_public_list(public_data):
     rows = [line.split() for line in (public_data / "photos.txt").read_text().splitlines()]
     expected = [((public_data / path).read_bytes(), int(label)) for path, label in rows]
     assert list(fl.Dataset(public_data / "photos.txt", FIELDS)) == expected
+
+
+def test_a_list_of_headings_alone_says_so(tmp_path):
+    with pytest.raises(fl.DataError, match="only headings"):
+        opened(tmp_path, "path,label\n", name="list.csv")
+
+
+def test_a_class_in_two_unicode_forms_is_a_warning(tmp_path):
+    with pytest.warns(fl.DataWarning, match="two classes"):
+        opened(tmp_path, lines("{path},{label}", ["caf\u00e9", "cafe\u0301", "tea", "tea"]))
+
+
+def test_marks_between_thousands_are_read_if_a_cell_shows_which_they_are(tmp_path):
+    text = lines("{path};{label}", ["1.234,5", "2.000", "0,25", "7"], "path;weight\n")
+    assert list(opened(tmp_path, text, (fl.Float("weight"),))) == [(1234.5,), (2000,), (0.25,), (7,)]

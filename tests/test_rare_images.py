@@ -79,7 +79,9 @@ def test_without_pillow_the_error_says_what_to_install(tmp_path):
     folder = write_folder(tmp_path, [(f"{at}.tif", file) for at, file in enumerate(files.values())])
     write_folder(tmp_path, [("hidden/PIL.py", b"raise ImportError")])
     paths = [folder / f"{at}.tif" for at in range(len(files))]
-    process = start(sys.executable, "-c", WITHOUT_PILLOW, *paths, env={"PYTHONPATH": str(tmp_path / "hidden")})
+    process = start(
+        sys.executable, "-c", WITHOUT_PILLOW, *paths, env={"PYTHONPATH": str(tmp_path / "hidden")}
+    )
     lines = finish(process)[0].splitlines()
     assert lines[: len(NATIVE)] == [str(np.sum(opened(file))) for file in NATIVE.values()]
     assert all("pip install" in line and "pillow" in line for line in lines[len(NATIVE) :])

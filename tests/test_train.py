@@ -262,3 +262,17 @@ def test_shards_with_numbers_for_labels_train_and_the_run_opens_in_the_other_com
     assert "val_accuracy" in command("inspect", tmp_path / "run")[0]
     assert "tensors written" in run("convert", tmp_path / "run", tmp_path / "weights.ckpt")[0]
     assert "--scale_lr" in run("train", "--help")[0]
+
+
+def test_a_source_s_own_splits_and_columns(run, tmp_path):
+    files = patterns(12)[:-1]
+    rows = "".join(
+        f"{name},{at},{at % 4},{'val' if at < 4 else 'train'}\n" for at, (name, _) in enumerate(files)
+    )
+    write_folder(tmp_path, [*((f"store/{name}", png) for name, png in files), ("all.csv", rows.encode())])
+    flags = "--columns path,id,kind,split --label kind --root store --data_split train --val_split val --saved_table"
+    urls = ["--data_url", tmp_path / "all.csv", "--train_url", tmp_path / "run"]
+    (epoch,) = json.loads(run("train", *urls, "--model=mnist", "--epochs=1", "--json", *flags.split())[0])[
+        "epochs"
+    ]
+    assert (epoch["samples"], epoch["val_samples"]) == (8, 4)

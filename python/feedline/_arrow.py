@@ -1,5 +1,6 @@
-"""Finds or writes the Arrow files of a `pyarrow.Table` or a `datasets.Dataset`, so that it opens as any table does."""
+"""Finds or writes the Arrow files of a `pyarrow.Table` or a `datasets.Dataset`, to open it as any table."""
 
+import contextlib
 import hashlib
 import importlib
 import os
@@ -20,7 +21,11 @@ def files_of(source: Any) -> list[str] | None:
     if kinds & {("datasets", "DatasetDict"), ("datasets", "IterableDataset")}:
         raise ArgumentTypeError('give one split that is not streamed, such as load_dataset(name)["train"]')
     if ("datasets", "Dataset") in kinds:
-        return _own_files(source) or [_written(source.with_format("arrow")[:].replace_schema_metadata(source.features.arrow_schema.metadata))]
+        if files := _own_files(source):
+            return files
+        # The metadata holds the features, such as the names of the classes.
+        source = source.with_format("arrow")[:].replace_schema_metadata(source.features.arrow_schema.metadata)
+        return [_written(source)]
     return [_written(source)] if ("pyarrow", "Table") in kinds else None
 
 
@@ -47,9 +52,7 @@ def _written(table: Any) -> str:
             while part := file.read(_BATCH_BYTES):
                 digest.update(part)
         target = folder / f"rows.{digest.hexdigest()[:32]}.arrow"
-        try:
-            # A file that is there may be open in another rank, which must not see it change.
+        # A file that is there may be open in another rank, which must not see it change.
+        with contextlib.suppress(FileExistsError):
             os.link(path, target)
-        except FileExistsError:
-            pass
     return str(target)

@@ -27,7 +27,11 @@ def _moment(count: int, unit: Any, zone: str | None = None) -> Any:
     span = _span(count, unit)
     if not isinstance(span, datetime.timedelta) or not -719_000 < span.days < 2_932_000:
         return np.datetime64(count, unit)
-    return (_EPOCH + span).replace(tzinfo=datetime.timezone.utc).astimezone(_zone(zone)) if zone else _EPOCH + span
+    return (
+        (_EPOCH + span).replace(tzinfo=datetime.timezone.utc).astimezone(_zone(zone))
+        if zone
+        else _EPOCH + span
+    )
 
 
 def make(kind: str, parts: list[Any]) -> Any:

@@ -120,7 +120,9 @@ def _by_row(name: str, rows: list[Any], readers: Readers) -> tuple[Column, BaseF
     if not readers and (len(kinds) > 1 or any(gaps)):
         # When no field reads the column, JSON gives mixed or missing rows back as they are.
         if kinds <= {Text, Json, Array} and not any(getattr(row, "ndim", 0) for row in rows):
-            return _JsonRows(_json(None if gap else row) for row, gap in zip(rows, gaps, strict=True)), Json(name)
+            return _JsonRows(_json(None if gap else row) for row, gap in zip(rows, gaps, strict=True)), Json(
+                name
+            )
         if len(kinds) > 1 and kinds != {Bytes, Text}:
             names = " and ".join(sorted(kind.__name__ for kind in kinds))
             raise ArgumentTypeError(

@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
-import numpy as np
 from numpy.typing import NDArray
 
 from feedline import (
@@ -17,6 +16,8 @@ from feedline import (
     _indexing,
     _metadata,
     _native,
+    _open_options,
+    _selection,
     _storage,
     _tables,
     _torchvision,
@@ -27,7 +28,6 @@ from feedline._fields import Key
 from feedline._schema import Fields, Schema, columns_of, failure_message, rows_of
 
 _MOST_WARNINGS = 5
-_Cache = _storage.Cache | _arguments.PathLike | bool | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,29 +58,6 @@ class _Png(bytes):
         return bytes(self)
 
 
-def _options(
-    classes: Any,
-    cache: _Cache = None,
-    label: Any = None,
-    columns: Any = None,
-    saved_table: bool = False,
-    **texts: Any,
-) -> str:
-    are_numbers = isinstance(classes, str) and classes == "numbers"
-    is_one_hot = isinstance(label, list | tuple)
-    texts["label"] = None if is_one_hot else label
-    options = {
-        "classes": None if are_numbers else _arguments.labels("classes", classes),
-        "numbered_classes": are_numbers,
-        "one_hot": _arguments.labels("label", label) if is_one_hot else None,
-        "columns": _arguments.labels("columns", columns),
-        "saved_table": bool(saved_table),
-        "cache": _storage.cache_spec(cache),
-    }
-    given = {name: _arguments.text(name, text) for name, text in texts.items() if text is not None}
-    return json.dumps(options | given)
-
-
 class Dataset:
     """Samples that are read where they lie: tar shards, zips, class folders, label lists and tables.
 
@@ -91,7 +68,7 @@ class Dataset:
         source: A path or URL, a brace pattern such as `train-{00..99}.tar`, a glob, or a list of them. The
             format is recognised. It may also be a `pyarrow.Table` or a `datasets.Dataset`.
         fields: What to take from each sample. A dict of fields gives dicts, and a tuple gives tuples. With
-            none, a sample is a dict of `__key__`, `__url__` and the bytes of each member.
+            none, a sample is a dict of `__key__`, `__url__` and the bytes of each member, or the values of a table's columns.
         storage_options: The endpoint, credentials and other settings of a remote store.
         cache: A folder, a `Cache` or True, to keep fetched data on the local disk.
         format: "tar", "zip", "folder", "list", "idx", "cifar", "parquet", "arrow", "jsonl", "csv",
@@ -128,7 +105,7 @@ class Dataset:
         fields: Fields = None,
         *,
         storage_options: _storage.Options = None,
-        cache: _Cache = None,
+        cache: _open_options.Cache = None,
         format: str | None = None,
         split: str | None = None,
         config: str | None = None,
@@ -142,7 +119,7 @@ class Dataset:
         storage = _storage.storage(storage_options)
         self._schemas = (dataclasses.replace(Schema.of(fields), provider=storage[1]),)
         start = os.fspath(root) if isinstance(root, os.PathLike) else root
-        options = _options(
+        options = _open_options.to_json(
             classes,
             cache,
             label,
@@ -155,7 +132,10 @@ class Dataset:
             encoding=encoding,
         )
         self._engine = _native.Dataset.open(
-            _arrow.files_of(source) or _arguments.paths("source", source), self._schemas[0].to_json(), options, storage
+            _arrow.files_of(source) or _arguments.paths("source", source),
+            self._schemas[0].to_json(),
+            options,
+            storage,
         )
         self._warn()
 
@@ -166,7 +146,7 @@ class Dataset:
         fields: Fields = None,
         *,
         storage_options: _storage.Options = None,
-        cache: _Cache = None,
+        cache: _open_options.Cache = None,
         classes: Iterable[str] | None = None,
     ) -> "Dataset":
         """Makes a dataset with one sample for each path or URL, in that order.
@@ -180,7 +160,7 @@ class Dataset:
             _arguments.paths("paths", paths),
             _arguments.labels("labels", labels),
             schema.to_json(),
-            _options(classes, cache),
+            _open_options.to_json(classes, cache),
             storage,
         )
         made = Dataset._of(engine, [schema])
@@ -226,7 +206,7 @@ class Dataset:
 
     @staticmethod
     def _from_memory(samples: Any, schema: Schema, classes: Iterable[str] | None) -> "Dataset":
-        engine = _native.Dataset.from_memory(samples, schema.to_json(), _options(classes))
+        engine = _native.Dataset.from_memory(samples, schema.to_json(), _open_options.to_json(classes))
         return Dataset._of(engine, [dataclasses.replace(schema, in_memory=samples)])
 
     def _warn(self, known: Iterable[str] = ()) -> None:
@@ -487,26 +467,7 @@ class Dataset:
 
     def select(self, indices: Iterable[int] | slice) -> "Dataset":
         """Keeps the samples at `indices`, or where a mask is true, in storage order and with any repeats."""
-        size = len(self)
-        wanted: Any = np.arange(*indices.indices(size)) if isinstance(indices, slice) else indices
-        chosen = np.asarray(
-            list(wanted) if isinstance(wanted, Iterable) and not hasattr(wanted, "shape") else wanted
-        )
-        if chosen.dtype == bool and chosen.shape == (size,):
-            chosen = np.flatnonzero(chosen)
-        elif chosen.shape == (size,) and size > 2 and chosen.dtype.kind in "iu" and not (chosen >> 1).any():
-            _warnings.warn(
-                f"select: these {size} zeros and ones are taken as indices, giving only samples 0 and 1, "
-                "over and over. If they are a mask, pass np.asarray(mask, bool)"
-            )
-        if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
-            raise ArgumentTypeError(
-                f"select takes a list of whole numbers, a slice, or a mask of {size} booleans"
-            )
-        for index in (chosen.min(), chosen.max()) if chosen.size else ():
-            if not -size <= int(index) < size:
-                raise OutOfRangeError(f"select: index {index} is outside a dataset of {size} samples")
-        return self._of(self._engine.select((chosen.astype(np.int64) % max(size, 1)).tolist()), self._schemas)
+        return self._of(self._engine.select(_selection.indices(indices, len(self))), self._schemas)
 
     def map(self, fn: Callable[..., Any], *, rng: bool = False) -> "Dataset":
         """Returns a dataset that applies `fn` to each decoded sample, on the thread that asks for the batch.

@@ -140,7 +140,8 @@ pub struct Sources {
     /// Paths or URLs of shards, zips, folders or label lists; brace patterns and globs too
     #[arg(required = true, value_name = "SOURCE")]
     pub sources: Vec<String>,
-    /// The sources' format, if it is not recognised rightly: tar, zip, folder, list, idx or cifar
+    /// The sources' format, if it is not recognised rightly: tar, zip, folder, list, parquet, arrow, jsonl, csv,
+    /// mindrecord, tfrecord, mds, idx or cifar
     #[arg(long)]
     pub format: Option<String>,
     /// The split to read, such as train

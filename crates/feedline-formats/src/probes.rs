@@ -8,10 +8,13 @@ use feedline_store::{Location, StorageOptions, Store};
 
 use crate::cifar::pickle::Pickle;
 use crate::content::{Content, npy};
+use crate::lines::csv_scan::CsvScan;
+use crate::lines::json_scan::{JsonScan, value_at};
 use crate::list::grid::Grid;
 use crate::list::{labels, rows};
 use crate::record::Record;
 use crate::rowwise::{Cell, Layout};
+use crate::table::{Offsets, OffsetsBuilder};
 use crate::tar::{Index, scan_file};
 use crate::{encoding, mds, mindrecord, tfrecord};
 
@@ -63,6 +66,41 @@ pub fn list(bytes: &[u8]) -> bool {
         grid.rows().flat_map(|row| row.cells()).map(|(_, cell)| cell.len()).sum::<usize>() <= 8 * text.len()
     );
     labels::find_column(&grid, None).is_ok()
+}
+
+/// The rows of `file`, which start at `offsets`.
+fn rows_of(file: &[u8], mut offsets: OffsetsBuilder) -> Vec<&[u8]> {
+    offsets.push(file.len() as u64).unwrap();
+    let offsets = Offsets::new(offsets.steps).unwrap();
+    let ranges = (0..offsets.rows()).map(|row| offsets.range(row));
+    ranges.map(|range| &file[range.start as usize..range.end as usize]).collect()
+}
+
+pub fn csv(bytes: &[u8]) -> bool {
+    let mut scan = CsvScan::new(bytes.len() % 2 == 1, true, None);
+    let Ok(used) = scan.add(bytes, 0, true) else { return false };
+    assert_eq!(used, bytes.len());
+    rows_of(bytes, scan.offsets)
+        .into_iter()
+        .all(|row| scan.dialect.take_record(&mut str::from_utf8(row).unwrap(), &mut Vec::new()).is_ok())
+}
+
+/// Checks that the rows do not depend on where a window ends, and reads every cell.
+pub fn json_lines(bytes: &[u8]) -> bool {
+    let (mut whole, mut halves, mut array) = <(JsonScan, JsonScan, JsonScan)>::default();
+    let is_sound = |scan: JsonScan, is_line| {
+        let cells = |row| scan.keys.names.iter().all(|key| value_at(row, key, is_line).is_ok());
+        rows_of(bytes, scan.offsets).into_iter().all(cells)
+    };
+    if array.add_array(bytes).is_ok() {
+        return is_sound(array, false);
+    } else if whole.add_lines(bytes, 0, true).is_err() {
+        return false;
+    }
+    let used = halves.add_lines(&bytes[..bytes.len() / 2], 0, false).unwrap();
+    halves.add_lines(&bytes[used..], used as u64, true).unwrap();
+    assert_eq!((&whole.offsets.steps, &whole.keys.names), (&halves.offsets.steps, &halves.keys.names));
+    is_sound(whole, true)
 }
 
 pub fn idx(bytes: &[u8]) -> bool {

@@ -13,10 +13,12 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 13] = [
+pub const TARGETS: [Target; 15] = [
     Target { name: "tar", run: tar, seeds: seeds::tars },
     Target { name: "index", run: probes::index, seeds: seeds::indexes },
     Target { name: "list", run: probes::list, seeds: seeds::lists },
+    Target { name: "csv", run: probes::csv, seeds: seeds::tables },
+    Target { name: "jsonl", run: probes::json_lines, seeds: seeds::json_lines },
     Target { name: "idx", run: probes::idx, seeds: seeds::idx },
     Target { name: "pickle", run: probes::pickle, seeds: seeds::pickles },
     Target { name: "npy", run: probes::npy, seeds: seeds::npy },

@@ -47,6 +47,21 @@ pub fn lists() -> Vec<Vec<u8>> {
     lists
 }
 
+pub fn tables() -> Vec<Vec<u8>> {
+    to_bytes(&[
+        "Title,,\r\n\r\nid,text,score\r\n1,\"two\nlines, \"\"quoted\"\"\",0.5\r\nid,text,score\r\n2,猫,\r\n",
+        "\u{feff}id;score\n1;1.234,5\n;\n2;0,5",
+        "id\ttext\n1\thello\n2\t\"a\tb\"\n",
+    ])
+}
+
+pub fn json_lines() -> Vec<Vec<u8>> {
+    to_bytes(&[
+        "\u{feff}{\"a\": 1, \"b\": {\"c\": [NaN, null]}}\r\n\n# note\n{\"\\u732b\": \"x\", \"a\": 2},\n",
+        "[\n {\"a\": 1},\n {\"b\": [\"}\"]}\n]\n",
+    ])
+}
+
 pub fn idx() -> Vec<Vec<u8>> {
     to_bytes(&["\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x01abcd", "\0\0\x0b\x01\0\0\0\x02abcd"])
 }

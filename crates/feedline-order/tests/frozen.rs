@@ -1,9 +1,11 @@
-//! The order that states of version 1 stand for.
+//! The orders that states of versions 1 and 2 stand for.
 //!
 //! If one of these fails, saved states have changed their meaning. Do not edit the values: give the new
 //! order a new version, and keep this one.
 
-use feedline_order::{Blocks, Extent, LastBatch, Order, Source, apportion, deal, deal_stratified, hash};
+use feedline_order::{
+    Blocks, Extent, LastBatch, Order, Source, UnitBlocks, apportion, deal, deal_stratified, hash,
+};
 
 fn source(len: u64, quota: u64, block: u64, window: u64) -> Source {
     Source { len, quota, blocks: Blocks { len: block, window } }
@@ -25,7 +27,11 @@ fn lanes(sources: &[Source], global_batch: u64) -> Vec<Vec<u64>> {
 
 /// A hash of the samples and augmentation seeds, fillers included, at a hundred steps across the epoch.
 fn fingerprint(sources: &[Source], global_batch: u64) -> u64 {
-    let (order, mut words) = (order(sources, global_batch), Vec::new());
+    fingerprint_of(&order(sources, global_batch), global_batch)
+}
+
+fn fingerprint_of(order: &Order, global_batch: u64) -> u64 {
+    let mut words = Vec::new();
     for step in (0..100).map(|at| at * (order.steps() - 1) / 99) {
         for row in order.batch(step, 0..global_batch) {
             let draw = row.content.map_or_else(|| order.filler(step, row.slot, 0), |(draw, _)| draw);
@@ -114,4 +120,18 @@ fn the_choice_of_blocks() {
 fn resampling() {
     let weights = feedline_order::Resampling::new(vec![0, 0, 1, 0, 2, 0, 1, 0], &[1.0, 1.0, 1.0], true, 7);
     assert_eq!([0, 1].map(|epoch| weights.samples(7, epoch)), [[0; 7], [0; 7]]);
+}
+
+#[test]
+fn orders_by_unit() {
+    let by_unit = |sources: &[Source], strands, global_batch| {
+        let cuts = (0..).map(|at| at * 90 + at * at % 83).take_while(|&cut| cut < sources[0].len);
+        let units = UnitBlocks { bounds: cuts.chain([sources[0].len]).collect(), strands };
+        fingerprint_of(&order(sources, global_batch).with_units(vec![Some(units)]), global_batch)
+    };
+    let (alone, mixed) =
+        ([source(60_000, 60_000, 2, 1)], [source(60_000, 25_000, 2, 1), source(4097, 9000, 1, 1)]);
+    let found =
+        [by_unit(&alone, 256, 32), by_unit(&alone, 8, 100), by_unit(&mixed, 64, 48), by_unit(&mixed, 4, 48)];
+    assert_eq!(found, [0, 0, 0, 0]);
 }

@@ -2,13 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use feedline_order::{Blocks, Draw, Extent, LastBatch, Order, Source, apportion, deal, deal_stratified};
+use feedline_order::{
+    Blocks, Draw, Extent, LastBatch, Order, Source, UnitBlocks, apportion, deal, deal_stratified,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 #[derive(Clone, Debug)]
 struct Job {
     sources: Vec<Source>,
+    units: Vec<Option<UnitBlocks>>,
     global_batch: u64,
     last_batch: LastBatch,
     shuffle: bool,
@@ -18,11 +21,19 @@ struct Job {
 impl Job {
     fn plain(len: u64, blocks: Blocks, global_batch: u64) -> Self {
         let sources = vec![Source { len, quota: len, blocks }];
-        Self { sources, global_batch, last_batch: LastBatch::Short, shuffle: true, seed: 0 }
+        Self {
+            sources,
+            units: Vec::new(),
+            global_batch,
+            last_batch: LastBatch::Short,
+            shuffle: true,
+            seed: 0,
+        }
     }
 
     fn order(&self, epoch: u64) -> Order {
         Order::new(self.sources.clone(), self.global_batch, self.last_batch, self.shuffle, self.seed, epoch)
+            .with_units(self.units.clone())
     }
 
     fn worlds(&self) -> impl Iterator<Item = u64> {
@@ -55,8 +66,18 @@ fn jobs(mixed: bool) -> impl Strategy<Value = Job> {
     let sources = prop::collection::vec(source, if mixed { 1..5 } else { 1..2 })
         .prop_filter("an epoch has samples", |sources| sources.iter().any(|source| source.quota > 0));
     let last_batch = prop::sample::select(vec![LastBatch::Short, LastBatch::Drop, LastBatch::Pad]);
-    (sources, 1..49u64, last_batch, any::<bool>(), any::<u64>()).prop_map(
-        |(sources, global_batch, last_batch, shuffle, seed)| Job {
+    let units = prop::option::of((prop::collection::btree_set(1..400u64, 0..40), 0..9u32));
+    (sources, prop::collection::vec(units, 4), 1..49u64, last_batch, any::<bool>(), any::<u64>()).prop_map(
+        |(sources, units, global_batch, last_batch, shuffle, seed)| Job {
+            units: sources
+                .iter()
+                .zip(units)
+                .map(|(source, units)| {
+                    let (cuts, power) = units?;
+                    let bounds = [0].into_iter().chain(cuts.range(..source.len).copied()).chain([source.len]);
+                    Some(UnitBlocks { bounds: bounds.collect(), strands: 1 << power })
+                })
+                .collect(),
             sources,
             global_batch,
             last_batch,
@@ -113,7 +134,7 @@ proptest! {
 
     #[test]
     fn pieces_never_overlap_and_belong_to_one_rank(job in any_job(), pick in any::<prop::sample::Index>()) {
-        let job = Job { last_batch: LastBatch::Short, ..job };
+        let job = Job { last_batch: LastBatch::Short, units: Vec::new(), ..job };
         let world = *pick.get(&job.worlds().collect::<Vec<_>>());
         let (order, size) = (job.order(1), job.global_batch / world);
         let mut fetched = 0;

@@ -27,11 +27,13 @@ def open_both(flags: argparse.Namespace) -> tuple[fl.Dataset, fl.Dataset, list[s
             cache=flags.cache,
             format=flags.format,
             split=split,
+            config=flags.config,
             root=flags.root,
             columns=flags.columns,
             classes="numbers" if classes == ["numbers"] else classes,
             label=flags.one_hot or flags.label,
             encoding=flags.encoding,
+            saved_table=flags.saved_table,
         )
 
     training = opened(

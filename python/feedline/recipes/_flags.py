@@ -68,6 +68,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     flag("format", "of the sources, if it is not recognised rightly")
     flag("data_split", "the split of --data_url to train on, such as train", metavar="NAME")
     flag("val_split", "the split of --val_url, or else of --data_url, to validate on", metavar="NAME")
+    flag("config", "of a Hugging Face dataset", metavar="NAME")
+    flag("saved_table", "open a folder or a label list again without listing it", action="store_true")
     flag("encoding", "of a label list or of a zip's names")
     flag(
         "init_method",

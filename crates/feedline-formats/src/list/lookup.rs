@@ -45,7 +45,8 @@ pub(super) fn build(
     let eighth = (grid.len() / 8).max(finder.chunk.saturating_mul(4));
     while grid.len() > 0 {
         let part = grid.take_front(eighth);
-        let (mut rest, mut rows, mut files) = (part.rows(), Vec::<Row>::new(), Vec::<vec::IntoIter<_>>::new());
+        let (mut rest, mut rows, mut files) =
+            (part.rows(), Vec::<Row>::new(), Vec::<vec::IntoIter<_>>::new());
         loop {
             let next_rows: Vec<_> = rest.by_ref().take(finder.chunk).collect();
             let add_rows = || {

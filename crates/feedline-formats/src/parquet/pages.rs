@@ -44,8 +44,9 @@ pub(super) fn find_cuts(
         .flat_map(|group| group.columns().iter().map(|chunk| (chunk, group.num_rows() as u64)))
         .collect();
     // Pages that need the dictionary stay with it. They come first, and the count says how far they go.
-    let tied_pages =
-        |chunk: &ColumnChunkMetaData| dictionary_pages(chunk).filter(|_| chunk.compressed_size() as u64 >= 2 * SMALLEST_PART);
+    let tied_pages = |chunk: &ColumnChunkMetaData| {
+        dictionary_pages(chunk).filter(|_| chunk.compressed_size() as u64 >= 2 * SMALLEST_PART)
+    };
     let index_of = |chunk: &ColumnChunkMetaData| {
         tied_pages(chunk)
             .and(chunk.offset_index_range())

@@ -5,6 +5,8 @@ mod card_files;
 mod card_yaml;
 mod dataset_card;
 mod description;
+mod file_choice;
+mod folder_choice;
 mod hub_layout;
 mod list_root;
 mod missed;

@@ -13,6 +13,8 @@ use crate::dataset::{Dataset, Part};
 
 /// A request for less than this costs its latency rather than its bytes.
 const SMALL_REQUEST: u64 = 64 << 10;
+/// A small table with fewer blocks than this is fully shuffled, since every rank can afford to read all of it.
+const FEW_BLOCKS: u64 = 8;
 
 /// How a dataset's samples are arranged in storage.
 #[derive(Clone, Copy)]
@@ -31,11 +33,11 @@ pub(super) enum Layout {
 
 impl Layout {
     pub fn of(part: &Part, options: &LoaderOptions) -> Self {
-        if options.shuffle
-            && options.block_size.map_or(!part.extent().is_small(), |len| len > 1)
-            && has_units(part)
-        {
-            Self::Units(part.len() / (unit_blocks(part, Blocks::FULL_SHUFFLE).bounds.len() as u64 - 1))
+        let blocks = (options.shuffle && has_units(part))
+            .then(|| unit_blocks(part, Blocks::FULL_SHUFFLE).bounds.len() as u64 - 1);
+        let is_tiny = part.extent().is_small() && blocks < Some(FEW_BLOCKS);
+        if let Some(blocks) = blocks.filter(|_| options.block_size.map_or(!is_tiny, |len| len > 1)) {
+            Self::Units(part.len() / blocks)
         } else if !options.shuffle || options.block_size.is_some() || part.extent().is_small() {
             Self::Mixed
         } else if part.shards.list.iter().all(|shard| shard.container.object().is_none()) {

@@ -43,7 +43,8 @@ impl Shared {
         let may_be = |(at, by_unit): (usize, bool)| {
             !by_unit || (saved.shuffle && saved.window[at] <= 1 << 16 && has_units(&self.data.parts[at]))
         };
-        if !by_unit.clone().enumerate().all(may_be) {
+        let entries = if saved.version == UNIT_STATE_VERSION { self.data.parts.len() } else { 0 };
+        if saved.by_unit.len() != entries || !by_unit.clone().enumerate().all(may_be) {
             return Err(ErrorKind::State.error("the state's by_unit is damaged. Load an earlier state"));
         }
         assignment.by_unit = by_unit.collect();
