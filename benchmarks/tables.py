@@ -18,7 +18,7 @@ from speed import race, warm
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 _PAGED = {"use_content_defined_chunking": True, "write_page_index": True}
-#: For each range of releases of `datasets`: a row group's rows (None for 100 MB), and its options for pyarrow.
+#: By release of `datasets`: a row group's rows (None for 100 MB), and its options for pyarrow.
 SHAPES: dict[str, tuple[int | None, dict[str, Any]]] = {
     "before 4.1": (100, {}),
     "4.1 to 4.5": (None, _PAGED),

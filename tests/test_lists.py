@@ -171,7 +171,7 @@ def test_the_public_list(public_data):
 
 
 def test_a_list_of_headings_alone_says_so(tmp_path):
-    with pytest.raises(fl.DataError, match="only headings"):
+    with pytest.raises(fl.DataError, match="only its headings"):
         opened(tmp_path, "path,label\n", name="list.csv")
 
 

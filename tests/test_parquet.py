@@ -72,8 +72,21 @@ def comparable(value):
     return type(value), value
 
 
+def as_python(cell):
+    """A time beyond the years of `datetime` is NumPy's."""
+    try:
+        return cell.as_py()
+    except OverflowError:
+        if isinstance(cell, pa.StructScalar):
+            return {name: as_python(inner) for name, inner in cell.items()}
+        return np.datetime64(cell.value, cell.type.unit)
+
+
 def assert_equal(data, table):
-    assert comparable(values(data)) == comparable(table.to_pylist())
+    rows = zip(*(map(as_python, column) for column in table.columns), strict=True)
+    assert comparable(values(data)) == comparable(
+        [dict(zip(table.column_names, row, strict=True)) for row in rows]
+    )
 
 
 def read(source, **fields):
@@ -83,13 +96,14 @@ def read(source, **fields):
 
 def test_the_files_of_other_writers_give_pyarrows_values(public_data):
     paths = sorted((public_data / "parquet").glob("*.parquet"))
-    # pyarrow refuses the first, and the moments of the second overflow its nanoseconds.
-    special = {"incorrect_map_schema.parquet", "int96_from_spark.parquet"}
     assert len(paths) > 25
-    for path in paths:
-        if path.name not in special:
-            expected = pq.read_table(path).to_pylist()
-            assert comparable(values(fl.Dataset(path))) == comparable(expected), path.name
+    # pyarrow refuses the first, and the second has no rows.
+    for path in (
+        path for path in paths if not path.stem.endswith(("incorrect_map_schema", "value_metadata"))
+    ):
+        # Spark's late dates would overflow nanoseconds.
+        table = pq.read_table(path, coerce_int96_timestamp_unit="us" if "spark" in path.name else "ns")
+        assert_equal(fl.Dataset(path), table)
 
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
@@ -210,6 +224,35 @@ def test_the_bytes_of_a_sound(tmp_path):
     pq.write_table(pa.table({"audio": [{"bytes": b"RIFF", "path": "a.wav"}]}), tmp_path / "a.parquet")
     batch = read(tmp_path, sound=fl.Bytes("audio"), path=fl.Text("audio/path"))
     assert (batch["sound"], batch["path"]) == ([b"RIFF"], ["a.wav"])
+
+
+def test_a_picture_that_is_only_a_path_says_so(tmp_path):
+    image = pa.array([{"bytes": None, "path": "a.png"}], datasets.Image().pa_type)
+    pq.write_table(pa.table({"image": image}), tmp_path / "a.parquet")
+    with pytest.raises(fl.DataError, match=r"a/0\.image.*only the path.*save_to_disk"):
+        read(tmp_path, image=fl.Image())
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])
+def test_the_names_in_a_label_column_are_numbered(tmp_path, ending):
+    frame = pa.table(
+        {"text": ["a b", "c d", "e f"], "label": ["pos", "neg", "pos"], "stars": [4, 0, 2]}
+    ).to_pandas()
+    path = tmp_path / f"a.{ending}"
+    writers = {"parquet": frame.to_parquet, "csv": lambda path: frame.to_csv(path, index=False)}
+    writers.get(ending, lambda path: frame.to_json(path, orient="records", lines=True))(path)
+    fields = (fl.Text("label"), fl.Int())
+    plain, data = fl.Dataset(path, (fl.Text("text"),)), fl.Dataset(path, fields)
+    for same in data, pickle.loads(pickle.dumps(data)), plain.with_fields(fields):
+        assert (same.classes, list(same)) == (["neg", "pos"], [("pos", 1), ("neg", 0), ("pos", 1)])
+    assert fl.Loader(data, 1).state_dict() == fl.Loader(plain, 1).state_dict()
+    assert fl.Dataset(path, fields, classes=["pos", "neg"]).targets == [0, 1, 0]
+    assert fl.Dataset(path, fields, label="stars").targets == [4, 0, 2]
+    with pytest.raises(fl.ArgumentError, match=r'no column "kind".*label='):
+        fl.Dataset(path, fields, label="kind")
+    command("pack", path, tmp_path / "out", "--label=label", "--no-shuffle")
+    packed = fl.Dataset(tmp_path / "out", fields)
+    assert (packed.classes, list(packed)) == (data.classes, list(data))
 
 
 def test_hive_partitions_are_columns(tmp_path):

@@ -270,7 +270,8 @@ def test_a_source_s_own_splits_and_columns(run, tmp_path):
         f"{name},{at},{at % 4},{'val' if at < 4 else 'train'}\n" for at, (name, _) in enumerate(files)
     )
     write_folder(tmp_path, [*((f"store/{name}", png) for name, png in files), ("all.csv", rows.encode())])
-    flags = "--columns path,id,kind,split --label kind --root store --data_split train --val_split val --saved_table"
+    flags = "--columns path,id,kind,split --label kind --root store --saved_table"
+    flags += " --data_split train --val_split val"
     urls = ["--data_url", tmp_path / "all.csv", "--train_url", tmp_path / "run"]
     (epoch,) = json.loads(run("train", *urls, "--model=mnist", "--epochs=1", "--json", *flags.split())[0])[
         "epochs"

@@ -1,5 +1,6 @@
 """Makes the values of a table's cells that JSON has no type for, as pyarrow gives them."""
 
+import contextlib
 import datetime
 import decimal
 import zoneinfo
@@ -24,14 +25,12 @@ def _span(count: int, unit: Any) -> Any:
 
 
 def _moment(count: int, unit: Any, zone: str | None = None) -> Any:
-    span = _span(count, unit)
-    if not isinstance(span, datetime.timedelta) or not -719_000 < span.days < 2_932_000:
-        return np.datetime64(count, unit)
-    return (
-        (_EPOCH + span).replace(tzinfo=datetime.timezone.utc).astimezone(_zone(zone))
-        if zone
-        else _EPOCH + span
-    )
+    """A `datetime`, or NumPy's if that would lose nanoseconds or overflow."""
+    if isinstance(span := _span(count, unit), datetime.timedelta):
+        with contextlib.suppress(OverflowError):
+            moment = _EPOCH + span
+            return moment.replace(tzinfo=datetime.timezone.utc).astimezone(_zone(zone)) if zone else moment
+    return np.datetime64(count, unit)
 
 
 def make(kind: str, parts: list[Any]) -> Any:

@@ -68,7 +68,8 @@ class Dataset:
         source: A path or URL, a brace pattern such as `train-{00..99}.tar`, a glob, or a list of them. The
             format is recognised. It may also be a `pyarrow.Table` or a `datasets.Dataset`.
         fields: What to take from each sample. A dict of fields gives dicts, and a tuple gives tuples. With
-            none, a sample is a dict of `__key__`, `__url__` and the bytes of each member, or the values of a table's columns.
+            none, a sample is a dict of `__key__`, `__url__` and the bytes of each member, or the values of
+            a table's columns.
         storage_options: The endpoint, credentials and other settings of a remote store.
         cache: A folder, a `Cache` or True, to keep fetched data on the local disk.
         format: "tar", "zip", "folder", "list", "idx", "cifar", "parquet", "arrow", "jsonl", "csv",

@@ -23,7 +23,8 @@ pub struct JoinedRows {
     pub starts: Vec<usize>,
     /// The names of the classes, if a member is the label.
     pub classes: Vec<String>,
-    pub digest: u64,
+    /// What the members add to the identity of the shards.
+    pub digest: Option<u64>,
 }
 
 struct Joined {
@@ -55,7 +56,9 @@ impl JoinedRows {
                 ..Shard::unmeasured(&own.location, own.kind, container)
             }
         };
-        let digest = Digest::hash(bytemuck::cast_slice(&[base.digest, rows.digest])).sum;
+        let digest = rows
+            .digest
+            .map_or(base.digest, |own| Digest::hash(bytemuck::cast_slice(&[base.digest, own])).sum);
         let classes = if has(LABEL) { &rows.classes[..] } else { base.class_names() };
         base.with_shards(base.list.iter().enumerate().map(join).collect(), digest, classes)
     }

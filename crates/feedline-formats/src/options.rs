@@ -76,7 +76,8 @@ impl OpenOptions {
         self.classes.as_deref().or(self.one_hot.as_deref())
     }
 
-    pub(crate) fn labels_by_shard(&self) -> bool {
+    #[doc(hidden)]
+    pub fn labels_by_shard(&self) -> bool {
         self.label.as_deref() == Some(SHARD_LABEL)
     }
 }

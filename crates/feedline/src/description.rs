@@ -103,7 +103,7 @@ impl PartDescription {
                 "it or a later source has changed since the dataset was pickled. Open the dataset anew";
             return Err(ErrorKind::Storage.at(&shards.list[0].location, problem));
         }
-        let mut part = Part::whole(Arc::new(shards), fields).with_selection(self.selection);
+        let mut part = Part::whole(Arc::new(shards), fields).labelled(cancel)?.with_selection(self.selection);
         for (options, table) in self.joins.into_iter().zip(tables) {
             part = part.joined(Join { table: table.parts[0].clone(), options }, cancel)?;
         }

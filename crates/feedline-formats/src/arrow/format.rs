@@ -114,7 +114,8 @@ fn describe(
     let members = Members::of(&schema, context.label, false, &mut |path| Source {
         column: path[0],
         path: path[1..].to_vec(),
-    })?;
+        is_media: false,
+    });
     let (stored_columns, decoder) = (columns.len(), BatchDecoder { schema, batches });
     Ok(Columnar {
         kind: ArrowFormat.name(),

@@ -18,6 +18,8 @@ use crate::record::{Member, Record};
 use crate::shard::{Name, Shard};
 use crate::table::{TableFacts, key_prefix};
 
+const ONLY_A_PATH: &str = "the table has only the path of this file. Embed the files, as save_to_disk of `datasets` does, or give their paths to from_files";
+
 /// A format's way to turn the `stored` bytes of a span of `column` into an array, of up to `limit` bytes.
 pub(crate) trait DecodeSpan: Send + Sync + 'static {
     fn decode(&self, column: usize, span: &Span, stored: &[u8], limit: u64) -> Result<ArrayRef, String>;
@@ -174,7 +176,13 @@ impl Unit for Decoded {
     }
 
     fn content<'a>(&'a self, member: &Member, scratch: &'a mut Vec<u8>) -> Result<Content<'a>, DecodeError> {
-        Ok(content_at(&self.array, &self.sources[member.name].path, member.detail[1] as usize, scratch)?)
+        let (source, row) = (&self.sources[member.name], member.detail[1] as usize);
+        match content_at(&self.array, &source.path, row, scratch)? {
+            Content::Null if source.is_media && self.array.is_valid(row) => {
+                Err(ONLY_A_PATH.to_owned().into())
+            }
+            content => Ok(content),
+        }
     }
 
     fn value(&self, member: &Member) -> Result<Json, DecodeError> {

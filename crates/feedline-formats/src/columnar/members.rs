@@ -14,6 +14,8 @@ pub(crate) struct Source {
     pub column: usize,
     /// The child to take at each level of struct, in the arrays that this column is decoded to.
     pub path: Vec<usize>,
+    /// Whether the path leads to the `bytes` of Hugging Face's struct for a picture or a sound.
+    pub is_media: bool,
 }
 
 #[derive(Default)]
@@ -32,7 +34,7 @@ impl Members {
         label: Option<&str>,
         are_structs_split: bool,
         source_of: &mut dyn FnMut(&[usize]) -> Source,
-    ) -> Result<Self, String> {
+    ) -> Self {
         let notes = schema
             .metadata()
             .get("huggingface")
@@ -45,35 +47,28 @@ impl Members {
             let is_image = kind.map_or(bytes.is_some(), |kind| kind == "Image") || is_binary_image(field);
             let is_composite = are_structs_split && matches!(field.data_type(), DataType::Struct(_));
             let path: Vec<_> = [at].into_iter().chain(bytes).collect();
-            members.push(Name { is_image, is_composite, ..Name::of_column(field.name()) }, source_of(&path));
+            let source = Source { is_media: bytes.is_some(), ..source_of(&path) };
+            members.push(Name { is_image, is_composite, ..Name::of_column(field.name()) }, source);
             let heading = are_structs_split.then(|| field.name().clone());
             members.add_fields(field, (&field.name().to_lowercase(), heading), &[at], source_of);
         }
 
         let headings: Vec<_> = schema.fields().iter().map(|field| field.name()).collect();
         let is_class = |at: &usize| feature(schema.field(*at))["_type"] == "ClassLabel";
-        let usual = find_label_heading(&headings).filter(|&at| schema.field(at).data_type().is_integer());
+        let usual = find_label_heading(&headings);
         let label = match label {
-            Some(wanted) => {
-                Some(headings.iter().position(|heading| heading.eq_ignore_ascii_case(wanted)).ok_or_else(
-                    || {
-                        format!(
-                            "it has no column {wanted:?}, only {headings:?}. Name one of those as {}",
-                            feedline_core::option("label")
-                        )
-                    },
-                )?)
-            }
+            Some(wanted) => headings.iter().position(|heading| heading.eq_ignore_ascii_case(wanted)),
             None => usual.filter(is_class).or((0..headings.len()).find(is_class)).or(usual),
         };
-        if let Some(at) = label {
+        // Labels that are no integers are numbered once all the files are open.
+        if let Some(at) = label.filter(|&at| schema.field(at).data_type().is_integer()) {
             let names = feature(schema.field(at))["names"].as_array().into_iter().flatten();
             members.classes = names.filter_map(|name| Some(name.as_str()?.into())).collect();
             if members.names.iter().all(|name| name.text != LABEL) {
                 members.push(Name { hidden: true, ..Name::new(LABEL.into()) }, source_of(&[at]));
             }
         }
-        Ok(members)
+        members
     }
 
     fn push(&mut self, name: Name, source: Source) {

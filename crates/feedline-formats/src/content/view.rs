@@ -67,6 +67,9 @@ impl<'a> Content<'a> {
             Self::Array(array) => {
                 Err(format!("it holds {} numbers, not one. Use Array for it", array.count()))
             }
+            Self::Bytes(bytes) if bytes.starts_with(npy::MAGIC) => {
+                Content::Bytes(bytes).parse_npy(&mut Vec::new())?.number()
+            }
             _ => {
                 let bytes = self.bytes()?;
                 memory::check(3 * bytes.len())?;

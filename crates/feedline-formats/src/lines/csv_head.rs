@@ -37,18 +37,18 @@ fn first_records(text: &str, delimiter: u8) -> Vec<(Vec<Cow<'_, str>>, usize)> {
 impl CsvHead {
     /// `text` is the start of the file. `given` are the caller's headings, if it has none.
     pub fn find(text: &str, is_tsv: bool, given: Option<&[String]>) -> Result<Self, String> {
-        // The right delimiter cuts most records into the same number of cells, and more than one.
+        // The right delimiter cuts the largest share of the records into the same number of cells, and more than one.
         let fit = |delimiter: u8| {
             let widths: Vec<_> =
                 first_records(text, delimiter).iter().map(|(cells, _)| cells.len()).collect();
             let count = |width: usize| widths.iter().filter(|&&other| other == width).count();
             let best = widths.iter().filter(|&&width| width > 1).map(|&width| (count(width), width)).max();
             best.filter(|&(count, _)| 2 * count > widths.len() || (count > 1 && widths.len() < 8))
-                .map(|best| (best, delimiter))
+                .map(|(count, width)| ((1000 * count / widths.len(), width), delimiter))
         };
         // Of equals the last wins, since commas within cells are the likeliest to look regular.
         let fits = b",|;\t".iter().filter_map(|&delimiter| fit(delimiter));
-        let best = fits.max_by_key(|&((count, _), delimiter)| (is_tsv && delimiter == b'\t', count));
+        let best = fits.max_by_key(|&((share, _), delimiter)| (is_tsv && delimiter == b'\t', share));
         let (width, delimiter) =
             best.map_or((0, if is_tsv { b'\t' } else { b',' }), |((_, width), delimiter)| (width, delimiter));
         if let Some(given) = given {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Fields};
+use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
 use feedline_core::path::has_ending;
 use feedline_core::{ErrorKind, Result, quietly};
 use feedline_store::Object;
@@ -80,9 +80,10 @@ fn describe(
             leaves.len() - 1
         });
         // A struct is decoded with only the child that is wanted.
-        Source { column, path: vec![0; path.len() - 1] }
-    })?;
-    let fields = schema.fields().iter().map(with_views).collect();
+        Source { column, path: vec![0; path.len() - 1], is_media: false }
+    });
+    let is_sparks = schema.metadata().contains_key("org.apache.spark.version");
+    let fields = schema.fields().iter().map(|field| decoded_as(field, is_sparks)).collect();
     let decoder =
         PageDecoder { metadata: ParquetMetaData::new(file.clone(), Vec::new()), fields, leaves, chunks };
     Ok(Columnar {
@@ -168,13 +169,21 @@ fn leaves_at(parent: &Type, path: &[usize]) -> Range<usize> {
 }
 
 /// `field` with its text and bytes as views, which point into the pages and their dictionary rather than copy them.
-fn with_views(field: &FieldRef) -> FieldRef {
+///
+/// Spark's times have only microseconds. As nanoseconds, its usual 9999-12-31 would wrap round to 1816.
+fn decoded_as(field: &FieldRef, is_sparks: bool) -> FieldRef {
+    let inner = |field| decoded_as(field, is_sparks);
     let plain =
         if let DataType::Dictionary(_, values) = field.data_type() { values } else { field.data_type() };
     let kind = match plain {
         DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
         DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_views).collect::<Fields>()),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect::<Fields>()),
+        DataType::List(item) => DataType::List(inner(item)),
+        DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
+        DataType::Timestamp(TimeUnit::Nanosecond, None) if is_sparks => {
+            DataType::Timestamp(TimeUnit::Microsecond, None)
+        }
         other => other.clone(),
     };
     Arc::new(Field::clone(field).with_data_type(kind))

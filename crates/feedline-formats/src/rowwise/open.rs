@@ -44,7 +44,7 @@ pub(crate) fn open_rows<L: Layout>(
         .collect();
     let position = |text: &str| names.iter().position(|name| name.text == text);
     let label = LABEL_COLUMNS.into_iter().filter_map(position).find(|&at| described[at].is_integer);
-    if let (Some(label), None) = (label, position(LABEL)) {
+    if let (Some(label), None, None) = (label, position(LABEL), context.label) {
         names.push(Name { hidden: true, ..Name::new(LABEL.into()) });
         columns.push(label);
     }

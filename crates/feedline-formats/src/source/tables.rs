@@ -9,11 +9,14 @@ use feedline_store::{Entry, Listing, Location, Object, Store};
 use crate::catalogue::{Catalogue, Given};
 use crate::format::{FileRole, several_splits};
 use crate::lines::table_format;
+use crate::mds::MANIFEST;
 use crate::names::{is_junk, is_paperwork, is_split_name};
 use crate::selector::Selector;
 
 /// The endings of the files that describe a table, and lie beside it.
 const NOTES: [&str; 10] = ["json", "md", "txt", "yaml", "yml", "py", "db", "lock", "crc", "idx"];
+/// What MDS and `datasets` write beside their tables. A field that names `json` means a column, and not these.
+const MANIFESTS: [&[u8]; 3] = [MANIFEST, b"state.json", b"dataset_info.json"];
 
 pub(super) struct Tables<'a> {
     pub store: &'a Store,
@@ -40,7 +43,9 @@ impl Tables<'_> {
 
     /// Whether a field names the ending of `path`, and so wants the file itself.
     pub fn is_read_whole(&self, path: &[u8]) -> bool {
-        self.catalogue.given.is_none() && self.selectors.iter().any(|selector| selector.names_ending_of(path))
+        self.catalogue.given.is_none()
+            && !MANIFESTS.contains(&file_name(path))
+            && self.selectors.iter().any(|selector| selector.names_ending_of(path))
     }
 
     /// The tables in `folder`, in its Hive partitions and in its `data`, if it holds no other data.

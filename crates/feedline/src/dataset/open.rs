@@ -31,7 +31,7 @@ impl InMemory {
 }
 
 impl Dataset {
-    /// Opens tar shards, zips, folders, label lists, or IDX or CIFAR files. Tars with no index get one.
+    /// Opens tar shards, tables, zips, folders, label lists, or IDX or CIFAR files. Tars with no index get one.
     ///
     /// A source is a path or a URL, a brace pattern or a glob.
     pub fn open(sources: &[impl AsRef<str>], fields: Vec<Field>, options: &OpenOptions) -> Result<Self> {
@@ -77,7 +77,7 @@ impl Dataset {
         if part.len() == 0 {
             return Err(part.shards.empty_error());
         }
-        let mut data = Self { parts: Arc::new([part]) };
+        let mut data = Self { parts: Arc::new([part.labelled(cancel)?]) };
         data.complete_fields(cancel).map(|()| data)
     }
 }

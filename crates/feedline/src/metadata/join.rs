@@ -86,7 +86,9 @@ impl Part {
         }
 
         let Rows { names, cells, classes, digest, .. } = rows;
-        let shards = Arc::new(JoinedRows { names, cells, starts, classes, digest }.join_to(&self.shards));
+        let shards = Arc::new(
+            JoinedRows { names, cells, starts, classes, digest: Some(digest) }.join_to(&self.shards),
+        );
         let joins = self.joins.iter().cloned().chain([join.clone()]).collect();
         let joined = Self { shards, joins, ..self.clone() };
         if missing.is_empty() { Ok(joined) } else { joined.narrowed(&kept) }

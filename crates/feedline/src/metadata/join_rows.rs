@@ -1,17 +1,16 @@
-//! Reads the table of a join into memory, and numbers its classes.
+//! Reads the table of a join into memory.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
 
 use feedline_core::leb128::put_bytes;
 use feedline_core::{Cancel, ErrorKind, Result, memory, option};
-use feedline_formats::content::{Content, Number, is_no_value, to_plain};
-use feedline_formats::names::MOST_CLASSES;
+use feedline_formats::content::Content;
 use feedline_formats::{LABEL, Name, ReadAs, Selector, find_label_heading};
 use feedline_order::hash;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cells::Cells;
+use super::classes::{Classes, plain_or_null};
 use super::scan::{KEY, read_rows};
 use crate::dataset::{JoinOptions, Part};
 
@@ -58,13 +57,8 @@ impl Rows {
                 continue;
             }
             let content =
-                (!matches!(cell, Content::Null)).then(|| to_plain(cell)).transpose().map_err(bad)?;
-            let content =
-                if column == 1 && label.is_some() { classes.number(content).map_err(bad)? } else { content };
-            memory::reserve(&mut cells, 11 + content.as_ref().map_or(0, |content| content.len()))
-                .map_err(bad)?;
-            cells.push(content.is_some().into());
-            content.inspect(|content| put_bytes(&mut cells, content));
+                if column == 1 && label.is_some() { classes.number(cell) } else { plain_or_null(cell) };
+            content.and_then(|content| push_joined(&mut cells, content)).map_err(bad)?;
         }
         if let Some(label) = &label {
             names.insert(
@@ -78,6 +72,14 @@ impl Rows {
             keys.iter().all(|key| !matches!(key, Content::Bytes(_) | Content::Json([b'"', ..])));
         Ok(Self { keys, has_number_keys, starts, cells, names, classes: classes.names, digest })
     }
+}
+
+/// Appends a cell to those of a `JoinedRows`.
+pub(super) fn push_joined(cells: &mut Vec<u8>, content: Option<Cow<[u8]>>) -> Result<(), String> {
+    memory::reserve(cells, 11 + content.as_ref().map_or(0, |content| content.len()))?;
+    cells.push(content.is_some().into());
+    content.inspect(|content| put_bytes(cells, content));
+    Ok(())
 }
 
 /// The columns to add as they are, and the one that becomes the label.
@@ -116,67 +118,4 @@ fn choose_columns(
         options.label.clone().or(usual.filter(|name| name == LABEL || !part.shards.list[0].has(LABEL)));
     names.retain(|name| name.text != LABEL || label.is_none());
     Ok((names, label))
-}
-
-/// The classes of a table's labels.
-struct Classes {
-    names: Vec<String>,
-    /// It is empty if the labels are numbers already.
-    numbers: HashMap<Vec<u8>, String>,
-}
-
-fn is_blank(label: &[u8]) -> bool {
-    str::from_utf8(label.trim_ascii()).is_ok_and(|label| label.is_empty() || is_no_value(label))
-}
-
-impl Classes {
-    fn of<'a>(
-        labels: impl Iterator<Item = Content<'a>>,
-        given: Option<&[String]>,
-        table: &Part,
-    ) -> Result<Self, String> {
-        let found = labels
-            .filter(|label| !matches!(label, Content::Null))
-            .map(to_plain)
-            .collect::<Result<BTreeSet<_>, _>>()?;
-        let texts = found
-            .iter()
-            .filter(|label| !is_blank(label))
-            .map(|label| String::from_utf8_lossy(label.trim_ascii()));
-        let texts: BTreeSet<_> = texts.collect();
-        let are_given =
-            given.is_some_and(|given| texts.iter().all(|text| given.iter().any(|name| name == text)));
-        let numbers =
-            texts.iter().map(|text| Number::parse(text).map(Number::to_f64)).collect::<Option<Vec<_>>>();
-        let Some(numbers) = numbers.filter(|_| !are_given) else {
-            let names: Vec<_> =
-                given.map_or_else(|| texts.into_iter().map(Into::into).collect(), <[_]>::to_vec);
-            let numbers =
-                names.iter().zip(0u64..).map(|(name, number)| (name.clone().into(), number.to_string()));
-            return Ok(Self { numbers: numbers.collect(), names });
-        };
-        let are_classes =
-            numbers.iter().all(|number| number.fract() == 0.0 && (0.0..MOST_CLASSES as f64).contains(number));
-        let count =
-            numbers.iter().filter(|_| are_classes).map(|&number| number as usize + 1).max().unwrap_or(0);
-        let named = given.or(Some(table.shards.class_names()).filter(|names| count > 0 && !names.is_empty()));
-        let names =
-            named.map_or_else(|| (0..count).map(|number| number.to_string()).collect(), <[_]>::to_vec);
-        Ok(Self { names, numbers: HashMap::new() })
-    }
-
-    /// The content of the member `cls` for `label`.
-    fn number<'a>(&'a self, label: Option<Cow<'a, [u8]>>) -> Result<Option<Cow<'a, [u8]>>, String> {
-        let Some(label) = label else { return Ok(None) };
-        match self.numbers.get(label.trim_ascii()) {
-            Some(number) => Ok(Some(number.as_bytes().into())),
-            None if is_blank(&label) => Ok(None),
-            None if self.numbers.is_empty() => Ok(Some(label)),
-            None => Err(format!(
-                "it has the class {:?}, which {} lacks. Add it there",
-                String::from_utf8_lossy(&label),
-                option("classes")
-            )),
-        }
-    }
 }

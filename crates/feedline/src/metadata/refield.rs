@@ -48,7 +48,7 @@ impl Part {
             &selectors,
             Reuse::of(&options),
         )?;
-        let new = Self::whole(Arc::new(shards), fields.clone());
+        let new = Self::whole(Arc::new(shards), fields.clone()).labelled(cancel)?;
         if new.shards.digest == old.digest {
             let unjoined = Self { shards: new.shards, opened: new.opened, joins: Vec::new(), ..self.clone() };
             return self.joins.iter().try_fold(unjoined, |part, join| part.joined(join.clone(), cancel));

@@ -158,6 +158,13 @@ impl Job<'_> {
                 continue;
             }
             let mut bytes = reader.read_as_file(sample, member)?;
+            // A TFRecord's label is a list of one number.
+            if is_table
+                && name.text == LABEL
+                && let Ok(number) = Content::Bytes(&bytes).number()
+            {
+                bytes = number.to_string().into();
+            }
             if let Some(downscale) = self.options.downscale.filter(|_| name.is_image) {
                 let smaller =
                     catch_panic(|| downscale.run(&bytes, reader.context.max_pixels, &mut pictures.scratch));
