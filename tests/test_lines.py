@@ -46,6 +46,8 @@ def test_files_on_disk_and_in_a_bucket(tmp_path, s3, upload, ending, write, pack
 COMMAS = [row | {"score": str(row["score"]).replace(".", ",")} for row in ROWS]
 SAVED = {
     "crlf.jsonl": json_lines(ROWS, "\r\n").encode(),
+    "cr.jsonl": json_lines(ROWS, "\r").encode(),
+    "cr.csv": table(ROWS, lineterminator="\r", quoting=csv.QUOTE_NONNUMERIC).encode(),
     "bom.jsonl": json_lines(ROWS).encode("utf-8-sig"),
     "utf16.jsonl": json_lines(ROWS).encode("utf-16"),
     "blank.jsonl": json_lines(ROWS, "\n\n").encode(),
@@ -108,6 +110,19 @@ def test_a_label_list_stays_one_unless_the_format_is_given(tmp_path):
     write_folder(tmp_path, [("a.png", png), ("list.jsonl", b'{"file_name": "a.png", "label": 3}\n')])
     assert fl.Dataset(tmp_path / "list.jsonl")[0]["png"] == png
     assert fl.Dataset(tmp_path / "list.jsonl", format="jsonl")[0]["file_name"] == "a.png"
+
+
+def test_a_broken_label_list_is_not_taken_for_a_table(tmp_path):
+    rows = b'{"path": "a.jpg", "label": 3}\n{"path": "a.jpg", "label": 3,}\n'
+    with pytest.raises(fl.DataError, match="line 2"):
+        fl.Dataset(
+            write_folder(tmp_path, [("a.jpg", b""), ("a.jsonl", rows)]) / "a.jsonl", (fl.Bytes("jpg"),)
+        )
+
+
+def test_a_single_row_needs_no_newline(tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps(ROWS[0]))
+    assert read(tmp_path / "a.jsonl") == ROWS[:1]
 
 
 def test_pack_keeps_the_rows(tmp_path):

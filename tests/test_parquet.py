@@ -97,13 +97,16 @@ def read(source, **fields):
 def test_the_files_of_other_writers_give_pyarrows_values(public_data):
     paths = sorted((public_data / "parquet").glob("*.parquet"))
     assert len(paths) > 25
-    # pyarrow refuses the first, and the second has no rows.
-    for path in (
-        path for path in paths if not path.stem.endswith(("incorrect_map_schema", "value_metadata"))
-    ):
-        # Spark's late dates would overflow nanoseconds.
-        table = pq.read_table(path, coerce_int96_timestamp_unit="us" if "spark" in path.name else "ns")
-        assert_equal(fl.Dataset(path), table)
+    # pyarrow refuses the first, the second has no rows, and the third has dates that pyarrow gets wrong.
+    special = ("incorrect_map_schema", "column_chunk_key_value_metadata", "int96_from_spark")
+    for path in (path for path in paths if path.stem not in special):
+        assert_equal(fl.Dataset(path), pq.read_table(path))
+
+
+def test_the_late_dates_of_spark_do_not_wrap_round(public_data):
+    moments = [row["a"] for row in fl.Dataset(public_data / "parquet" / "int96_from_spark.parquet")]
+    assert moments[0] == datetime.datetime(2024, 1, 1, 20, 34, 56, 123456)
+    assert (moments[2], moments[5]) == (datetime.datetime(9999, 12, 31, 3), np.datetime64("290000-12-30T23"))
 
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])

@@ -110,7 +110,7 @@ pub trait Container: Any + Send + Sync {
 
 /// A decompressed run of members from several samples, such as a page of a table's column.
 pub trait Unit: Send + Sync {
-    /// The memory that the unit takes, which counts against the loader's memory limit.
+    /// The memory that the unit takes, by which the engine decides how many to keep.
     fn bytes(&self) -> u64;
 
     /// The content of one of the unit's members.

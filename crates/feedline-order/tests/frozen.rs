@@ -119,7 +119,7 @@ fn the_choice_of_blocks() {
 #[test]
 fn resampling() {
     let weights = feedline_order::Resampling::new(vec![0, 0, 1, 0, 2, 0, 1, 0], &[1.0, 1.0, 1.0], true, 7);
-    assert_eq!([0, 1].map(|epoch| weights.samples(7, epoch)), [[0; 7], [0; 7]]);
+    assert_eq!([0, 1].map(|epoch| weights.samples(7, epoch)), [[0, 2, 3, 4, 6, 4, 4], [1, 2, 4, 5, 6, 7, 4]]);
 }
 
 #[test]
@@ -133,5 +133,5 @@ fn orders_by_unit() {
         ([source(60_000, 60_000, 2, 1)], [source(60_000, 25_000, 2, 1), source(4097, 9000, 1, 1)]);
     let found =
         [by_unit(&alone, 256, 32), by_unit(&alone, 8, 100), by_unit(&mixed, 64, 48), by_unit(&mixed, 4, 48)];
-    assert_eq!(found, [0, 0, 0, 0]);
+    assert_eq!(found, [0x62aa05b5a0703f31, 0xbfde3194a46a3eb4, 0x6e2d4b193c50f0f6, 0xb988e94020202bdb]);
 }

@@ -104,7 +104,7 @@ fn a_state_resumes_on_another_number_of_ranks_and_threads() -> Result<()> {
 }
 
 #[test]
-fn a_page_is_read_once_for_all_its_rows_unless_memory_is_short() -> Result<()> {
+fn a_page_is_read_once_for_all_its_rows_even_if_memory_is_short() -> Result<()> {
     let folder = folder_with(&file());
     let read = |memory_limit| -> Result<_> {
         let mut options = options(0, 1);
@@ -114,8 +114,7 @@ fn a_page_is_read_once_for_all_its_rows_unless_memory_is_short() -> Result<()> {
         Ok((all, loader.stats().reads as usize))
     };
     let ((plenty, reads), (short, rereads)) = (read(None)?, read(Some(4096))?);
-    assert_eq!(reads, ROWS / PAGE_ROWS);
-    assert!(rereads > reads);
+    assert_eq!([reads, rereads], [ROWS / PAGE_ROWS; 2]);
     assert_eq!(plenty, short);
     Ok(())
 }

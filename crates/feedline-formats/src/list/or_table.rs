@@ -14,7 +14,7 @@ use super::layout::has_file_ending;
 use super::samples::parse_with_ids;
 use crate::context::Context;
 use crate::encoding::decode_document;
-use crate::names::{is_image_file, is_media};
+use crate::names::{LABEL, is_image_file, is_media};
 use crate::read::without_compression;
 use crate::selector::{ReadAs, Selector};
 
@@ -46,7 +46,9 @@ pub(crate) fn is_table(context: &Context, file: &Object) -> Result<bool> {
     let is_whole = (start.len() as u64) < START_BYTES;
     if !is_whole {
         // In UTF-16 a line ends at an even offset.
-        let end = memchr::memrchr(b'\n', &start).map_or(start.len(), |at| at + 1);
+        let end = memchr::memrchr(b'\n', &start)
+            .or_else(|| memchr::memrchr(b'\r', &start))
+            .map_or(start.len(), |at| at + 1);
         start.truncate(if start.starts_with(&[0xff, 0xfe]) { end.next_multiple_of(2) } else { end });
     }
     let (folder, text) = (file.location.folder(), decode_document(&start, context.charset));
@@ -54,10 +56,13 @@ pub(crate) fn is_table(context: &Context, file: &Object) -> Result<bool> {
     let Some(grid) =
         text.ok().and_then(|(text, _)| parse_with_ids(context, &file.location, &text, &mut finder).ok())
     else {
+        let names = || selectors.iter().filter_map(Selector::member).filter(|&name| name != LABEL);
         let names_columns =
-            selectors.iter().any(|selector| selector.member().is_some_and(|name| name != "cls"));
+            names().next().is_some() && !names().any(|name| is_image_file(format!("a.{name}").as_bytes()));
+        let has_rows =
+            start.trim_ascii().starts_with(b"{") || memchr::memchr2(b'\n', b'\r', &start).is_some();
         return Ok(!start.trim_ascii().is_empty()
-            && start.contains(&b'\n')
+            && has_rows
             && (names_columns || !mentions_image(&start))
             && !has_path_heading(&start));
     };
