@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import itertools
 import json
 
 import pytest
@@ -129,3 +130,11 @@ def test_pack_keeps_the_rows(tmp_path):
     (tmp_path / "a.jsonl").write_text(json_lines(ROWS))
     command("pack", tmp_path / "a.jsonl", tmp_path / "out", "--no-shuffle")
     assert read(tmp_path / "out") == ROWS
+
+
+def test_many_short_rows_are_shuffled_in_blocks_and_warn_if_they_are_sorted(tmp_path):
+    (tmp_path / "a.csv").write_text("id,kind\n" + "".join(f"{n},{n // 3000}\n" for n in range(1 << 18)))
+    loader = fl.Loader(fl.Dataset(tmp_path / "a.csv", (fl.Int("kind"),)), 64, shuffle=True)
+    assert loader.state_dict()["block_size"] == [256]
+    with pytest.warns(fl.DataWarning, match="sorted.*block_size=1"):
+        list(itertools.islice(loader, 40))

@@ -15,6 +15,10 @@ use crate::dataset::{Dataset, Part};
 const SMALL_REQUEST: u64 = 64 << 10;
 /// A small table with fewer blocks than this is fully shuffled, since every rank can afford to read all of it.
 const FEW_BLOCKS: u64 = 8;
+/// A table of at least so many rows, of at most so many bytes each, would spend half its time in a read for each row.
+const MANY_ROWS: u64 = 1 << 18;
+const SHORT_ROW: u64 = 1 << 10;
+const SHORT_ROWS_BLOCK: u64 = 256;
 
 /// How a dataset's samples are arranged in storage.
 #[derive(Clone, Copy)]
@@ -27,6 +31,8 @@ pub(super) enum Layout {
     Unlabelled,
     /// Tables whose rows are read a unit at a time, and the mean number of samples in their blocks.
     Units(u64),
+    /// Other tables that are small, but have too many short rows to read each by itself.
+    ShortRows,
     /// Other archives, and any data for which the layout changes nothing.
     Mixed,
 }
@@ -38,8 +44,12 @@ impl Layout {
         let is_tiny = part.extent().is_small() && blocks < Some(FEW_BLOCKS);
         if let Some(blocks) = blocks.filter(|_| options.block_size.map_or(!is_tiny, |len| len > 1)) {
             Self::Units(part.len() / blocks)
-        } else if !options.shuffle || options.block_size.is_some() || part.extent().is_small() {
+        } else if !options.shuffle || options.block_size.is_some() {
             Self::Mixed
+        } else if part.extent().is_small() {
+            let is_table = part.shards.list.iter().all(|shard| shard.container.is_table());
+            let has_short_rows = part.len() >= MANY_ROWS && part.extent().sample_bytes() <= SHORT_ROW;
+            if is_table && has_short_rows && blocks.is_none() { Self::ShortRows } else { Self::Mixed }
         } else if part.shards.list.iter().all(|shard| shard.container.object().is_none()) {
             Self::Separate
         } else {
@@ -57,6 +67,9 @@ impl Layout {
                 Blocks { len: options.block_size.unwrap_or(2 * extent.samples_per_request()), window: 1 }
             }
             Self::Units(_) => unit_blocks::choose(part, total, options.block_size),
+            Self::ShortRows => {
+                Blocks::choose(extent, part.quota, total, global_batch, Some(SHORT_ROWS_BLOCK))
+            }
             Self::Separate => Blocks::FULL_SHUFFLE,
             Self::Sorted(sorted) => Blocks::for_sorted(sorted, extent, part.quota, total, global_batch),
             Self::Mixed | Self::Unlabelled => {
@@ -117,7 +130,7 @@ impl ShuffleWarnings {
                 _ => layout.warning(part, layout.blocks(part, data.len(), global_batch, options), used),
             });
         let watches = layouts.iter().zip(used).enumerate().filter_map(|(at, (layout, used))| match *layout {
-            Layout::Unlabelled if used.len > 1 => Some((Watch::new(at), used.len)),
+            Layout::Unlabelled | Layout::ShortRows if used.len > 1 => Some((Watch::new(at), used.len)),
             Layout::Units(len) => Some((Watch::new(at), len.max(used.len))),
             _ => None,
         });
