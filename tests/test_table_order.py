@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import lzma
 from pathlib import Path
 
 import numpy as np
@@ -108,9 +109,10 @@ def test_sorted_labels_in_few_blocks_bring_a_warning(tmp_path):
         list(fl.Loader(fl.Dataset(tmp_path, (fl.Int(),)), 32, shuffle=True))
 
 
-def test_a_frozen_state_keeps_its_order():
+def test_a_frozen_state_keeps_its_order(tmp_path):
     folder = Path(__file__).parent / "frozen" / "units-v2"
     frozen = json.loads((folder / "state.json").read_text())
-    loader = fl.Loader(fl.Dataset(folder / "rows.arrow", (fl.Int("n"),)), 6, shuffle=True, seed=5)
+    (tmp_path / "rows.parquet").write_bytes(lzma.decompress((folder / "rows.parquet.xz").read_bytes()))
+    loader = fl.Loader(fl.Dataset(tmp_path, (fl.Int("n"),)), 6, shuffle=True, seed=5)
     loader.load_state_dict(frozen["state"])
     assert [numbers.tolist() for (numbers,) in loader] == frozen["rest"]
