@@ -8,6 +8,7 @@ from pathlib import Path
 import accuracy
 import arrays
 import checkpoints
+import deit
 import growth
 import image_formats
 import latency
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "speed": speed.run,
     "recipes": speed.recipes,
     "large": speed.large,
+    "deit": deit.run,
     "mindrecord": mindrecord.run,
     "parquet": tables.photos,
     "text-rows": tables.text,
@@ -65,6 +67,7 @@ NEED_PHOTOS = {
     "speed",
     "recipes",
     "large",
+    "deit",
     "mindrecord",
     "parquet",
     "row-groups",

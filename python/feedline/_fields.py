@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline import _arguments, _native, _pillow, _warnings
+from feedline import _arguments, _native, _pillow, _translation, _warnings
 from feedline._description import Description
 from feedline._errors import ArgumentError, ArgumentTypeError
-from feedline.transforms import Transform, _specs
+from feedline._untranslated import Untranslated
+from feedline.transforms._base import Transform, specs_of
 
 # In a frozen program, `sys.executable` would start that program again.
 if sys.executable and not getattr(sys, "frozen", False):
@@ -80,7 +81,8 @@ class Image(BaseField):
     Args:
         member: The member to read, with `;` between alternatives, as in `"jpg;png"`. By default the sample's
             only image.
-        transforms: Transforms from `feedline.transforms`, in order.
+        transforms: Transforms from `feedline.transforms`, in order, or a `Compose` of torchvision's or
+            timm's.
         mode: "RGB", "RGBA" or "L", which is grey and keeps a channel axis. To keep the stored numbers of a
             mask or a depth map, use "P" (uint8), "I;16" (uint16), "I" (int32) or "F" (float32).
         layout: "CHW" or "HWC".
@@ -94,7 +96,7 @@ class Image(BaseField):
     def __init__(
         self,
         member: str | None = None,
-        transforms: Iterable[Transform] = (),
+        transforms: Iterable[Transform] | Transform | Callable[..., Any] = (),
         *,
         mode: str = "RGB",
         layout: str = "CHW",
@@ -103,10 +105,20 @@ class Image(BaseField):
         view: str | None = None,
         truncated: bool = False,
     ) -> None:
+        layout = _arguments.engine_choice("layout", layout)
+        if _translation.is_compose(transforms):
+            transforms, rest, is_tensor = _translation.translate(transforms)
+            if rest:
+                _warnings.warn(
+                    f"Image: {rest[0]!r} has no native counterpart, so it and all that follows it run in "
+                    "Python, on one thread. Put it as late as it can go, or leave it out"
+                )
+                self._decode, self._rng = Untranslated(tuple(rest), is_tensor, layout), True
+                layout = "CHW" if is_tensor else "HWC"
         pipeline = {
-            "transforms": _specs("Image", transforms),
+            "transforms": specs_of("Image", transforms),
             "mode": _arguments.engine_choice("mode", mode, "image_mode"),
-            "layout": _arguments.engine_choice("layout", layout),
+            "layout": layout,
             "exif": bool(exif),
             "draft": bool(draft),
             "truncated": bool(truncated),

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from feedline import _arguments, _files, _image_cache, _native, _storage, _warnings
@@ -12,6 +12,7 @@ from feedline._frameworks import _install, _outputs, _ranks, _workers
 from feedline._iterator import BatchIterator
 from feedline._position import CountedPass, Cycle, Position, Progress
 from feedline._stage import Stage
+from feedline.transforms import Transform, _mixing
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -76,6 +77,7 @@ class Loader(_workers.TorchIterable):
             threads it is 1 for batches of 32 MiB or more. The default never exceeds the batches whose stored
             bytes fit in `memory_limit`.
         image_cache: An `ImageCache`, to decode each picture only once. It shrinks the pictures first.
+        batch_transforms: `MixUp`, `CutMix`, or a `RandomChoice` or `RandomApply` of them.
         trace: Record a timeline, for `save_trace`.
 
     Attributes:
@@ -105,6 +107,7 @@ class Loader(_workers.TorchIterable):
         max_skipped: int | None = None,
         prefetch: int | None = None,
         image_cache: _image_cache.ImageCache | None = None,
+        batch_transforms: Iterable[Transform] | Transform = (),
         trace: bool = False,
     ) -> None:
         if not isinstance(data, Dataset):
@@ -131,6 +134,7 @@ class Loader(_workers.TorchIterable):
             "prefetch": _arguments.optional_int("prefetch", prefetch, 1),
             "image_cache": _image_cache.spec(image_cache),
             "trace": bool(trace),
+            "batch_transforms": _mixing.described(batch_transforms, data._schemas[0].names),
         }
         self._build(data, options, output, device, _workers.SharedEpoch())
 
@@ -139,19 +143,28 @@ class Loader(_workers.TorchIterable):
     ) -> None:
         self._init_args, self._options = (data, options, output, device), options
         self._stage, samples = Stage(data._engine, data._schemas), data._engine
+        options = dict(options)
+        if (mixings := options.pop("batch_transforms", [])) and self._stage.changes_rows:
+            raise ArgumentError(
+                "batch_transforms would run before the dataset's Python functions. "
+                "Leave out its map, decode functions and untranslated transforms, or mix in your loop"
+            )
         self._convert: _outputs.Convert
         if _outputs.is_cuda(output, device):
             from feedline._frameworks import _cuda
 
-            # Normalising on the GPU sends a quarter of the bytes, but a map function needs the floats.
-            samples, normalizations = (samples, "[]") if self._stage.maps else samples.defer_normalization()
+            # Normalising on the GPU sends a quarter of the bytes, but later stages need the floats.
+            needs_floats = (
+                self._stage.maps or mixings or any(schema.has_untranslated for schema in data._schemas)
+            )
+            samples, normalizations = (samples, "[]") if needs_floats else samples.defer_normalization()
             self._convert = _cuda.Uploader(device, normalizations)
         else:
             self._convert = _outputs.converter(output, device)
         self._detects_rank = options["rank"] is None or options["world_size"] is None
         self._detects_world = options["world_size"] is None
         framework_ranks = _ranks.from_frameworks() if self._detects_rank else []
-        self._engine = _native.Loader(samples, json.dumps(options), framework_ranks)
+        self._engine = _native.Loader(samples, json.dumps(options), json.dumps(mixings), framework_ranks)
         self._warned = {"padding"} if data._schemas[0].marks_padding else set()
         self._epochs, self._position = epochs, Position(self._engine, epochs, options["shuffle"])
         self.sampler = Sampler(self._position)

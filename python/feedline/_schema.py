@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline import _native
 from feedline._errors import ArgumentTypeError
-from feedline._fields import BaseField, Valid
+from feedline._fields import BaseField, Image, Valid
 from feedline._generators import generator
 
 Fields = Mapping[str, BaseField] | Sequence[BaseField] | None
@@ -77,6 +77,10 @@ class Schema:
     def decoded(self) -> list[bool]:
         """For each field, whether a function of the user's decodes it."""
         return [field._decode is not None for field in self.fields]
+
+    @property
+    def has_untranslated(self) -> bool:
+        return any(isinstance(field, Image) and field._decode for field in self.fields)
 
     @property
     def marks_padding(self) -> bool:

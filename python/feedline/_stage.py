@@ -24,10 +24,9 @@ class Stage:
         self._data, self._schemas = data, schemas
         self.maps = any(schema.maps for schema in schemas)
         self._decoded = [any(field) for field in zip(*(schema.decoded for schema in schemas), strict=True)]
+        self.changes_rows = self.maps or any(self._decoded)
         #: Whether any function of the user's runs here.
-        self.runs_python = (
-            self.maps or any(self._decoded) or any(isinstance(one.in_memory, Items) for one in schemas)
-        )
+        self.runs_python = self.changes_rows or any(isinstance(one.in_memory, Items) for one in schemas)
         self._watch = _torchvision.Watch()
         self._warned: set[str] = set()
         names = [] if schemas[0].fields else data.member_names()
@@ -53,10 +52,15 @@ class Stage:
             columns = [_unstacked(column) for column in columns]
         rows: list[Any] = []
         substitutes: dict[int, list[Any]] = {}
-        if self.maps or any(self._decoded):
+        if self.changes_rows:
             rows, substitutes = self._rows(source, batch, columns)
         if substitutes or batch.mismatch():
-            columns = [self._restacked(batch, at, column, substitutes) for at, column in enumerate(columns)]
+            # A picture may get its final size from the function that decodes it.
+            is_replaced = self._decoded or [False]
+            columns = [
+                column if is_replaced[at] else self._restacked(batch, at, column, substitutes)
+                for at, column in enumerate(columns)
+            ]
         if self.maps:
             return _collate.collate(rows)
         if not self._schemas[0].fields:

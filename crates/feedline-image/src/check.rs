@@ -1,5 +1,6 @@
 //! Argument checks that several transforms share. Each error is a message for the user.
 
+use crate::kernels::resample::Interpolation;
 use crate::pixel_format::PixelFormat;
 
 pub(crate) fn require(is_valid: bool, problem: impl Into<String>) -> Result<(), String> {
@@ -29,6 +30,13 @@ pub(crate) fn scale_and_ratio(name: &str, scale: [f64; 2], ratio: [f64; 2]) -> R
     require(
         is_range(scale) && is_range(ratio) && ratio[0] > 0.0,
         format!("{name}: scale and ratio must each be a positive (min, max), not {scale:?} and {ratio:?}"),
+    )
+}
+
+pub(crate) fn warp_interpolation(name: &str, interpolation: Interpolation) -> Result<(), String> {
+    require(
+        matches!(interpolation, Interpolation::Nearest | Interpolation::Bilinear | Interpolation::Bicubic),
+        format!("{name}: interpolation must be nearest, bilinear or bicubic"),
     )
 }
 

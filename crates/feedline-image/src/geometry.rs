@@ -69,6 +69,11 @@ impl Size {
         (self.width * other.height).abs_diff(other.width * self.height) < longest
     }
 
+    /// The x and y of the middle.
+    pub fn middle(self) -> [f64; 2] {
+        [self.width as f64 / 2.0, self.height as f64 / 2.0]
+    }
+
     pub fn whole(self) -> Rect {
         Rect { x: 0, y: 0, size: self }
     }

@@ -40,6 +40,7 @@ pub use jpeg::EntryPoints;
 pub use kernels::border::{Padding, PaddingMode};
 pub use kernels::resample::Interpolation;
 pub use mode::{Layout, Mode, Sample};
+pub use ops::policies::AutoAugmentPolicy;
 pub use output::Picture;
 pub use pipeline::{Pipeline, Scratch};
 pub use pixel_format::Normalisation;

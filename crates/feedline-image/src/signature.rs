@@ -10,7 +10,7 @@ pub(crate) struct Step {
     pub arguments: Vec<f64>,
     pub output_size: Option<ResizeTo>,
     pub padding: [u32; 4],
-    /// The steps inside a `RandomApply`.
+    /// The steps inside a `RandomApply` or a `RandomChoice`.
     pub inner: Vec<Step>,
     /// Whether the step only resizes, and so never changes which part of the scene is shown.
     pub only_resizes: bool,

@@ -8,9 +8,13 @@ use crate::kernels::border::Padding;
 use crate::kernels::resample::{Filter, Interpolation};
 use crate::mode::Sample;
 use crate::op::{Effects, Op};
+use crate::ops::policies::{self, AutoAugmentPolicy, Policy, Warping};
+use crate::ops::random_adjust::{Adjustment, RandomAdjust};
+use crate::ops::random_resize::{Factor, RandomResize};
 use crate::ops::{
-    center_crop, color_jitter, grayscale, normalize, pad, random_apply, random_crop, random_erasing,
-    random_flip, random_resized_crop, random_rotation, resize, to_dtype,
+    center_crop, color_jitter, gaussian_blur, grayscale, letterbox, normalize, pad, random_affine,
+    random_apply, random_choice, random_crop, random_erasing, random_flip, random_perspective,
+    random_resized_crop, random_rotation, resize, to_dtype,
 };
 use crate::pixel_format::PixelFormat;
 use crate::plan::Planner;
@@ -89,6 +93,105 @@ pub enum Transform {
         mean: Vec<f64>,
         std: Vec<f64>,
     },
+    /// Applies one of the lists, by its weight.
+    RandomChoice {
+        choices: Vec<Vec<Transform>>,
+        weights: Vec<f64>,
+    },
+    /// Rotates clockwise. `translate` holds shares of the width and the height, and `shear` a range of degrees for x and one for y.
+    RandomAffine {
+        degrees: [f64; 2],
+        translate: [f64; 2],
+        scale: [f64; 2],
+        shear: [[f64; 2]; 2],
+        interpolation: Interpolation,
+        center: Option<[f64; 2]>,
+        fill: Vec<f64>,
+    },
+    RandomPerspective {
+        distortion_scale: f64,
+        p: f64,
+        interpolation: Interpolation,
+        fill: Vec<f64>,
+    },
+    /// As in torchvision, `target_size` is `[width, height]`.
+    ScaleJitter {
+        target_size: [u32; 2],
+        scale_range: [f64; 2],
+        interpolation: Interpolation,
+        antialias: bool,
+    },
+    RandomShortestSize {
+        min_size: Vec<u32>,
+        max_size: Option<u32>,
+        interpolation: Interpolation,
+        antialias: bool,
+    },
+    /// Resizes the picture to fit `size`, and centres it on `fill`.
+    Letterbox {
+        size: [u32; 2],
+        fill: Vec<f64>,
+        interpolation: Interpolation,
+        antialias: bool,
+    },
+    /// As in torchvision, `kernel_size` is `[width, height]`.
+    GaussianBlur {
+        kernel_size: [u32; 2],
+        sigma: [f64; 2],
+    },
+    /// `threshold` is on the scale that the earlier transforms give.
+    RandomSolarize {
+        threshold: f64,
+        p: f64,
+    },
+    RandomPosterize {
+        bits: u8,
+        p: f64,
+    },
+    RandomAdjustSharpness {
+        sharpness_factor: f64,
+        p: f64,
+    },
+    RandomEqualize {
+        p: f64,
+    },
+    RandomAutocontrast {
+        p: f64,
+    },
+    RandomInvert {
+        p: f64,
+    },
+    RandomGrayscale {
+        p: f64,
+    },
+    RandAugment {
+        num_ops: u32,
+        magnitude: u32,
+        num_magnitude_bins: u32,
+        interpolation: Interpolation,
+        fill: Vec<f64>,
+    },
+    /// timm's `RandAugment`, whose string calls these `n`, `p`, `m`, `mstd`, `mmax` and `inc`.
+    TimmRandAugment {
+        num_ops: u32,
+        p: f64,
+        magnitude: f64,
+        magnitude_std: f64,
+        magnitude_max: f64,
+        increasing: bool,
+        interpolation: Interpolation,
+        fill: Vec<f64>,
+    },
+    TrivialAugmentWide {
+        num_magnitude_bins: u32,
+        interpolation: Interpolation,
+        fill: Vec<f64>,
+    },
+    AutoAugment {
+        policy: AutoAugmentPolicy,
+        interpolation: Interpolation,
+        fill: Vec<f64>,
+    },
 }
 
 impl Transform {
@@ -147,6 +250,73 @@ impl Transform {
             Self::ToTensor => f(&to_dtype::ToTensor),
             Self::ToDtype { dtype, scale } => f(&to_dtype::ToDtype { dtype, scale }),
             Self::Normalize { ref mean, ref std } => f(&normalize::Normalize { mean, std }),
+            Self::RandomChoice { ref choices, ref weights } => {
+                f(&random_choice::RandomChoice { choices, weights })
+            }
+            Self::RandomAffine { degrees, translate, scale, shear, interpolation, center, ref fill } => {
+                f(&random_affine::RandomAffine {
+                    degrees,
+                    translate,
+                    scale,
+                    shear,
+                    interpolation,
+                    center,
+                    fill,
+                })
+            }
+            Self::RandomPerspective { distortion_scale, p, interpolation, ref fill } => {
+                f(&random_perspective::RandomPerspective { distortion_scale, p, interpolation, fill })
+            }
+            Self::ScaleJitter { target_size: target, scale_range: range, interpolation, antialias } => {
+                f(&RandomResize(Factor::Jitter { target, range }, Filter { interpolation, antialias }))
+            }
+            Self::RandomShortestSize { min_size: ref sides, max_size, interpolation, antialias } => {
+                f(&RandomResize(Factor::Shortest { sides, max_size }, Filter { interpolation, antialias }))
+            }
+            Self::Letterbox { size, ref fill, interpolation, antialias } => {
+                f(&letterbox::Letterbox { size, fill, filter: Filter { interpolation, antialias } })
+            }
+            Self::GaussianBlur { kernel_size: size, sigma } => {
+                f(&gaussian_blur::GaussianBlur { size, sigma })
+            }
+            Self::RandomSolarize { threshold, p } => f(&RandomAdjust(Adjustment::Solarize(threshold), p)),
+            Self::RandomPosterize { bits, p } => f(&RandomAdjust(Adjustment::Posterize(bits), p)),
+            Self::RandomAdjustSharpness { sharpness_factor, p } => {
+                f(&RandomAdjust(Adjustment::Sharpness(sharpness_factor), p))
+            }
+            Self::RandomEqualize { p } => f(&RandomAdjust(Adjustment::Equalize, p)),
+            Self::RandomAutocontrast { p } => f(&RandomAdjust(Adjustment::Autocontrast, p)),
+            Self::RandomInvert { p } => f(&RandomAdjust(Adjustment::Invert, p)),
+            Self::RandomGrayscale { p } => f(&RandomAdjust(Adjustment::Grayscale, p)),
+            Self::RandAugment { num_ops, magnitude, num_magnitude_bins: bins, interpolation, ref fill } => f(
+                &Policy(policies::RandAugment { num_ops, magnitude, bins }, Warping { interpolation, fill }),
+            ),
+            Self::TimmRandAugment {
+                num_ops,
+                p,
+                magnitude,
+                magnitude_std,
+                magnitude_max,
+                increasing,
+                interpolation,
+                ref fill,
+            } => {
+                let draws = policies::TimmRandAugment {
+                    num_ops,
+                    p,
+                    magnitude,
+                    magnitude_std,
+                    magnitude_max,
+                    increasing,
+                };
+                f(&Policy(draws, Warping { interpolation, fill }))
+            }
+            Self::TrivialAugmentWide { num_magnitude_bins: bins, interpolation, ref fill } => {
+                f(&Policy(policies::TrivialAugmentWide { bins }, Warping { interpolation, fill }))
+            }
+            Self::AutoAugment { policy, interpolation, ref fill } => {
+                f(&Policy(policies::AutoAugment(policy), Warping { interpolation, fill }))
+            }
         }
     }
 }

@@ -13,6 +13,7 @@ pub(crate) enum Purpose {
     Augment = 6,
     Substitute = 7,
     Split = 8,
+    Step = 9,
 }
 
 /// SplitMix64's finaliser: a bijection in which every input bit reaches every output bit.
@@ -44,6 +45,16 @@ impl Rng {
     /// Uniform in `0..bound`.
     pub fn below(&mut self, bound: u64) -> u64 {
         ((u128::from(self.bits()) * u128::from(bound)) >> 64) as u64
+    }
+
+    /// An index of `weights`, in proportion to them. At least one must be above 0.
+    pub fn weighted(&mut self, weights: &[f64]) -> usize {
+        let mut left = self.between(0.0, weights.iter().sum());
+        let is_reached = |&weight: &f64| {
+            left -= weight;
+            left < 0.0
+        };
+        weights.iter().position(is_reached).or(weights.iter().rposition(|&weight| weight > 0.0)).unwrap_or(0)
     }
 
     /// Uniform in `low..high`.

@@ -187,6 +187,11 @@ impl Order {
         self.substitute(step, slot, attempt)
     }
 
+    /// The seed of the random choices that hold for all rows of `step`, on every rank.
+    pub fn step_seed(&self, step: u64) -> u64 {
+        self.key(Purpose::Step, 0, step, 0)
+    }
+
     /// The sample at `index` of the unshuffled epoch.
     pub fn nth(&self, index: u64) -> Draw {
         let (source, item) = self.interleave.owner(index);

@@ -1,6 +1,8 @@
 //! Loaders, their passes over an epoch, and rank discovery.
 
-use feedline::{Cancel, ErrorKind, LoaderOptions, Poll, RankReport, Stride};
+use std::sync::Arc;
+
+use feedline::{Cancel, ErrorKind, LoaderOptions, Mixing, Poll, RankReport, Stride};
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
@@ -35,9 +37,17 @@ pub struct Loader(feedline::Loader);
 #[pymethods]
 impl Loader {
     #[new]
-    fn new(data: &Dataset, options: &str, framework_ranks: Vec<FrameworkRank>) -> PyResult<Self> {
+    fn new(
+        data: &Dataset,
+        options: &str,
+        mixings: &str,
+        framework_ranks: Vec<FrameworkRank>,
+    ) -> PyResult<Self> {
         attached(|| {
             let mut options: LoaderOptions = from_json("Loader", options)?;
+            for (position, choices) in (0..).zip(from_json::<Vec<_>>("batch_transforms", mixings)?) {
+                options.batch_transforms.push(Arc::new(Mixing::new(&data.0, choices, position)?));
+            }
             options.rank_reports = framework_ranks.into_iter().map(rank_report).collect();
             feedline::Loader::new(data.0.clone(), options).map(Self)
         })

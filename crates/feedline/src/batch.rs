@@ -38,6 +38,8 @@ pub struct Batch {
     pub columns: Vec<Column>,
     pub epoch: u64,
     pub step: u64,
+    /// For random choices that hold for the whole step.
+    pub(crate) seed: u64,
     pub(crate) origins: Vec<Origin>,
     pub(crate) skipped: Vec<(Draw, Skipped)>,
     pub(crate) warnings: Vec<String>,

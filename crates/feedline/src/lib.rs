@@ -38,6 +38,8 @@ pub use dataset::{Dataset, InMemory, InMemory as Held, JoinOptions, Missing, Spl
 pub use description::Live;
 pub use engine::collate::{BatchTransform, PadToLongest};
 #[doc(hidden)]
+pub use engine::collate::{Mixing, MixingChoice};
+#[doc(hidden)]
 pub use engine::job::Stride;
 #[doc(hidden)]
 pub use feedline_checkpoint as checkpoint;
@@ -48,11 +50,12 @@ pub use feedline_core::{
     Array, Cancel, Column, DType, DecodeError, Error, ErrorKind, Json, Ragged, RawSample, Result,
 };
 pub use feedline_formats::{Memory, OpenOptions, Sequence, ShardInfo, Values};
+pub use feedline_image::{
+    AutoAugmentPolicy, Interpolation, Layout, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Sample,
+    Transform,
+};
 #[doc(hidden)]
 pub use feedline_image::{Downscale, Normalisation};
-pub use feedline_image::{
-    Interpolation, Layout, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Sample, Transform,
-};
 pub use feedline_order::LastBatch;
 pub use feedline_store::{CacheOptions, Credentials, CredentialsProvider, StorageOptions};
 pub use fields::array::ArrayOptions;

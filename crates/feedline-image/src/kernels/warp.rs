@@ -1,9 +1,11 @@
-//! Applies an affine warp, such as a rotation, sampling where and how Pillow does.
+//! Applies an affine or a perspective warp, sampling where and how Pillow does.
 
+use super::enhance::to_level;
 use super::resample::Interpolation;
 use crate::canvas::Canvas;
 use crate::geometry::{Rect, Size};
 use crate::mode::Mode;
+use crate::simd::accelerated;
 
 /// Maps a point of the result to a point of the source. The first row gives x, and the second y.
 pub(crate) type Matrix = [[f64; 3]; 2];
@@ -11,6 +13,8 @@ pub(crate) type Matrix = [[f64; 3]; 2];
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Warp {
     pub matrix: Matrix,
+    /// For a perspective, a third row of the matrix, by which the others are divided.
+    pub divisor: Option<[f64; 3]>,
     /// The size of the result.
     pub size: Size,
     /// Nearest, bilinear or bicubic.
@@ -19,13 +23,24 @@ pub(crate) struct Warp {
     pub fill: [u8; 4],
 }
 
+/// Rotates counter-clockwise about a point.
+pub(crate) fn rotation(degrees: f64, [x, y]: [f64; 2]) -> Matrix {
+    let radians = -degrees.rem_euclid(360.0).to_radians();
+    // Rounding makes a quarter turn exact.
+    let [sin, cos] = [libm::sin, libm::cos].map(|of| (of(radians) * 1e15).round() / 1e15);
+    [[cos, sin, x - cos * x - sin * y], [-sin, cos, y + sin * x - cos * y]]
+}
+
 impl Warp {
+    pub fn affine(matrix: Matrix, size: Size, interpolation: Interpolation) -> Self {
+        Self { matrix, divisor: None, size, interpolation, fill: [0; 4] }
+    }
+
     pub fn apply(&self, source: &Canvas, rect: Rect, mode: Mode, out: &mut Canvas) {
-        let to_byte = |value: f32| value as u8;
         match (self.interpolation, source.depth) {
-            (Interpolation::Nearest, 1) => self.nearest::<1>(source, rect, out),
-            (Interpolation::Nearest, _) => self.nearest::<4>(source, rect, out),
-            (_, 1) => self.blend(source, rect, out, |[grey]| [f32::from(grey)], |[grey]| [to_byte(grey)]),
+            (Interpolation::Nearest, 1) if self.divisor.is_none() => self.nearest::<1>(source, rect, out),
+            (Interpolation::Nearest, _) if self.divisor.is_none() => self.nearest::<4>(source, rect, out),
+            (_, 1) => self.blend(source, rect, out, |[grey]| [f32::from(grey)], |[grey]| [to_level(grey)]),
             _ if mode.has_float_canvas() => {
                 self.blend(source, rect, out, |bytes| [f32::from_ne_bytes(bytes)], |[one]| one.to_ne_bytes())
             }
@@ -38,9 +53,11 @@ impl Warp {
                     let [r, g, b, a] = pixel.map(f32::from);
                     [r * a, g * a, b * a, a]
                 },
-                |[r, g, b, a]| [r / a, g / a, b / a, a].map(to_byte),
+                |[r, g, b, a]| [r / a, g / a, b / a, a].map(to_level),
             ),
-            _ => self.blend(source, rect, out, |pixel: [u8; 4]| pixel.map(f32::from), |sum| sum.map(to_byte)),
+            _ => {
+                self.blend(source, rect, out, |pixel: [u8; 4]| pixel.map(f32::from), |sum| sum.map(to_level))
+            }
         }
     }
 
@@ -62,7 +79,7 @@ impl Warp {
         }
     }
 
-    /// Bilinear or bicubic interpolation. `load` converts a pixel to floats, and `store` converts it back.
+    /// Any other warp. `load` converts a pixel to floats, and `store` converts it back.
     fn blend<const DEPTH: usize, const N: usize>(
         &self,
         source: &Canvas,
@@ -73,43 +90,74 @@ impl Warp {
     ) {
         let Size { width, height } = rect.size;
         let cubic = self.interpolation == Interpolation::Bicubic;
+        let (pixels, stride) = (source.onwards_from(rect).as_chunks::<DEPTH>().0, source.size.width);
         let rows = out.reshape(self.size, DEPTH).as_chunks_mut().0.chunks_exact_mut(self.size.width);
-        for (y, row) in rows.enumerate() {
-            for (x, pixel) in row.iter_mut().enumerate() {
-                let [u, v] = self.matrix.map(|[a, b, c]| a * (x as f64 + 0.5) + b * (y as f64 + 0.5) + c);
-                if !(0.0..width as f64).contains(&u) || !(0.0..height as f64).contains(&v) {
-                    *pixel = std::array::from_fn(|at| self.fill[at]);
-                    continue;
+        accelerated(
+            #[inline(always)]
+            || {
+                for (y, row) in (0..).zip(rows) {
+                    for (x, pixel) in (0..).zip(row) {
+                        let [u, v] = self.source_of(x, y);
+                        *pixel = if !(0.0..width as f64).contains(&u) || !(0.0..height as f64).contains(&v) {
+                            std::array::from_fn(|at| self.fill[at])
+                        } else if self.interpolation == Interpolation::Nearest {
+                            pixels[v as usize * stride + u as usize]
+                        } else {
+                            let (across, down) = (Taps::at(u, width), Taps::at(v, height));
+                            store(down.interpolate(
+                                cubic,
+                                #[inline(always)]
+                                |y| {
+                                    across.interpolate(
+                                        cubic,
+                                        #[inline(always)]
+                                        |x| load(pixels[y * stride + x]),
+                                    )
+                                },
+                            ))
+                        };
+                    }
                 }
-                *pixel = store(interpolate(v, height, cubic, |y| {
-                    let line = source.row(rect, y).as_chunks().0;
-                    interpolate(u, width, cubic, |x| load(line[x]))
-                }));
-            }
-        }
+            },
+        );
+    }
+
+    /// The point of the source that shows in the middle of a pixel.
+    #[inline(always)]
+    fn source_of(&self, x: i32, y: i32) -> [f64; 2] {
+        let row = |[a, b, c]: [f64; 3]| a * (f64::from(x) + 0.5) + b * (f64::from(y) + 0.5) + c;
+        let (u, v) = (row(self.matrix[0]), row(self.matrix[1]));
+        self.divisor.map_or([u, v], |divisor| [u / row(divisor), v / row(divisor)])
     }
 }
 
-/// Interpolates a line of `len` pixels at `at`, repeating its ends. A constant line gives its value exactly.
-#[inline(always)]
-fn interpolate<const N: usize>(
-    at: f64,
-    len: usize,
-    cubic: bool,
-    get: impl Fn(usize) -> [f32; N],
-) -> [f32; N] {
-    let before = (at + 0.5) as isize - 1;
-    let fraction = (at - 0.5 - before as f64) as f32;
-    let near = |offset: isize| get((before + offset).clamp(0, len as isize - 1) as usize);
-    let (left, right) = (near(0), near(1));
-    if !cubic {
-        return std::array::from_fn(|n| left[n] + (right[n] - left[n]) * fraction);
+/// The four pixels around a point of a line whose ends repeat, and how far the point lies past the second.
+struct Taps([usize; 4], f32);
+
+impl Taps {
+    #[inline(always)]
+    fn at(at: f64, len: usize) -> Self {
+        let before = (at + 0.5) as isize - 1;
+        let near = |offset: isize| (before + offset).max(0).min(len as isize - 1) as usize;
+        Self([near(-1), near(0), near(1), near(2)], (at - 0.5 - before as f64) as f32)
     }
-    let (first, last) = (near(-1), near(2));
-    std::array::from_fn(|n| {
-        // A cubic through the two pixels, whose slope at each is the difference of its neighbours.
-        let (rise, start, end) = (right[n] - left[n], right[n] - first[n], last[n] - left[n]);
-        let (square, cube) = (3.0 * rise - 2.0 * start - end, start + end - 2.0 * rise);
-        left[n] + fraction * (start + fraction * (square + fraction * cube))
-    })
+
+    /// A constant line gives its value exactly.
+    #[inline(always)]
+    fn interpolate<const N: usize>(&self, cubic: bool, get: impl Fn(usize) -> [f32; N]) -> [f32; N] {
+        let (Self(near, fraction), mut out) = (self, [0.0; N]);
+        let (left, right) = (get(near[1]), get(near[2]));
+        if !cubic {
+            (0..N).for_each(|n| out[n] = left[n] + (right[n] - left[n]) * fraction);
+            return out;
+        }
+        let (first, last) = (get(near[0]), get(near[3]));
+        for n in 0..N {
+            // A cubic through the two pixels, whose slope at each is the difference of its neighbours.
+            let (rise, start, end) = (right[n] - left[n], right[n] - first[n], last[n] - left[n]);
+            let (square, cube) = (3.0 * rise - 2.0 * start - end, start + end - 2.0 * rise);
+            out[n] = left[n] + fraction * (start + fraction * (square + fraction * cube));
+        }
+        out
+    }
 }

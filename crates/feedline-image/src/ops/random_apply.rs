@@ -14,35 +14,48 @@ pub(crate) struct RandomApply<'a, T> {
     pub p: f64,
 }
 
+/// Checks `transforms` that the one called `name` applies to only some pictures.
+pub(super) fn check_optional(name: &str, transforms: &[impl Op]) -> Result<(), String> {
+    check::require(
+        !transforms.iter().any(|transform| transform.effects().contains(Effects::CONVERSION)),
+        format!("{name}: ToTensor, ToDtype and Normalize hold for a whole batch. Put them outside it"),
+    )?;
+    transforms.iter().try_for_each(Op::check)
+}
+
+pub(super) fn check_optional_input(
+    name: &str,
+    transforms: &[impl Op],
+    input: &PixelFormat,
+) -> Result<(), String> {
+    transforms.iter().try_for_each(|transform| {
+        let mut output = *input;
+        transform.update_format(&mut output);
+        check::require(
+            output.channels == input.channels,
+            format!(
+                "{name}: its Grayscale would give some images {} channels and the rest {}. Use {}",
+                output.channels,
+                input.channels,
+                spelt("`channels: 3` with `Mode::Rgb`", "Grayscale(3) with mode=\"RGB\"")
+            ),
+        )?;
+        transform.check_input(input)
+    })
+}
+
 impl<T: Op> Op for RandomApply<'_, T> {
     fn effects(&self) -> Effects {
         self.transforms.iter().map(T::effects).collect::<Effects>() | Effects::RANDOM
     }
 
     fn check(&self) -> Result<(), String> {
-        check::require(
-            !self.effects().contains(Effects::CONVERSION),
-            "RandomApply: ToTensor, ToDtype and Normalize hold for a whole batch. Put them outside it",
-        )?;
         check::probability("RandomApply", self.p)?;
-        self.transforms.iter().try_for_each(T::check)
+        check_optional("RandomApply", self.transforms)
     }
 
     fn check_input(&self, input: &PixelFormat) -> Result<(), String> {
-        self.transforms.iter().try_for_each(|transform| {
-            let mut output = *input;
-            transform.update_format(&mut output);
-            check::require(
-                output.channels == input.channels,
-                format!(
-                    "RandomApply: its Grayscale would give some images {} channels and the rest {}. Use {}",
-                    output.channels,
-                    input.channels,
-                    spelt("`channels: 3` with `Mode::Rgb`", "Grayscale(3) with mode=\"RGB\"")
-                ),
-            )?;
-            transform.check_input(input)
-        })
+        check_optional_input("RandomApply", self.transforms, input)
     }
 
     fn plan(&self, planner: &mut Planner) -> Result<(), ImageError> {

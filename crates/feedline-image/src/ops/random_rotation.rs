@@ -4,10 +4,10 @@ use crate::check;
 use crate::error::ImageError;
 use crate::geometry::Size;
 use crate::kernels::resample::Interpolation;
-use crate::kernels::warp::{Matrix, Warp};
+use crate::kernels::warp::{Matrix, Warp, rotation};
 use crate::op::{Effects, Op};
 use crate::pixel_format::PixelFormat;
-use crate::plan::{Action, PaddedCrop, Planner};
+use crate::plan::Planner;
 use crate::signature::Step;
 
 pub(crate) struct RandomRotation<'a> {
@@ -21,11 +21,9 @@ pub(crate) struct RandomRotation<'a> {
 impl RandomRotation<'_> {
     /// The matrix that rotates a picture of size `from`, and the size of the result. Both are as in Pillow.
     fn rotation(&self, from: Size, degrees: f64) -> (Matrix, Size) {
-        let (degrees, width, height) = (degrees.rem_euclid(360.0), from.width as f64, from.height as f64);
-        // Rounding makes a quarter turn exact.
-        let [sin, cos] = [libm::sin, libm::cos].map(|of| (of(-degrees.to_radians()) * 1e15).round() / 1e15);
-        let [x, y] = self.center.unwrap_or([width / 2.0, height / 2.0]);
-        let mut matrix = [[cos, sin, x - cos * x - sin * y], [-sin, cos, y + sin * x - cos * y]];
+        let (width, height) = (from.width as f64, from.height as f64);
+        let mut matrix = rotation(degrees, self.center.unwrap_or(from.middle()));
+        let cos = matrix[0][0];
         if !self.expand {
             return (matrix, from);
         }
@@ -52,13 +50,7 @@ impl Op for RandomRotation<'_> {
             self.center.iter().flatten().all(|coordinate| coordinate.abs() < 1e9),
             "RandomRotation: center must be a point in or near the picture",
         )?;
-        check::require(
-            matches!(
-                self.interpolation,
-                Interpolation::Nearest | Interpolation::Bilinear | Interpolation::Bicubic
-            ),
-            "RandomRotation: interpolation must be nearest, bilinear or bicubic",
-        )
+        check::warp_interpolation("RandomRotation", self.interpolation)
     }
 
     fn check_input(&self, input: &PixelFormat) -> Result<(), String> {
@@ -66,22 +58,10 @@ impl Op for RandomRotation<'_> {
     }
 
     fn plan(&self, planner: &mut Planner) -> Result<(), ImageError> {
-        let before = planner.plan.size();
-        // To turn like its leader, a picture needs the same proportions, and for a given centre the same size.
-        if let Some((record, filter)) = planner.record_to_follow()
-            && (self.center.is_some() || !before.has_aspect_of(record.before))
-        {
-            planner.plan.resize(record.before, filter);
-        }
-        let degrees = planner.geometry_rng.between(self.degrees[0], self.degrees[1]);
-        planner.record(before, PaddedCrop { sides: [0; 4], rect: before.whole() });
-
-        let plan = &mut planner.plan;
-        let (matrix, size) = self.rotation(plan.size(), degrees);
-        let (interpolation, fill) =
-            (plan.allowed_interpolation(self.interpolation), plan.prepare_fill(self.fill));
-        plan.apply_pending_flips();
-        plan.push(Action::Warp(Warp { matrix, size, interpolation, fill }));
+        planner.warp_like_leader(self.center.is_some(), |plan, rng| {
+            let (matrix, size) = self.rotation(plan.size(), rng.between(self.degrees[0], self.degrees[1]));
+            plan.warp(Warp::affine(matrix, size, self.interpolation), self.fill);
+        });
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use crate::error::ImageError;
 use crate::geometry::{Rect, Size};
 use crate::kernels::border::{Border, PaddingMode};
 use crate::kernels::resample::{Filter, Interpolation, Resample, Resizer};
+use crate::kernels::warp::Warp;
 use crate::mode::Mode;
 use crate::pixel_format::{PixelFormat, Scale};
 
@@ -144,6 +145,13 @@ impl Plan {
         let (size, fill) = (self.size().padded(sides), self.prepare_fill(fill));
         let (x, y) = (if self.flip_x { right } else { left }, if self.flip_y { bottom } else { top });
         self.push(Action::Border(Border { x: x as isize, y: y as isize, size, fill, mode }));
+    }
+
+    /// Adds `warp`, which shows `fill` where it has no pixels.
+    pub fn warp(&mut self, warp: Warp, fill: &[f64]) {
+        let (interpolation, fill) = (self.allowed_interpolation(warp.interpolation), self.prepare_fill(fill));
+        self.apply_pending_flips();
+        self.push(Action::Warp(Warp { interpolation, fill, ..warp }));
     }
 
     /// Fails if any stage would give more than `max_pixels`.

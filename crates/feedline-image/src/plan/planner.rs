@@ -68,13 +68,27 @@ impl<'a> Planner<'a> {
         Ok(record.crop)
     }
 
+    /// Plans a transform whose draws do not depend on the picture's size, such as a rotation.
+    ///
+    /// To move like its leader, a picture is first given the same proportions, or with `needs_size` the same size.
+    pub fn warp_like_leader(&mut self, needs_size: bool, plan: impl FnOnce(&mut Plan, &mut Rng)) {
+        let before = self.plan.size();
+        if let Some((record, filter)) = self.record_to_follow()
+            && (needs_size || !before.has_aspect_of(record.before))
+        {
+            self.plan.resize(record.before, filter);
+        }
+        plan(self.plan, &mut self.geometry_rng);
+        self.record(before, PaddedCrop { sides: [0; 4], rect: before.whole() });
+    }
+
     /// Records what a transform did to a picture of size `before`. Call it after the transform's draws.
-    pub fn record(&mut self, before: Size, crop: PaddedCrop) {
+    fn record(&mut self, before: Size, crop: PaddedCrop) {
         self.plan.geometry.records.push(Record { before, crop, rng: self.geometry_rng.clone() });
     }
 
     /// The leader's record of the current transform and the filter to resize with, if the picture must replay it.
-    pub fn record_to_follow(&mut self) -> Option<(&'a Record, Filter)> {
+    fn record_to_follow(&mut self) -> Option<(&'a Record, Filter)> {
         let (leader, policy, filter) = self.following?;
         let record = leader.geometry.records.get(self.plan.geometry.records.len())?;
         let (ours, theirs) = (self.plan.size(), record.before);

@@ -3,6 +3,7 @@
 use crate::canvas::Canvas;
 use crate::error::ImageError;
 use crate::geometry::{Rect, Size};
+use crate::kernels::blur::Blur;
 use crate::kernels::border::Border;
 use crate::kernels::pointwise::{self, ColourKernel, Paint};
 use crate::kernels::resample::{Resample, Resizer};
@@ -41,6 +42,7 @@ pub(crate) enum Action {
     Resample(Resample),
     Border(Border),
     Warp(Warp),
+    Blur(Blur),
     Paint(Paint),
     Mirror {
         x: bool,
@@ -65,6 +67,7 @@ impl Action {
             Self::Resample(resample) => resample.apply(resizer, source, rect, mode, out)?,
             Self::Border(border) => border.apply(source, rect, out),
             Self::Warp(warp) => warp.apply(source, rect, mode, out),
+            Self::Blur(blur) => blur.apply(source, rect, out),
             Self::Paint(paint) => paint.apply(source, rect, out),
             Self::Mirror { x, y } => pointwise::mirror(source, rect, x, y, out),
             Self::ExpandGrey => pointwise::expand_grey(source, rect, out),

@@ -51,7 +51,7 @@ pub struct LoaderOptions {
     /// Neighbouring samples that are shuffled as one block; 1 is a full shuffle.
     pub block_size: Option<u64>,
     /// Memory for prefetched bytes, those in flight included; more go to disk. The default is 2 GiB.
-    /// A format that decompresses many rows at once may keep up to half as much again.
+    /// A format that decompresses many rows at once keeps those that are open, and up to a quarter as much again.
     pub memory_limit: Option<u64>,
     /// The number of batches to decode ahead. The default is 2, or as many as keep the threads busy, but no more than
     /// `memory_limit` holds of their stored bytes. With one or two threads, it is 1 for batches of 32 MiB or more.

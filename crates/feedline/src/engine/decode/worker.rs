@@ -76,7 +76,7 @@ fn fill_rows(job: &Job, decoder: &mut Decoder, step: &Step, mut early: Option<Ra
 /// The batch stage: joins the rows into columns, and applies the batch transforms.
 fn collate(job: &Job, step: Step) -> Result<Batch> {
     let mut batch = step.assembly.collate(job.data.fields(), job.start.epoch, step.number)?;
-    batch.spares = Arc::downgrade(&job.read.spares);
+    (batch.spares, batch.seed) = (Arc::downgrade(&job.read.spares), job.order.step_seed(step.number));
     if batch.mismatch.is_none() {
         job.batch_transforms.iter().try_for_each(|transform| transform.apply(&mut batch))?;
     }
