@@ -88,7 +88,8 @@ def assert_same_distribution(ours, theirs, count):
     candidates = list({one.tobytes(): one for one in expected}.values())
     found, wanted = nearest(draws(ours, count), candidates), nearest(expected, candidates)
     statistic = sum((3 * found[at] - wanted[at]) ** 2 / (3 * (found[at] + wanted[at])) for at in wanted)
-    assert len(wanted) > 1 and statistic < len(wanted) + 5 * (2 * len(wanted)) ** 0.5
+    assert len(wanted) > 1
+    assert statistic < len(wanted) + 5 * (2 * len(wanted)) ** 0.5
 
 
 @pytest.mark.slow

@@ -100,7 +100,7 @@ pub(super) fn check_one_split(folder: &Location, files: &[Object]) -> Result<()>
     let split_of = |file: &Object| {
         let names = parts(&file.location.path()[folder.path().len()..])
             .flat_map(|name| name.split(|byte| !byte.is_ascii_alphabetic()));
-        names.filter(|word| is_split_name(word)).last().map(<[u8]>::to_ascii_lowercase)
+        names.rev().find(|word| is_split_name(word)).map(<[u8]>::to_ascii_lowercase)
     };
     let mut seen = BTreeSet::new();
     let examples: Vec<_> =
