@@ -131,7 +131,7 @@ TOO_LARGE = {
     "one row": (stored("a.csv.gz", repeated(b",", 24, b"a.jpg,1")), "fl.Key()"),
     "an open quote": (stored("a.csv.gz", repeated(b'\n",,,,,,"', 16, b'a.jpg,"1')), "fl.Key()"),
     "JSON lines": (stored("a.jsonl.gz", repeated(b"0,", 16, b'{"path": [')), "fl.Key()"),
-    "a list in GBK": (stored("a.csv.gz", repeated("a.jpg,猫\n".encode("gbk"), 16)), "fl.Key()"),
+    "a list in GBK": (stored("a.csv.gz", repeated("a.jpg,猫\n".encode("gbk"), 32)), "fl.Key()"),
     "a list in a zip": (zipped("labels.csv", lambda: b"a.jpg,1\n" * (5 << 20)), "fl.Key()"),
     "a zip's member": (zipped("a.bin", lambda: bytes(60 << 20)), "fl.Bytes('bin')"),
     "a JSON member": (member("a.json.gz", repeated(b"0,", 8, b"[")), "fl.Json('json.gz')"),

@@ -35,7 +35,7 @@ def test_pictures_and_labels_are_mixed_alike(kind, dtype, layout):
         assert len(np.unique(images[0])) == (1 if kind is T.MixUp else 2)
 
 
-@pytest.mark.parametrize("alpha", [0.2, 0.8, 5])
+@pytest.mark.parametrize("alpha", [0.2, 0.8, 5.0])
 @pytest.mark.parametrize("name", ["MixUp", "CutMix"])
 def test_the_shares_are_distributed_as_torchvisions(name, alpha):
     from torchvision.transforms import v2

@@ -46,7 +46,7 @@ FIXED = [
         for mode in (V.InterpolationMode.NEAREST, V.InterpolationMode.BILINEAR, V.InterpolationMode.BICUBIC)
         for center in (None, (4, 30))
     ),
-    ("ScaleJitter", (90, 40), (0.7, 0.7)),
+    ("ScaleJitter", (90, 40), (0.73, 0.73)),
     ("RandomShortestSize", 30),
     ("RandomShortestSize", [60], 70),
 ]

@@ -42,6 +42,9 @@ fn consume(loader: &Loader, arguments: &Bench, cancel: &Cancel) -> Result<Durati
         loop {
             cancel.check()?;
             match pass.poll(Cancel::INTERVAL)? {
+                Poll::Ready(batch) if batch.mismatch().is_some() => {
+                    batch.mismatch().cloned().map_or(Ok(()), Err)?
+                }
                 Poll::Ready(batch) => pass.commit(&batch)?,
                 Poll::Pending => continue,
                 Poll::Done => break,

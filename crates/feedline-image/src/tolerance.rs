@@ -10,3 +10,13 @@ pub(crate) enum Tolerance {
     /// A file may stop anywhere after its header.
     Truncated,
 }
+
+/// Pillow takes a larger picture for a decompression bomb. One whose data also ends early has a false size.
+const LARGEST_IN_PILLOW: usize = 178_956_970;
+
+impl Tolerance {
+    /// Whether a scan of a picture of `area` pixels may end early, with an end marker if it `is_closed`.
+    pub fn allows_early_end(self, is_closed: bool, area: usize) -> bool {
+        self == Self::Truncated || (self == Self::Usual && is_closed && area <= LARGEST_IN_PILLOW)
+    }
+}

@@ -67,7 +67,7 @@ impl Batch {
         self.origins.iter().filter(|origin| origin.attempt.is_some()).count() - self.skipped.len()
     }
 
-    /// The error for dense rows of different shapes. It must be raised unless a later stage skips the odd rows.
+    /// The error for dense rows of different shapes. It must be raised unless a later stage skips or reshapes the odd rows.
     #[doc(hidden)]
     pub fn mismatch(&self) -> Option<&Error> {
         self.mismatch.as_ref()

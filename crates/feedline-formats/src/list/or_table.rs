@@ -63,6 +63,7 @@ pub(crate) fn is_table(context: &Context, file: &Object) -> Result<bool> {
             start.trim_ascii().starts_with(b"{") || memchr::memchr2(b'\n', b'\r', &start).is_some();
         return Ok(!start.trim_ascii().is_empty()
             && has_rows
+            && !finder.adds_endings
             && (names_columns || !mentions_image(&start))
             && !has_path_heading(&start));
     };
@@ -80,10 +81,12 @@ pub(crate) fn is_table(context: &Context, file: &Object) -> Result<bool> {
     Ok(!is_picture_or_sound && (reads_columns || !is_headed || !has_file_ending(&path)))
 }
 
-/// Whether the first line heads a column `path`, or the like.
+/// Whether the first line heads a column `path`, or the like, or has that as its first key.
 fn has_path_heading(start: &[u8]) -> bool {
     let line = String::from_utf8_lossy(start.split(|&byte| byte == b'\n').next().unwrap_or_default());
-    !line.trim_start().starts_with(['{', '['])
-        && find_heading(&line.split([',', ';', '\t', '\r']).collect::<Vec<_>>(), &PATH_HEADINGS[..5])
-            .is_some()
+    let headings: Vec<_> = match line.trim_start().starts_with(['{', '[']) {
+        true => line.split('"').nth(1).into_iter().collect(),
+        false => line.split([',', ';', '\t', '\r']).collect(),
+    };
+    find_heading(&headings, &PATH_HEADINGS[..5]).is_some()
 }

@@ -72,9 +72,6 @@ impl Run {
         let batch = served.and_then(|()| job.queue.pop(timeout));
         self.switch_to(Activity::Handover);
         let Some(mut batch) = batch? else { return Ok(None) };
-        if let Some(error) = batch.mismatch().filter(|_| !job.skips_bad_samples) {
-            return Err(error.clone());
-        }
         let is_last = batch.step + 1 == job.order.steps();
         lock(&self.warnings).add_to(&mut batch, is_last, &job.data, &job.blocks);
         Ok(Some(batch))

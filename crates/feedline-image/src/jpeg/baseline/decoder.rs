@@ -100,8 +100,7 @@ impl BaselineDecoder {
             });
             read_stretches(coded, stretches, readers, &mut picture)
         };
-        let may_end_early =
-            tolerance == Tolerance::Truncated || (scan.closed && tolerance == Tolerance::Usual);
+        let may_end_early = tolerance.allows_early_end(scan.closed, header.size.area());
         let outcome = match read() {
             Err(Invalid) if may_end_early => read_cut_scan(scan, tables, interval, &mut picture),
             outcome => outcome,
