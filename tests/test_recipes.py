@@ -98,7 +98,7 @@ def assert_same_distribution(ours, theirs, count):
     [
         ("RandAugment", 1, 9),
         ("RandAugment", 1, 30, 31, V.InterpolationMode.BILINEAR, (1, 2, 250)),
-        ("TrivialAugmentWide", 4),
+        ("TrivialAugmentWide", 5),
         ("RandomAffine", 0, (0.05, 0.05)),
         ("RandomSolarize", 100, 0.3),
     ],

@@ -42,10 +42,7 @@ fn consume(loader: &Loader, arguments: &Bench, cancel: &Cancel) -> Result<Durati
         loop {
             cancel.check()?;
             match pass.poll(Cancel::INTERVAL)? {
-                Poll::Ready(batch) if batch.mismatch().is_some() => {
-                    batch.mismatch().cloned().map_or(Ok(()), Err)?
-                }
-                Poll::Ready(batch) => pass.commit(&batch)?,
+                Poll::Ready(batch) => batch.mismatch().cloned().map_or_else(|| pass.commit(&batch), Err)?,
                 Poll::Pending => continue,
                 Poll::Done => break,
             }

@@ -29,7 +29,7 @@ class Compose(Transform):
 
 def specs_of(owner: str, transforms: Any) -> list[Any]:
     """The engine's description of each transform, with any `Compose` opened."""
-    specs = []
+    specs: list[Any] = []
     for step in transforms if isinstance(transforms, Iterable) else [transforms]:
         if not isinstance(step, Transform):
             raise ArgumentTypeError(

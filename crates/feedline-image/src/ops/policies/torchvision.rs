@@ -52,15 +52,13 @@ impl Extremes {
     /// The amount of `operation` for a `strength` in 0..1, in a random direction if it has two.
     pub fn amount(&self, operation: Operation, strength: f64, rng: &mut Rng) -> f64 {
         let signed = strength * sign(rng);
-        // torchvision's magnitudes are float32, which decides on which side of a pixel or a level they fall.
-        let single = |value: f64| f64::from(value as f32);
         match operation {
-            Operation::ShearX | Operation::ShearY => single(signed * self.slope),
+            Operation::ShearX | Operation::ShearY => signed * self.slope,
             Operation::TranslateX => (signed * self.pixels[0]).trunc(),
             Operation::TranslateY => (signed * self.pixels[1]).trunc(),
             Operation::Rotate => signed * self.degrees,
             Operation::Posterize => (8.0 - strength * self.bits_lost).round_ties_even(),
-            Operation::Solarize => 255.0 * single(1.0 - strength),
+            Operation::Solarize => 255.0 * (1.0 - strength),
             _ => 1.0 + signed * self.factor_change,
         }
     }
