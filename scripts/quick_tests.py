@@ -17,7 +17,7 @@ SLOW_PROGRAMS = ("python", "torchrun", "cargo", "azurite")
 #: These files are slow by their subject: bottlenecks, whole character sets, retries and training.
 SLOW_FILES = {"test_diagnostics.py", "test_encodings.py", "test_faults.py", "test_train.py"}
 #: The most cases of one parametrised test that run. They are spread evenly over its list.
-MAX_CASES = 3
+MAX_CASES = 2
 
 
 def skip_slow_work(event: str, arguments: tuple) -> None:

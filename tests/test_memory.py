@@ -28,6 +28,7 @@ def run(code, *arguments, env=None):
     return finish(child)[0].splitlines()
 
 
+@pytest.mark.slow
 def test_the_memory_limit_counts_what_is_on_its_way(tmp_path, upload, s3):
     samples = [{"__key__": str(n), "bin": bytes([n]) * (16 << 20)} for n in range(20)]
     code = """

@@ -94,6 +94,7 @@ def read(source, **fields):
     return batch
 
 
+@pytest.mark.slow
 def test_the_files_of_other_writers_give_pyarrows_values(public_data):
     paths = sorted((public_data / "parquet").glob("*.parquet"))
     assert len(paths) > 25
