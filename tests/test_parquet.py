@@ -151,6 +151,8 @@ def test_a_table_in_memory():
     data = fl.Dataset(every_type())
     assert_equal(data, every_type())
     assert_equal(pickle.loads(pickle.dumps(data)), every_type())
+    with pytest.raises(TypeError, match="from_arrays"):
+        fl.Dataset(every_type().select(["int8"]).to_pandas())
 
 
 @pytest.mark.parametrize("write", [pq.write_table, write_stream], ids=["parquet", "arrow"])

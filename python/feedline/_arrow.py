@@ -20,6 +20,8 @@ def files_of(source: Any) -> list[str] | None:
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(source).__mro__}
     if kinds & {("datasets", "DatasetDict"), ("datasets", "IterableDataset")}:
         raise ArgumentTypeError('give one split that is not streamed, such as load_dataset(name)["train"]')
+    if kinds & {("pandas", "DataFrame"), ("polars", "DataFrame")}:
+        raise ArgumentTypeError("a data frame is no source. Give it to Dataset.from_arrays")
     if ("datasets", "Dataset") in kinds:
         if files := _own_files(source):
             return files

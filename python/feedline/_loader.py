@@ -107,7 +107,7 @@ class Loader(_workers.TorchIterable):
         max_skipped: int | None = None,
         prefetch: int | None = None,
         image_cache: _image_cache.ImageCache | None = None,
-        batch_transforms: Iterable[Transform] | Transform = (),
+        batch_transforms: Iterable[Transform] | Transform | None = None,
         trace: bool = False,
     ) -> None:
         if not isinstance(data, Dataset):
@@ -134,7 +134,7 @@ class Loader(_workers.TorchIterable):
             "prefetch": _arguments.optional_int("prefetch", prefetch, 1),
             "image_cache": _image_cache.spec(image_cache),
             "trace": bool(trace),
-            "batch_transforms": _mixing.described(batch_transforms, data._schemas[0].names),
+            "batch_transforms": _mixing.described(batch_transforms or (), data._schemas[0].names),
         }
         self._build(data, options, output, device, _workers.SharedEpoch())
 
