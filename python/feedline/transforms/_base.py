@@ -27,10 +27,19 @@ class Compose(Transform):
         self._spec = {"Compose": {"transforms": specs_of("Compose", transforms)}}
 
 
+def listed(transforms: Any) -> list[Any]:
+    """One transform counts as a list of one."""
+    return list(transforms) if isinstance(transforms, Iterable) else [transforms]
+
+
+def mixes_batches(step: Any) -> bool:
+    return isinstance(step, Transform) and bool(step._mixings)
+
+
 def specs_of(owner: str, transforms: Any) -> list[Any]:
     """The engine's description of each transform, with any `Compose` opened."""
     specs: list[Any] = []
-    for step in transforms if isinstance(transforms, Iterable) else [transforms]:
+    for step in listed(transforms):
         if not isinstance(step, Transform):
             raise ArgumentTypeError(
                 f"{owner}: {step!r} is not from feedline.transforms. Use those, give Image a whole "

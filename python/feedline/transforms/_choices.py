@@ -1,26 +1,19 @@
 """The transforms that apply others by chance."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from feedline import _arguments
 from feedline._errors import ArgumentError
-from feedline.transforms._base import Transform, specs_of
+from feedline.transforms._base import Transform, listed, mixes_batches, specs_of
 from feedline.transforms._mixing import weighted
-
-
-def _listed(transforms: Any) -> tuple[list[Any], bool]:
-    """The transforms, and whether any of them mixes batches."""
-    steps = list(transforms) if isinstance(transforms, Iterable) else [transforms]
-    return steps, any(isinstance(step, Transform) and step._mixings for step in steps)
 
 
 class RandomApply(Transform):
     """With probability `p`, applies all of `transforms`. In `batch_transforms`, it takes only one."""
 
     def __init__(self, transforms: Iterable[Transform], p: float = 0.5) -> None:
-        (steps, mixes), p = _listed(transforms), _arguments.number("p", p)
-        if not mixes:
+        steps, p = listed(transforms), _arguments.number("p", p)
+        if not any(map(mixes_batches, steps)):
             self._describe({"RandomApply": {"transforms": specs_of("RandomApply", steps), "p": p}})
             return
         if len(steps) > 1:
@@ -37,9 +30,9 @@ class RandomChoice(Transform):
     """Applies one of `transforms`, in proportion to `p` or else with equal chances."""
 
     def __init__(self, transforms: Iterable[Transform], p: Sequence[float] | None = None) -> None:
-        steps, mixes = _listed(transforms)
+        steps = listed(transforms)
         weights = [1.0] * len(steps) if p is None else _arguments.numbers("p", p)
-        if mixes:
+        if any(map(mixes_batches, steps)):
             self._spec = {"RandomChoice": {"transforms": steps, "p": weights}}
             self._mixings = weighted(steps, weights)
         else:

@@ -1,12 +1,12 @@
 """The transforms that mix the rows of a batch."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from feedline import _arguments
 from feedline._errors import ArgumentError, ArgumentTypeError
-from feedline.transforms._base import Transform
+from feedline.transforms._base import Transform, listed, mixes_batches
 
 
 class _Mixing(Transform):
@@ -47,7 +47,7 @@ class CutMix(_Mixing):
 
 def weighted(transforms: Sequence[Transform], weights: Sequence[float]) -> list[dict[str, Any]]:
     """The ways of mixing that a choice among `transforms` has."""
-    if not all(isinstance(one, Transform) and one._mixings for one in transforms):
+    if not all(map(mixes_batches, transforms)):
         raise ArgumentTypeError("MixUp and CutMix work on batches, so they cannot be grouped with others")
     if len(weights) != len(transforms) or min(weights) < 0 or not 0 < sum(weights) < math.inf:
         raise ArgumentError(f"p must give each transform a probability, unlike {weights}")
@@ -67,9 +67,9 @@ def described(transforms: Any, names: Sequence[str] | None) -> list[list[dict[st
             return list(names or ()).index(_arguments.choice("label", label, *names or ()))
         return _arguments.optional_int("label", label)
 
-    steps = list(transforms) if isinstance(transforms, Iterable) else [transforms]
+    steps = listed(transforms)
     for step in steps:
-        if not (isinstance(step, Transform) and step._mixings):
+        if not mixes_batches(step):
             raise ArgumentTypeError(
                 f"batch_transforms: {step!r} is not the MixUp or CutMix of feedline.transforms, or a choice "
                 "of them. Transforms of one picture go into its Image field"

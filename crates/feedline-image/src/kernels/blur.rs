@@ -1,5 +1,6 @@
 //! Blurs with a Gaussian, reflecting the picture at its edges.
 
+use super::border::PaddingMode;
 use super::enhance::to_level;
 use crate::canvas::Canvas;
 use crate::geometry::Rect;
@@ -19,8 +20,7 @@ pub(crate) struct Blur {
 
 /// The position that shows at `at` of an axis of `len`, which is mirrored about its end pixels.
 fn reflected(at: isize, len: usize) -> usize {
-    let period = (2 * len as isize - 2).max(1);
-    at.rem_euclid(period).min(period - at.rem_euclid(period)) as usize
+    PaddingMode::Reflect.source(at, len).expect("only a constant border has no source")
 }
 
 /// Fills `out` with the weighted sums of `taps`, each of which is at least as long.

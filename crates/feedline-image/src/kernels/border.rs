@@ -21,6 +21,24 @@ pub enum PaddingMode {
     Symmetric,
 }
 
+impl PaddingMode {
+    /// The source position that shows at `at`, along an axis of `len`. `None` means the fill colour.
+    pub(super) fn source(self, at: isize, len: usize) -> Option<usize> {
+        let len = len as isize;
+        let folded = |period: isize, turn: isize| {
+            let at = at.rem_euclid(period.max(1));
+            if at < len { at } else { turn - at }
+        };
+        Some(match self {
+            _ if (0..len).contains(&at) => at,
+            Self::Constant => return None,
+            Self::Edge => at.clamp(0, len - 1),
+            Self::Reflect => folded(2 * len - 2, 2 * len - 2),
+            Self::Symmetric => folded(2 * len, 2 * len - 1),
+        } as usize)
+    }
+}
+
 /// A border's widths and content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Padding {
@@ -53,22 +71,6 @@ pub(crate) struct Border {
 }
 
 impl Border {
-    /// The source position that shows at `at`, along an axis of `len`. `None` means the fill colour.
-    fn source(&self, at: isize, len: usize) -> Option<usize> {
-        let len = len as isize;
-        let folded = |period: isize, turn: isize| {
-            let at = at.rem_euclid(period.max(1));
-            if at < len { at } else { turn - at }
-        };
-        Some(match self.mode {
-            _ if (0..len).contains(&at) => at,
-            PaddingMode::Constant => return None,
-            PaddingMode::Edge => at.clamp(0, len - 1),
-            PaddingMode::Reflect => folded(2 * len - 2, 2 * len - 2),
-            PaddingMode::Symmetric => folded(2 * len, 2 * len - 1),
-        } as usize)
-    }
-
     pub fn apply(&self, source: &Canvas, rect: Rect, out: &mut Canvas) {
         match source.depth {
             1 => self.draw::<1>(source, rect, out),
@@ -82,7 +84,7 @@ impl Border {
             [self.x, self.x + rect.size.width as isize].map(|x| x.clamp(0, width as isize) as usize);
         let rows = out.reshape(self.size, DEPTH).as_chunks_mut::<DEPTH>().0.chunks_exact_mut(width);
         for (y, row) in rows.enumerate() {
-            let Some(y) = self.source(y as isize - self.y, rect.size.height) else {
+            let Some(y) = self.mode.source(y as isize - self.y, rect.size.height) else {
                 row.fill(fill);
                 continue;
             };
@@ -91,7 +93,7 @@ impl Border {
                 row[start..end].copy_from_slice(&pixels[(start as isize - self.x) as usize..][..end - start]);
             }
             for x in (0..start).chain(end..width) {
-                row[x] = self.source(x as isize - self.x, pixels.len()).map_or(fill, |x| pixels[x]);
+                row[x] = self.mode.source(x as isize - self.x, pixels.len()).map_or(fill, |x| pixels[x]);
             }
         }
     }

@@ -82,6 +82,14 @@ pub(super) fn push_joined(cells: &mut Vec<u8>, content: Option<Cow<[u8]>>) -> Re
     Ok(())
 }
 
+/// Fails unless `wanted`, which the option called `source` gives, is one of the columns `all` or a path into one.
+pub(super) fn check_column(all: &[String], wanted: &str, source: &str) -> Result<(), String> {
+    let selector = Selector::named(wanted, ReadAs::Bytes).map_err(|error| error.to_string())?;
+    all.iter().any(|name| selector.reads(name)).then_some(()).ok_or_else(|| {
+        format!("it has no column {wanted:?}, only {all:?}. Name one of those as {}", option(source))
+    })
+}
+
 /// The columns to add as they are, and the one that becomes the label.
 fn choose_columns(
     part: &Part,
@@ -94,13 +102,7 @@ fn choose_columns(
         names.extend((!names.iter().any(|known| known.text == name.text)).then(|| name.clone()));
     }
     let all: Vec<_> = names.iter().map(|name| name.text.clone()).collect();
-    let check = |wanted: &str, source: &str| {
-        let selector = Selector::named(wanted, ReadAs::Bytes).map_err(|error| error.to_string())?;
-        let is_there = all.iter().any(|name| selector.reads(name));
-        is_there.then_some(()).ok_or_else(|| {
-            format!("it has no column {wanted:?}, only {all:?}. Name one of those as {}", option(source))
-        })
-    };
+    let check = |wanted: &str, source: &str| check_column(&all, wanted, source);
     if right_on != KEY || table.shards.list[0].container.is_table() {
         check(right_on, "right_on")?;
     }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use feedline_core::{Cancel, ErrorKind, Result, memory, option};
-use feedline_formats::{JoinedRows, LABEL, Name, ReadAs, Selector, Shard, find_label_heading};
+use feedline_core::{Cancel, ErrorKind, Result, memory};
+use feedline_formats::{JoinedRows, LABEL, Name, Selector, Shard, find_label_heading};
 
 use super::classes::Classes;
-use super::join_rows::push_joined;
+use super::join_rows::{check_column, push_joined};
 use super::scan::read_column;
 use crate::dataset::Part;
 
@@ -27,18 +27,12 @@ impl Part {
         }
         let first = &shards.list[0];
         let headings: Vec<_> =
-            first.names.iter().filter(|name| !name.hidden).map(|name| &name.text[..]).collect();
-        let Some(column) = given.or_else(|| find_label_heading(&headings).map(|at| headings[at])) else {
+            first.names.iter().filter(|name| !name.hidden).map(|name| name.text.clone()).collect();
+        let Some(column) = given.or_else(|| find_label_heading(&headings).map(|at| &headings[at][..])) else {
             return Ok(self);
         };
-        let selector = Selector::named(column, ReadAs::Bytes)?;
-        if !headings.iter().any(|heading| selector.reads(heading)) {
-            let problem = format!(
-                "it has no column {column:?}, only {headings:?}. Name one of those as {}",
-                option("label")
-            );
-            return Err(ErrorKind::Argument.at(&first.location, problem));
-        }
+        check_column(&headings, column, "label")
+            .map_err(|problem| ErrorKind::Argument.at(&first.location, problem))?;
 
         let labels = read_column(&self, column, cancel)?;
         let bad = |problem: String| ErrorKind::Data.at(&first.location, problem);

@@ -113,29 +113,26 @@ impl BatchTransform for Mixing {
                 blend(images, &firsts, kept as f32);
             }
         }
-        let mut labels = choice.probabilities(&batch.columns[self.label])?;
-        blend(&mut labels, &firsts, kept as f32);
-        batch.columns[self.label] = Column::Array(labels);
+        blend(choice.probabilities(&mut batch.columns[self.label])?, &firsts, kept as f32);
         Ok(())
     }
 }
 
 impl MixingChoice {
-    /// A float32 row for each label. Class numbers are smoothed, and rows that are there already stay as they are.
-    fn probabilities(&self, labels: &Column) -> Result<Array> {
-        let (labels, classes) = match (labels, self.num_classes) {
-            (Column::Array(rows), _) if rows.shape().len() == 2 && rows.dtype() == DType::Float32 => {
-                let mut copy = Array::zeros(DType::Float32, rows.shape())?;
-                copy.bytes_mut().copy_from_slice(rows.bytes());
-                return Ok(copy);
-            }
-            (Column::Array(labels), Some(classes)) if labels.shape().len() == 1 => (labels, classes),
-            _ => {
-                return wrong(
-                    "the labels must be class numbers, or float32 rows. Name another field as label",
-                );
-            }
-        };
+    /// Makes `column` a float32 row for each label. Class numbers are smoothed, and rows stay as they are.
+    fn probabilities<'c>(&self, column: &'c mut Column) -> Result<&'c mut Array> {
+        const NO_LABELS: &str =
+            "the labels must be class numbers, or float32 rows. Name another field as label";
+        let Column::Array(labels) = column else { return wrong(NO_LABELS) };
+        match (labels.shape().len(), labels.dtype(), self.num_classes) {
+            (2, DType::Float32, _) => {}
+            (1, _, Some(classes)) => *labels = self.one_hot(labels, classes)?,
+            _ => return wrong(NO_LABELS),
+        }
+        Ok(labels)
+    }
+
+    fn one_hot(&self, labels: &Array, classes: usize) -> Result<Array> {
         let mut rows = Array::zeros(DType::Float32, &[labels.shape()[0], classes])?;
         let values = rows.values_mut::<f32>().expect("they are float32");
         values.fill(self.label_smoothing / classes as f32);
