@@ -9,6 +9,9 @@ import accuracy
 import arrays
 import checkpoints
 import deit
+import detection
+import fine_tuning
+import functions
 import growth
 import image_formats
 import latency
@@ -28,6 +31,7 @@ import table_fetching
 import tables
 import training
 import transfer
+import views
 from common import Bench
 
 BENCHMARKS = {
@@ -35,6 +39,10 @@ BENCHMARKS = {
     "recipes": speed.recipes,
     "large": speed.large,
     "deit": deit.run,
+    "views": views.run,
+    "detection": detection.run,
+    "functions": functions.run,
+    "fine-tuning": fine_tuning.run,
     "mindrecord": mindrecord.run,
     "parquet": tables.photos,
     "text-rows": tables.text,
@@ -68,6 +76,8 @@ NEED_PHOTOS = {
     "recipes",
     "large",
     "deit",
+    "views",
+    "fine-tuning",
     "mindrecord",
     "parquet",
     "row-groups",
@@ -90,6 +100,7 @@ def main() -> None:
         "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} or all (default: speed)"
     )
     parser.add_argument("--photos", type=Path, help="a folder of JPEG photos")
+    parser.add_argument("--coco", type=Path, help="a folder with some of COCO's annotations/ and val2017/")
     parser.add_argument(
         "--fashion-mnist", type=Path, help="a folder with its four IDX files (default: fetch them)"
     )

@@ -36,6 +36,7 @@ FUZZ_TARGETS = [
     "mindrecord",
     "tfrecord",
     "mds",
+    "objects",
     "braces",
     "jpeg",
     "profile",

@@ -2,8 +2,11 @@
 
 import re
 
+import pytest
+
 import feedline as fl
-from support import example, numbered, write_shards
+from annotated import coco_files
+from support import example, get, numbered, write_folder, write_shards
 
 
 def test_lightning_on_tos(tmp_path, upload, prefix, clouds, s3):
@@ -20,3 +23,33 @@ def test_text_embeddings(prefix, clouds):
     trained, validated, *read = map(int, re.findall(r"(\d+) (?:sentences|to validate)", out))
     assert "name-{000000..000003}.tar" in out
     assert (trained + validated, read) == (1000, [trained, trained])
+
+
+@pytest.mark.slow
+def test_detection(tmp_path, upload, prefix, clouds, s3):
+    source = upload(write_folder(tmp_path, coco_files())) + "/annotations/instances_val2017.json"
+    flags = [source, prefix, "--masks", "--backbone", "resnet18", "--size", 48, "--batch-size", 6]
+    outs = [example("detection.py", *flags, "--epochs", epochs, env=clouds) for epochs in (1, 2)]
+    assert [re.findall(r"epoch (\d): loss \d+\.\d+ on [1-9]\d* objects", out) for out in outs] == [
+        ["1"],
+        ["2"],
+    ]
+    assert get(f"{prefix}/preview.png", s3.options).startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_dino_views(remote_shards, clouds):
+    out = example(
+        "dino_views.py",
+        remote_shards,
+        "--model",
+        "resnet18",
+        "--size",
+        28,
+        "--batch-size",
+        40,
+        "--epochs",
+        1,
+        env=clouds,
+    )
+    assert re.fullmatch(r"epoch 1: loss \d+\.\d+ over 18 pairs of views\n", out)

@@ -177,3 +177,22 @@ def test_a_mask_of_another_size_follows_the_warps():
 def test_wrong_arguments(make, words):
     with pytest.raises(fl.Error, match=words):
         make()
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_bfloat16_is_float32_rounded(workers):
+    def data(*last):
+        image = fl.Image(None, [T.Normalize(0.4, 0.3), T.RandomErasing(1, value="random"), *last])
+        return fl.Dataset.from_arrays(
+            (np.stack([picture(32, 20, at) for at in range(4)]), np.arange(4)), (image, fl.Int())
+        )
+
+    def first(data, **options):
+        return next(iter(fl.Loader(data, 4, output="torch", workers=workers, **options)))[0]
+
+    halves, wanted = data(T.ToDtype(torch.bfloat16)), first(data()).bfloat16()
+    assert torch.equal(first(halves), wanted)
+    assert torch.equal(first(halves.map(tuple)), wanted)
+    assert (halves[1][0].dtype.name, halves[1][0].astype("f4").tolist()) == ("bfloat16", wanted[1].tolist())
+    mixed = [first(one, batch_transforms=T.MixUp(num_classes=4)).float() for one in (halves, data())]
+    assert torch.allclose(*mixed, atol=0.03)

@@ -150,7 +150,7 @@ def test_a_copy_elsewhere_is_the_same_data(make, epochs, shards, remote_shards, 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "version 3.*Upgrade"),
+        ({"version": 99}, "version 99.*Upgrade"),
         ({"step": 11}, "step 11"),
         ({"step": -1}, "not a loader's state"),
         ({"window": [0]}, "damaged"),

@@ -277,3 +277,41 @@ def test_a_source_s_own_splits_and_columns(run, tmp_path):
         "epochs"
     ]
     assert (epoch["samples"], epoch["val_samples"]) == (8, 4)
+
+
+@pytest.mark.slow
+def test_fine_tuning_with_deits_recipe_exports_what_timm_loads(run, tmp_path):
+    import timm
+    import torch
+
+    # A ViT of one size and with statistics of its own, saved as timm saves a pretrained model.
+    original = timm.create_model("test_vit")
+    timm.models._hub.save_for_hf(original, tmp_path / "original", safe_serialization=True)
+    source, out = write_folder(tmp_path / "data", patterns(40, 48)), tmp_path / "out"
+    flags = [
+        "--data_url",
+        source,
+        "--train_url",
+        out,
+        "--image_size",
+        48,
+        "--augment",
+        "deit",
+        "--batch_size",
+        10,
+    ]
+    name = f"local-dir:{tmp_path / 'original'}"
+    assert "learning rate 0.0001" in run("train", *flags, "--pretrained", name, "--epochs", 1)[0]
+    assert "epoch 2/2" in run("train", *flags, "--model", name, "--pretrained", "--epochs", 2)[0]
+    assert "--pretrained True, not False" in run("train", *flags, "--model", name, status=1)[1]
+
+    exported = timm.create_model(f"local-dir:{out / 'timm'}", pretrained=True).eval()
+    moved = (exported.patch_embed.proj.weight - original.patch_embed.proj.weight).abs().max()
+    assert 0 < moved < 1e-3
+    photo = source / "images/0003.png"
+    recipe = timm.data.create_transform(**timm.data.resolve_model_data_config(exported))
+    with torch.no_grad():
+        scores = exported(recipe(Image.open(photo).convert("RGB"))[None]).softmax(1)[0]
+    (predicted,) = json.loads(run("predict", photo, "--run", out, "--json")[0])["predictions"]
+    theirs = dict(zip(exported.pretrained_cfg["label_names"], scores.tolist(), strict=True))
+    assert {one["name"]: one["probability"] for one in predicted["top"]} == pytest.approx(theirs, abs=1e-3)

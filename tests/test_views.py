@@ -8,7 +8,7 @@ import torch
 
 import feedline as fl
 from feedline import transforms as T
-from support import labels, numbered, training_fields, write_shards
+from support import encode, labels, numbered, picture, training_fields, write_shards
 
 FIELDS = {"label": fl.Int("cls"), "valid": fl.Valid()}
 
@@ -160,3 +160,19 @@ def test_a_mask_of_numbers_warns_that_it_is_taken_for_indices(data, kind):
 def test_a_masked_value_from_a_function_is_not_batched_as_a_number(data):
     masked = data.map(lambda sample: np.ma.masked_equal([sample["label"]], 1))
     assert [row.tolist() for row in next(iter(fl.Loader(masked, 3)))] == [[0], [None], [2]]
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_views_that_share_a_decode_equal_views_that_do_not(kind):
+    files = [encode(picture(150 + at, 110, at), kind) for at in range(6)]
+    recipes = [
+        [T.RandomResizedCrop(32), T.ColorJitter(0.4)],
+        [T.RandomCrop(9)],
+        [T.RandomRotation(9), T.Resize((20, 20))],
+    ]
+    fields = [fl.Image(None, recipe, view=str(at)) for at, recipe in enumerate(recipes * 2)]
+    (together,) = fl.Loader(fl.Dataset.from_arrays({"image": files}, fields), 6)
+    for field, column in zip(fields, together, strict=True):
+        assert np.array_equal(
+            next(iter(fl.Loader(fl.Dataset.from_arrays({"image": files}, [field]), 6)))[0], column
+        )

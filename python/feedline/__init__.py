@@ -1,6 +1,8 @@
 """Feeds training jobs from tar shards, zips, folders and label lists: fast, and in one exact order."""
 
 from feedline import _huggingface, transforms
+from feedline._annotations import Mask, Objects
+from feedline._buckets import AspectBuckets
 from feedline._checkpoints import Checkpoint, Checkpoints
 from feedline._convert import Conversion, convert
 from feedline._dataset import Dataset, Shard, mix
@@ -21,6 +23,7 @@ from feedline._errors import (
     StateError,
     StorageError,
     UnavailableError,
+    WorkerError,
 )
 from feedline._fields import Array, Bytes, Field, Float, Image, Int, Json, Key, Pickle, Tags, Text, Valid
 from feedline._files import Copied, copy, open
@@ -38,6 +41,7 @@ __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
     "Array",
+    "AspectBuckets",
     "Bytes",
     "Cache",
     "Checkpoint",
@@ -59,9 +63,11 @@ __all__ = [
     "Json",
     "Key",
     "Loader",
+    "Mask",
     "MissingExtraError",
     "MissingFieldError",
     "NotFoundError",
+    "Objects",
     "OutOfRangeError",
     "Pickle",
     "Shard",
@@ -73,6 +79,7 @@ __all__ = [
     "Text",
     "UnavailableError",
     "Valid",
+    "WorkerError",
     "convert",
     "copy",
     "mix",

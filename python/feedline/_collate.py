@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline import _tables
+from feedline._arrays import Rows
 from feedline._errors import ArgumentError
 
 #: A stacked array is aligned to this many bytes, like the engine's own.
@@ -19,12 +20,20 @@ _SCALAR_TYPES: list[Any] = [int, float, bool, *(np.dtype(code).type for code in 
 _SCALAR_DTYPES = {kind: np.dtype(kind) for kind in _SCALAR_TYPES}
 
 
-def collate(samples: list[Any]) -> Any:
-    """Batches what `map` returned: dicts by key, tuples by position, and other values as one column."""
+def collate(samples: list[Any], unstacked: Any = ()) -> Any:
+    """Batches what `map` returned: dicts by key, tuples by position, and other values as one column.
+
+    `unstacked` is a dict or a tuple, like the fields, that is true for the columns whose rows stay apart.
+    """
     kinds = set(map(type, samples))
     are_dicts = all(issubclass(kind, Mapping) for kind in kinds)
     if are_dicts or (all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, samples))) == 1):
-        return by_column(samples, stack)
+        columns = by_column(samples, list)
+        if are_dicts:
+            apart = unstacked if isinstance(unstacked, dict) else {}
+            return {name: (Rows if apart.get(name) else stack)(rows) for name, rows in columns.items()}
+        apart = dict(enumerate(unstacked if isinstance(unstacked, tuple) else ()))
+        return tuple((Rows if apart.get(at) else stack)(rows) for at, rows in enumerate(columns))
     return stack(samples)
 
 
@@ -68,12 +77,12 @@ def stack(values: list[Any]) -> Any:
             return values
         arrays = list(map(np.asarray, values))
     dtypes = {array.dtype for array in arrays}
-    if any(dtype.kind not in "biufc" for dtype in dtypes):
+    if any(dtype.kind not in "biufc" and dtype.name != "bfloat16" for dtype in dtypes):
         return values
     if len(shapes := sorted({array.shape for array in arrays})) > 1:
         raise ArgumentError(
             f"a decode or map function gave arrays of shapes {shapes[0]} and {shapes[1]}, which cannot be "
-            "stacked. Pad them to one shape, or return a list"
+            "stacked. Pad them to one shape, return a list, or give the loader a collate_fn"
         )
     (shape,) = shapes
     out = _aligned(np.result_type(*dtypes), (len(arrays), *shape))

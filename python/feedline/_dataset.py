@@ -18,14 +18,16 @@ from feedline import (
     _native,
     _open_options,
     _selection,
+    _spellings,
     _storage,
     _tables,
     _torchvision,
     _warnings,
 )
+from feedline._arrays import columns_of, rows_of
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, MissingFieldError, OutOfRangeError
 from feedline._fields import Key
-from feedline._schema import Fields, Schema, columns_of, failure_message, rows_of
+from feedline._schema import Fields, Schema, failure_message
 
 _MOST_WARNINGS = 5
 
@@ -73,11 +75,12 @@ class Dataset:
         storage_options: The endpoint, credentials and other settings of a remote store.
         cache: A folder, a `Cache` or True, to keep fetched data on the local disk.
         format: "tar", "zip", "folder", "list", "idx", "cifar", "parquet", "arrow", "jsonl", "csv",
-            "mds", "tfrecord" or "mindrecord", if the source is not recognised rightly.
+            "mds", "tfrecord", "mindrecord", "coco", "yolo" or "voc", if the source is not recognised rightly.
         split: The split to read, such as "train". It is looked for in the names of files and folders, and in
             a label list's `split` column.
         config: The config to read of a Hugging Face dataset. By default the one that its README.md marks.
-        root: Where a label list's paths start: a folder, a zip or a tar, absolute or from the list's folder.
+        root: Where the paths of a label list or a COCO file start: a folder, a zip or a tar, absolute or from
+            that file's folder.
         columns: The headings of a label list that has none.
         classes: The names of the classes, in the order of their numbers. By default those found, sorted. With
             "numbers", a folder called `10` is class 10.
@@ -100,6 +103,7 @@ class Dataset:
     _fixed_reads = 0
     _watch: _torchvision.Watch | None = None
 
+    @_spellings.explained
     def __init__(
         self,
         source: _arguments.PathLike | Iterable[Any],
@@ -141,6 +145,7 @@ class Dataset:
         self._warn()
 
     @staticmethod
+    @_spellings.explained
     def from_files(
         paths: Iterable[_arguments.PathLike],
         labels: Iterable[Any] | None = None,
@@ -169,6 +174,7 @@ class Dataset:
         return made
 
     @staticmethod
+    @_spellings.explained
     def from_arrays(
         columns: Mapping[str, Any] | Sequence[Any],
         fields: Fields = None,
@@ -190,12 +196,13 @@ class Dataset:
         return Dataset._from_memory(samples, Schema.of(fields), classes)
 
     @staticmethod
+    @_spellings.explained
     def from_sequence(obj: Any, fields: Fields = None, *, classes: Iterable[str] | None = None) -> "Dataset":
         """Makes a dataset from any object with `__len__` and `__getitem__`, such as a torch dataset.
 
-        `__getitem__` runs in the training process, one sample at a time. With `fields`, an item is a dict of
-        members or a tuple with a value for each field, and it is decoded and transformed natively. With none,
-        items are batched as they are.
+        `__getitem__` runs in the training process, or in a loader's `workers`. With `fields`, an item is a
+        dict of members or a tuple with a value for each field, and it is decoded and transformed natively.
+        With none, items are batched as they are.
         """
         fields = _in_memory.fields_of_items(obj, fields)
         schema = Schema.of(fields)
@@ -418,8 +425,8 @@ class Dataset:
     ) -> bytes:
         """Draws a grid of samples with their labels, and returns it as a PNG that a notebook displays.
 
-        It shows the first image field, transformed but with its normalisation undone. Functions given to
-        `map` are not applied.
+        It shows the first image field, transformed but with its normalisation undone, and its objects and
+        masks. Functions given to `map` are not applied.
 
         Args:
             url: Also write the PNG here.
@@ -471,10 +478,10 @@ class Dataset:
         return self._of(self._engine.select(_selection.indices(indices, len(self))), self._schemas)
 
     def map(self, fn: Callable[..., Any], *, rng: bool = False) -> "Dataset":
-        """Returns a dataset that applies `fn` to each decoded sample, on the thread that asks for the batch.
+        """Returns a dataset that applies `fn` to each decoded sample.
 
-        With `rng=True` the call is `fn(sample, rng)`, with a NumPy generator that depends only on the seed,
-        the epoch and the sample.
+        It runs on the thread that asks for the batch, or in a loader's `workers`. With `rng=True` the call is
+        `fn(sample, rng)`, with a NumPy generator that depends only on the seed, the epoch and the sample.
         """
         if not callable(fn):
             raise ArgumentTypeError(f"map takes a function of one sample, not {fn!r}")

@@ -64,6 +64,10 @@ class ClosedError(Error, RuntimeError):
     """An iterator or a writer was used after it was closed, or in a forked process."""
 
 
+class WorkerError(Error, RuntimeError):
+    """A worker process died or hangs. `on_error="skip"` never hides this."""
+
+
 class InternalError(Error, RuntimeError):
     """A fault in feedline itself."""
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import _arguments, _native, _pillow, _translation, _warnings
+from feedline import _arguments, _native, _pillow, _spellings, _translation, _warnings
 from feedline._description import Description
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._untranslated import Untranslated
@@ -35,6 +35,10 @@ class BaseField(Description):
     _rng = False
     #: The content that stands in for a missing member.
     _default: bytes | None = None
+    #: Whether a batch holds a list with arrays of its own for each row.
+    _is_unstacked = False
+    #: For a field that follows a picture, the name or the position of that picture's field.
+    _image: str | int | None = None
 
     @property
     def _member(self) -> str | None:
@@ -46,6 +50,10 @@ class BaseField(Description):
         if self._default is None:
             return self._spec
         return {"WithDefault": {"field": self._spec, "default": list(self._default)}}
+
+    def _following(self, image: int | None) -> Any:
+        """The engine's description, given the position of the field that `_image` names."""
+        return self._engine_spec
 
     def _describe(self, spec: Any, default: bytes | None = None) -> None:
         self._spec = spec
@@ -91,8 +99,10 @@ class Image(BaseField):
         view: Fields with the same view share their random crops, flips and rotations, and different views
             draw independently, whatever their members.
         truncated: Decode a file that stops early as far as it goes, like Pillow's `LOAD_TRUNCATED_IMAGES`.
+        stack: With False, a batch holds a list of pictures, which may differ in size.
     """
 
+    @_spellings.explained
     def __init__(
         self,
         member: str | None = None,
@@ -104,6 +114,7 @@ class Image(BaseField):
         draft: bool = False,
         view: str | None = None,
         truncated: bool = False,
+        stack: bool = True,
     ) -> None:
         layout = _arguments.engine_choice("layout", layout)
         if _translation.is_compose(transforms):
@@ -111,11 +122,11 @@ class Image(BaseField):
             if rest:
                 _warnings.warn(
                     f"Image: {rest[0]!r} has no native counterpart, so it and all that follows it run in "
-                    "Python, on one thread. Put it as late as it can go, or leave it out"
+                    "Python. Put it as late as it can go and set the loader's workers, or leave it out"
                 )
                 self._decode, self._rng = Untranslated(tuple(rest), is_tensor, layout), True
                 layout = "CHW" if is_tensor else "HWC"
-        pipeline = {
+        pipeline: dict[str, Any] = {
             "transforms": specs_of("Image", transforms),
             "mode": _arguments.engine_choice("mode", mode, "image_mode"),
             "layout": layout,
@@ -124,6 +135,8 @@ class Image(BaseField):
             "truncated": bool(truncated),
             "view": None if view is None else _arguments.text("view", view),
         }
+        if not stack:
+            pipeline["unstacked"] = self._is_unstacked = True
         name = None if member is None else _arguments.text("member", member)
         self._describe({"Image": {"member": name, "pipeline": pipeline}})
 

@@ -5,7 +5,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedline import _arguments, _columns, _encoders, _native, _tables, _warnings
+from feedline import _arguments, _columns, _encoders, _native, _seeding, _tables, _warnings
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._fields import Array, BaseField, Image
 from feedline._mapped import MemmapView
@@ -188,9 +188,11 @@ class Items:
     def __len__(self) -> int:
         return self._length
 
-    def __call__(self, index: int) -> Columns:
+    def __call__(self, index: int, seed: int | None = None) -> Columns:
         if not self._names:
             return []
+        if seed is not None:
+            _seeding.seed(_seeding.ITEM, seed)
         item = _tables.plain(self._sequence[index])
         if not isinstance(item, Mapping):
             is_several = isinstance(item, tuple) or (isinstance(item, list) and len(self._names) > 1)

@@ -8,6 +8,7 @@ from typing import Any
 
 from feedline import _native
 from feedline._errors import ClosedError
+from feedline._stage import StagedPass
 
 _live: "weakref.WeakSet[BatchIterator]" = weakref.WeakSet()
 _exiting = threading.Event()
@@ -18,9 +19,9 @@ class BatchIterator:
 
     def __init__(
         self,
-        source: _native.Pass,
+        source: StagedPass,
         update: Callable[[], object],
-        finish: Callable[[_native.Pass, _native.Batch], Any],
+        finish: Callable[[StagedPass, _native.Batch], Any],
         begin: Callable[[], Callable[[int], None] | None] = lambda: None,
     ) -> None:
         """`begin` is called before the first batch, `finish` on each batch, and `update` after the last.
@@ -56,7 +57,7 @@ class BatchIterator:
                 batch = self._source.wait()
                 if batch is not None:
                     finished = self._finish(self._source, batch)
-                    self._source.commit(batch)
+                    self._source.source.commit(batch)
                     self._length += 1
                     return finished
             except BaseException as error:

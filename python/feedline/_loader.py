@@ -5,14 +5,19 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from feedline import _arguments, _files, _image_cache, _native, _storage, _warnings
+from feedline import _arguments, _buckets, _files, _image_cache, _native, _spellings, _storage, _warnings
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError, StateError
 from feedline._frameworks import _install, _outputs, _ranks, _workers
 from feedline._iterator import BatchIterator
+from feedline._pool import PooledPass
 from feedline._position import CountedPass, Cycle, Position, Progress
-from feedline._stage import Stage
+from feedline._stage import Functions, Stage, StagedPass
 from feedline.transforms import Transform, _mixing
+
+#: An item takes three steps to be requested, got by a worker and decoded.
+_PREFETCH_FOR_ITEMS = 4
+_MOST_WORKERS = 1024
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,6 +48,15 @@ class Sampler:
     def set_epoch(self, epoch: int) -> None:
         """Does what `Loader.set_epoch` does."""
         self._position.set_epoch(_arguments.integer("epoch", epoch))
+
+
+def _checked_functions(collate_fn: Any, workers: Any, timeout: Any) -> dict[str, Any]:
+    if not (collate_fn is None or callable(collate_fn)):
+        raise ArgumentTypeError(f"collate_fn must be a function of a list of samples, not {collate_fn!r}")
+    workers, timeout = _arguments.optional_int("workers", workers), _arguments.number("timeout", timeout)
+    if (workers or 0) > _MOST_WORKERS or timeout < 0:
+        raise ArgumentError(f"workers must be at most {_MOST_WORKERS}, and timeout at least 0")
+    return {"collate_fn": collate_fn, "workers": workers, "timeout": timeout}
 
 
 class Loader(_workers.TorchIterable):
@@ -78,6 +92,12 @@ class Loader(_workers.TorchIterable):
             bytes fit in `memory_limit`.
         image_cache: An `ImageCache`, to decode each picture only once. It shrinks the pictures first.
         batch_transforms: `MixUp`, `CutMix`, or a `RandomChoice` or `RandomApply` of them.
+        buckets: `AspectBuckets`, to make each global batch of samples that are alike.
+        workers: The processes that run `map`, `decode` and `collate_fn` functions and a sequence's
+            `__getitem__`. With 0 they run in this one. With any number, the global generators of Python,
+            NumPy and torch are seeded for each sample; by default they are left alone.
+        collate_fn: Makes a batch from a list of samples, as in PyTorch.
+        timeout: The seconds that a worker may take over one sample. 0 is no limit.
         trace: Record a timeline, for `save_trace`.
 
     Attributes:
@@ -87,6 +107,7 @@ class Loader(_workers.TorchIterable):
     #: Lightning reads this attribute of anything that has a `sampler`.
     batch_sampler = None
 
+    @_spellings.explained
     def __init__(
         self,
         data: Dataset,
@@ -108,6 +129,10 @@ class Loader(_workers.TorchIterable):
         prefetch: int | None = None,
         image_cache: _image_cache.ImageCache | None = None,
         batch_transforms: Iterable[Transform] | Transform | None = None,
+        buckets: _buckets.AspectBuckets | None = None,
+        workers: int | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        timeout: float = 300,
         trace: bool = False,
     ) -> None:
         if not isinstance(data, Dataset):
@@ -118,7 +143,7 @@ class Loader(_workers.TorchIterable):
             size = {"global": _arguments.integer("global_batch_size", global_batch_size, 1)}
         else:
             size = {"per_rank": _arguments.integer("batch_size", batch_size, 1)}
-        # The keys are the fields of the engine's `LoaderOptions`.
+        # All keys but the last two are the fields of the engine's `LoaderOptions`.
         options = {
             "batch_size": size,
             "shuffle": bool(shuffle),
@@ -134,7 +159,9 @@ class Loader(_workers.TorchIterable):
             "prefetch": _arguments.optional_int("prefetch", prefetch, 1),
             "image_cache": _image_cache.spec(image_cache),
             "trace": bool(trace),
+            "buckets": _buckets.spec(buckets, data._schemas[0]),
             "batch_transforms": _mixing.described(batch_transforms or (), data._schemas[0].names),
+            "functions": _checked_functions(collate_fn, workers, timeout),
         }
         self._build(data, options, output, device, _workers.SharedEpoch())
 
@@ -142,9 +169,12 @@ class Loader(_workers.TorchIterable):
         self, data: Dataset, options: dict[str, Any], output: str, device: Any, epochs: _workers.SharedEpoch
     ) -> None:
         self._init_args, self._options = (data, options, output, device), options
-        self._stage, samples = Stage(data._engine, data._schemas), data._engine
-        options = dict(options)
-        if (mixings := options.pop("batch_transforms", [])) and self._stage.changes_rows:
+        options, samples = dict(options), data._engine
+        functions = Functions(**options.pop("functions", {}))
+        self._stage = Stage(samples, data._schemas, functions, output)
+        if functions.workers and self._stage.has_sequence:
+            options["prefetch"] = options["prefetch"] or _PREFETCH_FOR_ITEMS
+        if (mixings := options.pop("batch_transforms", [])) and self._stage.assembler.changes_rows:
             raise ArgumentError(
                 "batch_transforms would run before the dataset's Python functions. "
                 "Leave out its map, decode functions and untranslated transforms, or mix in your loop"
@@ -155,12 +185,16 @@ class Loader(_workers.TorchIterable):
 
             # Normalising on the GPU sends a quarter of the bytes, but later stages need the floats.
             needs_floats = (
-                self._stage.maps or mixings or any(schema.has_untranslated for schema in data._schemas)
+                self._stage.assembler.maps
+                or functions.collate_fn
+                or mixings
+                or any(schema.has_untranslated for schema in data._schemas)
             )
             samples, normalizations = (samples, "[]") if needs_floats else samples.defer_normalization()
             self._convert = _cuda.Uploader(device, normalizations)
         else:
             self._convert = _outputs.converter(output, device)
+        self._lists_are_rows = functions.collate_fn is not None and output != "numpy"
         self._detects_rank = options["rank"] is None or options["world_size"] is None
         self._detects_world = options["world_size"] is None
         framework_ranks = _ranks.from_frameworks() if self._detects_rank else []
@@ -205,7 +239,7 @@ class Loader(_workers.TorchIterable):
         """
         if worker := self._position.worker():
             return self._worker_iter(*worker)
-        return BatchIterator(self._engine.new_pass(0, 1), self._synced_engine, self._finish, self._begin)
+        return BatchIterator(self._new_pass(1), self._synced_engine, self._finish, self._begin)
 
     def cycle(self) -> Iterator[Any]:
         """Returns one endless iterator over epoch after epoch, for `zip`, `islice` and `next`.
@@ -214,6 +248,10 @@ class Loader(_workers.TorchIterable):
         from where the last cycle stopped.
         """
         return Cycle(self._position, self)
+
+    def _new_pass(self, stride: int) -> StagedPass:
+        kind = PooledPass if self._stage.functions.workers and self._stage.runs_python else StagedPass
+        return kind(self._stage, self._engine.new_pass(0, stride), self._engine.dataset())
 
     def _begin(self) -> Callable[[int], None]:
         self._synced_engine()
@@ -251,7 +289,7 @@ class Loader(_workers.TorchIterable):
         def read(epoch: int, step: int, finish: Callable[[], None]) -> Iterator[Any]:
             if step >= (steps := self._engine.steps()):
                 return finish()
-            source = self._engine.new_pass(0, workers)
+            source = self._new_pass(workers)
             with self._position.at(epoch, step):
                 source.start()
             batches = BatchIterator(source, tuple, self._finish)
@@ -265,8 +303,9 @@ class Loader(_workers.TorchIterable):
     def _converted(self, batch: Any) -> Any:
         return self._convert(batch)
 
-    def _finish(self, source: _native.Pass, batch: _native.Batch) -> Any:
-        finished = self._converted(self._stage.run(source, batch))
+    def _finish(self, source: StagedPass, batch: _native.Batch) -> Any:
+        assembled = source.assemble(batch)
+        finished = self._converted(_outputs.with_rows(assembled) if self._lists_are_rows else assembled)
         if batch.padding():
             self._warn_once(
                 "padding",

@@ -1,36 +1,18 @@
 """The Python side of a dataset: the structure of its samples, and the user's functions on them."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from feedline import _native
-from feedline._errors import ArgumentTypeError
+from feedline import _arguments
+from feedline._annotations import Mask, Objects
+from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._fields import BaseField, Image, Valid
 from feedline._generators import generator
 
 Fields = Mapping[str, BaseField] | Sequence[BaseField] | None
-
-
-def columns_of(batch: _native.Batch) -> list[Any]:
-    """Takes the columns out of `batch`, an array or a list for each field. This works only once."""
-    return [
-        np.asarray(column) if isinstance(column, _native.Memory) else column
-        for column in batch.take_columns()
-    ]
-
-
-def rows_of(columns: list[Any]) -> list[tuple[Any, ...]]:
-    """The rows. Integers narrower than int64 stay NumPy scalars, so that they keep their type in a map."""
-    return list(zip(*map(_values, columns), strict=True))
-
-
-def _values(column: Any) -> Any:
-    is_plain = isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype in (np.int64, np.bool_)
-    return column.tolist() if is_plain else column
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +53,34 @@ class Schema:
         return Schema(tuple(values), tuple(fields) if isinstance(fields, Mapping) else None)
 
     def to_json(self) -> str:
-        return json.dumps([field._engine_spec for field in self.fields] or ["Raw"])
+        return json.dumps([field._following(self._followed(field)) for field in self.fields] or ["Raw"])
+
+    def position(self, argument: str, field: str | int) -> int:
+        """The position of the field that an `argument` gives by its name or its position."""
+        if isinstance(field, str) and self.names is None:
+            raise ArgumentError(f"{argument} is {field!r}, but the fields have no names. Give its position")
+        if isinstance(field, str):
+            return (self.names or ()).index(_arguments.choice(argument, field, *self.names or ()))
+        return _arguments.integer(argument, field)
+
+    def _followed(self, field: BaseField) -> int | None:
+        """The position of the picture that `field` follows, if it is known."""
+        if not isinstance(field, Mask | Objects):
+            return None
+        images = [at for at, other in enumerate(self.fields) if isinstance(other, Image)]
+        named = images if field._image is None else [self.position("image", field._image)]
+        if len(named) == 1 and named[0] in images and self.fields[named[0]]._decode:
+            raise ArgumentError(
+                f"{type(field).__name__} cannot follow a picture whose last transforms run in Python. "
+                "Leave those out, or run them in a map"
+            )
+        return named[0] if len(named) == 1 else None
+
+    @functools.cached_property
+    def unstacked(self) -> list[bool]:
+        """For each field, whether its rows stay apart in a batch. A mask's do if its picture's do."""
+        shaped_like = [self._followed(field) if isinstance(field, Mask) else None for field in self.fields]
+        return [self.fields[own if at is None else at]._is_unstacked for own, at in enumerate(shaped_like)]
 
     @property
     def decoded(self) -> list[bool]:

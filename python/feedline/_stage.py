@@ -1,111 +1,113 @@
-"""Turns the engine's batches into the user's, running `decode` and `map` functions on the way.
+"""The last stage of a pass, in which the engine's batches become the user's.
 
-This stage runs on the thread that asks for the batch, so no native thread ever needs the GIL.
+It runs on the thread that asks for the batch, so no native thread ever needs the GIL.
 """
 
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from feedline import _collate, _native, _torchvision, _warnings
+from feedline import _native, _seeding, _warnings
+from feedline._arrays import columns_of
+from feedline._assembly import Assembler, Decoded
 from feedline._errors import ArgumentError, DataError
 from feedline._in_memory import Items
-from feedline._schema import Schema, columns_of, failure_message, rows_of
+from feedline._schema import Schema, failure_message
 
 #: A raw batch has a key for each of the dataset's member names, unless there are more than this.
 _MOST_RAW_NAMES = 64
 
 
+@dataclasses.dataclass(frozen=True)
+class Functions:
+    """The `Loader` arguments of these names."""
+
+    collate_fn: Callable[[list[Any]], Any] | None = None
+    workers: int | None = None
+    timeout: float = 0
+
+
 class Stage:
-    """Holds the user's functions for one loader, and applies them to each batch."""
+    """What all the passes of one loader share."""
 
-    def __init__(self, data: _native.Dataset, schemas: Sequence[Schema]) -> None:
-        self._data, self._schemas = data, schemas
-        self.maps = any(schema.maps for schema in schemas)
-        self._decoded = [any(field) for field in zip(*(schema.decoded for schema in schemas), strict=True)]
-        self.changes_rows = self.maps or any(self._decoded)
-        #: Whether any function of the user's runs here.
-        self.runs_python = self.changes_rows or any(isinstance(one.in_memory, Items) for one in schemas)
-        self._watch = _torchvision.Watch()
-        self._warned: set[str] = set()
+    def __init__(
+        self, data: _native.Dataset, schemas: Sequence[Schema], functions: Functions, output: str
+    ) -> None:
+        self.schemas, self.functions = schemas, functions
         names = [] if schemas[0].fields else data.member_names()
-        self._raw_names = ["__key__", "__url__", *(names if len(names) <= _MOST_RAW_NAMES else [])]
+        raw_names = ["__key__", "__url__", *(names if len(names) <= _MOST_RAW_NAMES else [])]
+        self.assembler = Assembler(schemas, raw_names, functions.collate_fn, functions.workers is not None)
+        self.has_sequence = any(isinstance(schema.in_memory, Items) for schema in schemas)
+        #: Whether any function of the user's runs in it.
+        self.runs_python = self.assembler.has_functions or self.has_sequence
+        self._for_numpy = self.assembler.has_functions or output not in ("torch", "mindspore")
+        self._warned: set[str] = set()
 
-    def run(self, source: _native.Pass, batch: _native.Batch) -> Any:
-        columns = columns_of(batch)
-        if self.runs_python:
-            source.time_callbacks(True)
-            with self._watch.functions(batch.sources()) as found:
-                assembled = self._assemble(source, batch, columns)
-            source.time_callbacks(False)
-        else:
-            assembled, found = self._assemble(source, batch, columns), []
-        for warning in batch.warnings() + found:
+    def decoded(self, batch: _native.Batch) -> Decoded:
+        sources, seeds = (batch.sources(), batch.seeds()) if self.runs_python else ([], [])
+        return Decoded(columns_of(batch, self._for_numpy), sources, seeds, batch.mismatch() is not None)
+
+    def warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
                 _warnings.warn(warning)
+
+
+class StagedPass:
+    """One of the engine's passes, with the user's functions in this process."""
+
+    def __init__(self, stage: Stage, source: _native.Pass, data: _native.Dataset) -> None:
+        """`data` is the dataset that the batches of `source` refer to."""
+        self.stage, self.source, self.data = stage, source, data
+
+    def start(self) -> None:
+        self.source.start()
+
+    def _generators(self, are_used: bool) -> contextlib.AbstractContextManager[None]:
+        is_seeded = are_used and self.stage.functions.workers is not None
+        return _seeding.borrowed_generators() if is_seeded else contextlib.nullcontext()
+
+    def wait(self) -> _native.Batch | None:
+        """The next batch, which is then to be assembled and committed. None is the end of the epoch."""
+        with self._generators(self.stage.has_sequence):
+            return self.source.wait()
+
+    def assemble(self, batch: _native.Batch) -> Any:
+        stage, decoded, engine = self.stage, self.stage.decoded(batch), BatchEngine(self, batch)
+        if stage.runs_python:
+            self.source.time_callbacks(True)
+            with self._generators(True):
+                assembled, warnings = stage.assembler.run(decoded, engine)
+            self.source.time_callbacks(False)
+        else:
+            assembled, warnings = stage.assembler.assemble(decoded, engine), []
+        stage.warn(batch.warnings() + warnings)
         return assembled
 
-    def _assemble(self, source: _native.Pass, batch: _native.Batch, columns: list[Any]) -> Any:
-        if batch.mismatch():
-            columns = [_unstacked(column) for column in columns]
-        rows: list[Any] = []
-        substitutes: dict[int, list[Any]] = {}
-        if self.changes_rows:
-            rows, substitutes = self._rows(source, batch, columns)
-        if substitutes or batch.mismatch():
-            # A picture may get its final size from the function that decodes it.
-            is_replaced = self._decoded or [False]
-            columns = [
-                column if is_replaced[at] else self._restacked(batch, at, column, substitutes)
-                for at, column in enumerate(columns)
-            ]
-        if self.maps:
-            return _collate.collate(rows)
-        if not self._schemas[0].fields:
-            return _collate.transpose(columns[0], self._raw_names)
-        for at, is_decoded in enumerate(self._decoded):
-            if is_decoded:
-                columns[at] = _collate.stack([row[at] for row in rows])
-        return self._schemas[0].pack(columns)
-
-    def _rows(
-        self, source: _native.Pass, batch: _native.Batch, columns: list[Any]
-    ) -> tuple[list[Any], dict[int, list[Any]]]:
-        """Runs the user's functions on each row. Also returns a substitute for each row they fail on."""
-        rows: list[Any] = []
-        substitutes: dict[int, list[Any]] = {}
-        functions = [schema.sample if self.maps else schema.decode for schema in self._schemas]
-        sources, seeds, given = batch.sources(), batch.seeds(), rows_of(columns)
-        while (row := len(rows)) < len(sources):
-            try:
-                rows.append(functions[sources[row]](given[row], seeds[row]))
-            except Exception as error:
-                try:
-                    substitute = source.substitute(batch, row, failure_message(error))
-                except DataError as refusal:
-                    raise refusal from error
-                sources[row], seeds[row] = substitute.sources()[0], substitute.seeds()[0]
-                substitutes[row] = columns_of(substitute)
-                (given[row],) = rows_of(substitutes[row])
-        return rows, substitutes
-
-    def _restacked(self, batch: _native.Batch, field: int, column: Any, substitutes: dict[int, Any]) -> Any:
-        """Stacks `column` again with the substitutes in their rows, or raises if the shapes then differ."""
-        values = [substitutes[row][field][0] if row in substitutes else one for row, one in enumerate(column)]
-        if not isinstance(values[0], np.ndarray | np.generic):
-            return values
-        examples = {(value.dtype, value.shape): row for row, value in enumerate(values)}
-        if len(examples) > 1:
-            one, other, *_ = (
-                f"{self._data.describe(batch, row)} is {dtype} of shape {list(shape)}"
-                for (dtype, shape), row in examples.items()
-            )
-            raise ArgumentError(batch.mismatch() or self._data.shape_mismatch(field, one, other))
-        return _collate.stack(values)
+    def close(self, reason: str) -> None:
+        self.source.close(reason)
 
 
-def _unstacked(column: Any) -> Any:
-    """Converts a column whose rows differ in shape, which comes as a list of the engine's arrays."""
-    return list(map(np.asarray, column)) if isinstance(column[0], _native.Memory) else column
+@dataclasses.dataclass
+class BatchEngine:
+    """The engine, as the assembly of `batch` sees it."""
+
+    owner: StagedPass
+    batch: _native.Batch
+
+    def begin(self, row: int) -> None:
+        """Only a worker needs watching."""
+
+    def substitute(self, row: int, error: Exception, message: str | None = None) -> Decoded:
+        try:
+            single = self.owner.source.substitute(self.batch, row, message or failure_message(error))
+        except DataError as refusal:
+            raise refusal from error
+        return self.owner.stage.decoded(single)
+
+    def refuse_shapes(self, field: int, examples: dict[int, str]) -> None:
+        data = self.owner.data
+        one, other, *_ = (f"{data.describe(self.batch, row)} is {shape}" for row, shape in examples.items())
+        raise ArgumentError(self.batch.mismatch() or data.shape_mismatch(field, one, other))

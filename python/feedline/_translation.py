@@ -11,6 +11,8 @@ from feedline._errors import Error
 #: These only change what holds the pixels.
 _TO_UINT8_TENSOR = ("ToImage", "PILToTensor", "MaybePILToTensor", "ToPureTensor")
 _TO_FLOAT_TENSOR = ("ToTensor", "MaybeToTensor")
+#: The arguments that torchvision keeps under another name.
+_KEPT_AS = {"sampler_options": "options"}
 #: timm's operations, without the ending that `inc1` adds to some.
 _TIMM_OPERATIONS = (
     "AutoContrast Equalize Invert Rotate Posterize Solarize SolarizeAdd Color Contrast Brightness Sharpness "
@@ -48,24 +50,40 @@ def translate(compose: Any) -> tuple[list[T.Transform], list[Any], bool]:
     return native, [], is_tensor
 
 
+def _for_images(argument: Any) -> Any:
+    """Some of torchvision's arguments may be a dict by the type of the input."""
+    if not isinstance(argument, dict):
+        return argument
+    by_name = {getattr(kind, "__name__", kind): value for kind, value in argument.items()}
+    return by_name.get("Image", by_name.get("Tensor", by_name.get("others")))
+
+
+def _only_tidies_boxes(step: Any, name: str) -> bool:
+    """`Objects` always clamps its boxes and drops the empty ones."""
+    is_usual = max(getattr(step, "min_size", 1), getattr(step, "min_area", 1)) <= 1
+    return name in ("ClampBoundingBoxes", "SanitizeBoundingBoxes") and is_usual
+
+
 def _translated(step: Any, is_tensor: bool) -> T.Transform:
     package, name = _origin(step)
     if package not in ("torchvision", "timm"):
         raise _NoCounterpartError
     if name in _TO_FLOAT_TENSOR:
         return T.Compose([] if is_tensor else [T.ToTensor()])
-    if name in _TO_UINT8_TENSOR:
+    if name in _TO_UINT8_TENSOR or _only_tidies_boxes(step, name):
         return T.Compose([])
     if package == "timm":
         return _from_timm(step, name)
     if name in ("ToDtype", "ConvertImageDtype"):
-        scales = getattr(step, "scale", True) and "float" in str(step.dtype)
-        return T.ToDtype(str(step.dtype), scales)
+        dtype = str(_for_images(step.dtype))
+        return T.ToDtype(dtype, getattr(step, "scale", True) and "float" in dtype)
     if name not in T.__all__ or name in ("MixUp", "CutMix", "Transform"):
         raise _NoCounterpartError
     # torchvision keeps its arguments under their own names, and ours are the same.
     kind = getattr(T, name)
-    arguments = {key: getattr(step, key) for key in inspect.signature(kind).parameters}
+    arguments = {key: getattr(step, _KEPT_AS.get(key, key)) for key in inspect.signature(kind).parameters}
+    if "fill" in arguments:
+        arguments["fill"] = _for_images(step.fill)
     if "transforms" in arguments:
         arguments["transforms"] = [_translated(inner, is_tensor) for inner in step.transforms]
     if "antialias" in arguments:

@@ -2,10 +2,11 @@
 
 import dataclasses
 import importlib
-import random
 from typing import Any
 
 import numpy as np
+
+from feedline import _seeding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,20 +23,10 @@ class Untranslated:
             image = torch.from_numpy(pixels)
         else:
             image = pillow.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        # The steps draw from the global generators, which are seeded for the sample and then put back.
-        states, seed = (
-            (random.getstate(), np.random.get_state(), torch.get_rng_state()),
-            int(rng.integers(2**32)),
-        )
-        try:
-            for reseed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
-                reseed(seed)
+        with _seeding.borrowed_generators():
+            _seeding.seed(_seeding.SAMPLE, int(rng.integers(2**63)))
             for step in self.steps:
                 image = step(image)
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
-            torch.set_rng_state(states[2])
         if isinstance(image, pillow.Image):
             image = np.atleast_3d(np.array(image))
             return image.transpose(2, 0, 1) if self.layout == "CHW" else image

@@ -1,11 +1,12 @@
 //! Memory for batches: 64-byte aligned, and reused once nothing refers to it.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, Weak};
 
 use bytemuck::{Pod, Zeroable};
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 use crate::error::{ErrorKind, Result};
 use crate::parallel::lock;
@@ -28,6 +29,8 @@ enum Hint {
     /// Huge pages usually make the first touch far cheaper.
     HugePages,
     Populate,
+    /// Most pages will never be written.
+    Sparse,
 }
 
 /// Bytes that return to their pool, if they have one, when they are dropped.
@@ -50,6 +53,18 @@ impl Buffer {
         Self::with_hint(len, Hint::Populate)
     }
 
+    /// Like [`Self::new`], for bytes of which most stay zero. Those take no memory.
+    pub fn sparse(len: usize) -> Result<Self> {
+        Self::with_hint(len, Hint::Sparse)
+    }
+
+    /// The first `len` bytes of `file`, which may then be closed. No process may shorten it afterwards.
+    pub fn of_shared_memory(file: &File, len: usize) -> std::io::Result<Self> {
+        // SAFETY: the file is memory that another process has handed over, and no longer touches.
+        let map = unsafe { MmapOptions::new().len(len).populate().map_mut(file) }?;
+        Ok(Self { memory: Memory::Mapped(map), len, pool: Weak::new() })
+    }
+
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     fn with_hint(len: usize, hint: Hint) -> Result<Self> {
         let memory = if len < MAP_FROM {
@@ -65,6 +80,7 @@ impl Buffer {
             let _ = match hint {
                 Hint::HugePages if len < 4 << 20 => Ok(()),
                 Hint::HugePages => map.advise(memmap2::Advice::HugePage),
+                Hint::Sparse => map.advise(memmap2::Advice::NoHugePage),
                 Hint::Populate => map.advise(memmap2::Advice::PopulateWrite),
             };
             Memory::Mapped(map)

@@ -20,6 +20,12 @@ impl Array {
         Ok(Self::from_buffer(Buffer::new(dtype.bytes_for(shape))?, dtype, shape.into()))
     }
 
+    /// As [`Self::zeros`], for an array of which most stays zero.
+    #[doc(hidden)]
+    pub fn sparse(dtype: DType, shape: &[usize]) -> Result<Self> {
+        Ok(Self::from_buffer(Buffer::sparse(dtype.bytes_for(shape))?, dtype, shape.into()))
+    }
+
     /// `buffer` must have the length that `dtype` and `shape` take.
     #[doc(hidden)]
     pub fn from_buffer(buffer: Buffer, dtype: DType, shape: Vec<usize>) -> Self {
@@ -97,6 +103,9 @@ impl RawSample {
     }
 }
 
+/// One row's arrays, each with its name.
+pub type NamedArrays = Vec<(&'static str, Array)>;
+
 /// One field's values, one for each row.
 #[non_exhaustive]
 pub enum Column {
@@ -107,9 +116,10 @@ pub enum Column {
     Text(Vec<String>),
     Json(Vec<Json>),
     Raw(Vec<RawSample>),
-    /// Arrays that should have been stacked, but differ in shape. The batch carries the error that says so.
-    #[doc(hidden)]
+    /// An array for each row, of any shape.
     Unstacked(Vec<Array>),
+    /// Several arrays for each row, such as the boxes and the labels of a picture's objects.
+    Named(Vec<NamedArrays>),
 }
 
 impl Column {

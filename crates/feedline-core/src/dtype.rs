@@ -21,6 +21,9 @@ pub enum DType {
     Float16,
     Float32,
     Float64,
+    /// Only pictures come in this type, which NumPy lacks.
+    #[serde(skip)]
+    BFloat16,
 }
 
 impl DType {
@@ -48,7 +51,7 @@ impl DType {
         shape.iter().fold(self.size(), |bytes, &axis| bytes.saturating_mul(axis))
     }
 
-    /// NumPy's letter for the kind of number: `b`, `i`, `u` or `f`.
+    /// NumPy's letter for the kind of number: `b`, `i`, `u` or `f`, or `V` for one that it lacks.
     #[doc(hidden)]
     #[inline]
     pub fn kind(self) -> char {
@@ -84,6 +87,7 @@ impl DType {
             Self::Float16 => of::<half::f16>('f'),
             Self::Float32 => of::<f32>('f'),
             Self::Float64 => of::<f64>('f'),
+            Self::BFloat16 => of::<half::bf16>('V'),
         }
     }
 

@@ -19,7 +19,7 @@ mod spelling;
 
 pub use buffer::{Buffer, Pool};
 pub use cancel::Cancel;
-pub use column::{Array, Column, Ragged, RawSample};
+pub use column::{Array, Column, NamedArrays, Ragged, RawSample};
 pub use dtype::DType;
 pub use error::{DecodeError, Error, ErrorKind, Result, printable};
 pub use json::Json;

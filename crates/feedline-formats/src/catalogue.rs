@@ -5,6 +5,7 @@ use std::io::Read;
 use feedline_core::{Cancel, ErrorKind, Result, option};
 use feedline_store::{Location, Object, Store};
 
+use crate::annotated::{CocoFormat, FolderLayout};
 use crate::context::Context;
 use crate::format::{FileRole, Format};
 use crate::options::OpenOptions;
@@ -25,6 +26,7 @@ const BUILT_IN: &[&dyn Format] = &[
     #[cfg(feature = "arrow")]
     &crate::arrow::ArrowFormat,
     &image::ImageFormat,
+    &CocoFormat,
     &list::ListFormat,
     &lines::JSON_LINES,
     &lines::CSV,
@@ -41,7 +43,8 @@ pub(crate) struct Catalogue<'a> {
 /// The `format` option.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Given {
-    /// Every file is a sample, even one that holds others. An archive that is named is read as a folder.
+    /// Every file is a sample, even one that holds others. An archive that is named is read as a folder. YOLO and
+    /// VOC are folders too.
     Folder,
     Rank(usize),
 }
@@ -50,7 +53,8 @@ impl<'a> Catalogue<'a> {
     pub fn new(options: &'a OpenOptions) -> Result<Self> {
         let formats: Vec<_> =
             options.formats.iter().map(|format| &**format).chain(BUILT_IN.iter().copied()).collect();
-        let names: Vec<_> = formats.iter().map(|format| format.name()).chain(["folder"]).collect();
+        let names: Vec<_> =
+            formats.iter().map(|format| format.name()).chain(["folder"]).chain(FolderLayout::NAMES).collect();
         let find = |wanted: &str| match names.iter().position(|name| name.eq_ignore_ascii_case(wanted)) {
             Some(rank) if rank < formats.len() => Ok(Given::Rank(rank)),
             Some(_) => Ok(Given::Folder),

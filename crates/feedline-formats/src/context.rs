@@ -27,8 +27,8 @@ pub struct Context<'a> {
     pub(crate) columns: Option<&'a [String]>,
     pub(crate) root: Option<&'a str>,
     pub(crate) split: Option<Split<'a>>,
-    /// Whether the `format` option is given, so that no format should guess at another.
-    pub(crate) is_format_given: bool,
+    /// The `format` option. If it is given, no format should guess at another.
+    pub(crate) format: Option<&'a str>,
     /// Set once a label list or a CSV file has been read.
     pub(crate) has_read_list: AtomicBool,
     /// The `encoding` option.

@@ -51,6 +51,7 @@ impl JoinedRows {
                 ignored: own.ignored.clone(),
                 saved_table: own.saved_table.clone(),
                 units: own.units.clone(),
+                skeleton: own.skeleton.clone(),
                 exact_endings: own.exact_endings,
                 is_whole_folder: own.is_whole_folder,
                 ..Shard::unmeasured(&own.location, own.kind, container)

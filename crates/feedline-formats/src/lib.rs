@@ -3,6 +3,7 @@
 //! A [`Format`] opens a file as a [`Shard`], and the engine reads that through its [`Container`]. Each built-in
 //! format has a file or a folder here and a line in `catalogue.rs`.
 
+mod annotated;
 #[cfg(feature = "arrow")]
 mod arrow;
 pub mod cache;

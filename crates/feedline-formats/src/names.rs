@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// The member that holds a sample's class.
 pub const LABEL: &str = "cls";
+/// The member that holds the annotation of a picture's objects.
+pub const OBJECTS: &str = "objects";
 /// No class has a number from this one up.
 pub const MOST_CLASSES: usize = 1 << 20;
 /// The member name of a file with no ending.

@@ -7,6 +7,7 @@ use feedline_core::{Cancel, ErrorKind};
 use feedline_store::{Location, StorageOptions, Store};
 
 use crate::cifar::pickle::Pickle;
+use crate::content::objects::{Skeleton, parse_annotation};
 use crate::content::{Content, npy};
 use crate::lines::csv_scan::CsvScan;
 use crate::lines::json_scan::{JsonScan, value_at};
@@ -178,4 +179,17 @@ pub fn mds(bytes: &[u8]) -> bool {
     let read = |range: std::ops::Range<u64>| Ok(bytes[range.start as usize..range.end as usize].to_vec());
     let index = mds::layout::scan(&Location::Local("mds".into()), bytes.len() as u64, read);
     index.is_ok_and(|index| all_cells::<mds::layout::Mds>(bytes, index))
+}
+
+/// Parses an annotation of any kind, and draws its outlines.
+pub fn objects(bytes: &[u8]) -> bool {
+    let skeleton = Skeleton::new(2, true, None).ok().filter(|_| bytes.ends_with(b"2\n"));
+    let Ok(annotation) = parse_annotation(bytes, None, skeleton.as_ref()) else { return false };
+    let (size, mut plane) = ([7, 5], [0; 35]);
+    for object in annotation.objects {
+        assert!(object.edges.iter().all(|edge| edge.is_finite()));
+        object.outline.iter().for_each(|outline| _ = outline.draw(size, [1.0; 2], 4, &mut plane));
+    }
+    assert!(plane.iter().all(|pixel| pixel & !4 == 0));
+    true
 }

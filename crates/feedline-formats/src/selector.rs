@@ -30,6 +30,8 @@ enum Choice {
     OnlyImage,
     /// Lower-case names with `;` between them, of which the first that a sample has is read.
     Named(String),
+    /// The one image whose name is none of these, which are those of masks.
+    ImageBut(Vec<String>),
 }
 
 /// How a field interprets its member.
@@ -63,6 +65,16 @@ impl Selector {
             return Err(ErrorKind::Argument.error(problem));
         }
         Ok(Self { choice: Choice::Named(names.join(";")), read_as, default: None })
+    }
+
+    /// The sample's one image, apart from those that `masks` name.
+    #[doc(hidden)]
+    pub fn image_but<'a>(masks: impl Iterator<Item = &'a Self>) -> Self {
+        let names: Vec<_> = masks.flat_map(Self::alternatives).map(str::to_owned).collect();
+        Self {
+            choice: if names.is_empty() { Choice::OnlyImage } else { Choice::ImageBut(names) },
+            ..Self::ONLY_IMAGE
+        }
     }
 
     /// Selects the column of a table with this very name, which is in lower case.
@@ -132,7 +144,8 @@ impl Selector {
         match &self.choice {
             Choice::Nothing => Ok(&[]),
             Choice::Everything => Ok(&record.members),
-            Choice::OnlyImage => self.only_image(record, shard).map(slice::from_ref),
+            Choice::OnlyImage => self.only_image(&[], record, shard).map(slice::from_ref),
+            Choice::ImageBut(masks) => self.only_image(masks, record, shard).map(slice::from_ref),
             Choice::Named(names) => match self.by_name(names, record, shard) {
                 Some(member) => Ok(slice::from_ref(member)),
                 None if self.default.is_some() => Ok(&[]),
@@ -148,8 +161,14 @@ impl Selector {
         self.by_name(self.member()?, record, shard)
     }
 
-    fn only_image<'a>(&self, record: &'a Record, shard: &Shard) -> Result<&'a Member, String> {
-        let mut images = images(record, shard);
+    fn only_image<'a>(
+        &self,
+        except: &[String],
+        record: &'a Record,
+        shard: &Shard,
+    ) -> Result<&'a Member, String> {
+        let mut images =
+            images(record, shard).filter(|member| !except.contains(&shard.names[member.name].text));
         match (images.next(), images.next()) {
             (Some(only), None) => Ok(only),
             (Some(first), Some(second)) => {
@@ -235,7 +254,8 @@ pub(crate) fn name_different_images(selectors: &[Selector]) -> bool {
         selector.alternatives().filter(|name| is_image_member(name)).map(usual).collect()
     }
     let named: Vec<_> = selectors.iter().map(image_names).filter(|names| !names.is_empty()).collect();
-    named.iter().any(|one| named.iter().any(|other| !one.iter().any(|name| other.contains(name))))
+    selectors.iter().any(|selector| matches!(selector.choice, Choice::ImageBut(_)))
+        || named.iter().any(|one| named.iter().any(|other| !one.iter().any(|name| other.contains(name))))
 }
 
 /// Whether some of `selectors` read `member`, and all of those as a single number.

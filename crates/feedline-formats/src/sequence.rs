@@ -13,4 +13,10 @@ pub trait Sequence: Send + Sync {
 
     /// The members of one sample, by name. Each has one row. An error of kind `Data` marks a bad sample.
     fn item(&self, index: u64) -> Result<Vec<(String, Values)>>;
+
+    /// [`Self::item`], with the seed of the sample's random choices if a loader has drawn it.
+    #[doc(hidden)]
+    fn seeded_item(&self, index: u64, _seed: Option<u64>) -> Result<Vec<(String, Values)>> {
+        self.item(index)
+    }
 }

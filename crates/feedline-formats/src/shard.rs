@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::Entry;
 use crate::container::Container;
+use crate::content::objects::Skeleton;
 use crate::digest::{Digest, tar_bytes};
-use crate::names::{Ignored, is_image_member};
+use crate::names::{Ignored, LABEL, OBJECTS, is_image_member};
 use crate::record::{Member, Record};
 
 /// What a [`Format`](crate::Format) makes of one source.
@@ -39,6 +40,9 @@ pub struct Shard {
     pub id: u64,
     #[doc(hidden)]
     pub units: Option<Arc<Units>>,
+    /// How the samples' annotations store their keypoints, if they do not say so themselves.
+    #[doc(hidden)]
+    pub skeleton: Option<Skeleton>,
     /// What the samples would take in a tar. Every format is measured so, which gives the same data the same order.
     pub(crate) bytes: u64,
     pub(crate) digest: Digest,
@@ -108,7 +112,7 @@ impl Name {
 pub struct ShardInfo {
     /// The source's path or URL, with no secrets.
     pub url: String,
-    /// `tar`, `zip`, `folder`, `list`, `files`, `idx`, `cifar`, `parquet`, `arrow`, `jsonl`, `csv`, `arrays`, `sequence`, or an added format's name.
+    /// `tar`, `zip`, `folder`, `list`, `files`, `idx`, `cifar`, `parquet`, `arrow`, `jsonl`, `csv`, `coco`, `yolo`, `voc`, `arrays`, `sequence`, or an added format's name.
     pub kind: &'static str,
     pub samples: u64,
     /// The number of files that belong to no sample, and the first few of their names.
@@ -140,6 +144,7 @@ impl Shard {
         Self {
             id: OPENED.fetch_add(1, Ordering::Relaxed),
             units: None,
+            skeleton: None,
             location: location.clone(),
             kind,
             samples: container.samples(),
@@ -185,6 +190,12 @@ impl Shard {
     #[doc(hidden)]
     pub fn has(&self, name: &str) -> bool {
         self.names.iter().any(|known| known.text == name)
+    }
+
+    /// Whether its samples have objects in place of a label, so that any [`Self::classes`] are theirs.
+    #[doc(hidden)]
+    pub fn is_annotated(&self) -> bool {
+        self.has(OBJECTS) && !self.has(LABEL) && !self.container.is_table()
     }
 
     #[doc(hidden)]

@@ -13,7 +13,7 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 15] = [
+pub const TARGETS: [Target; 16] = [
     Target { name: "tar", run: tar, seeds: seeds::tars },
     Target { name: "index", run: probes::index, seeds: seeds::indexes },
     Target { name: "list", run: probes::list, seeds: seeds::lists },
@@ -25,6 +25,7 @@ pub const TARGETS: [Target; 15] = [
     Target { name: "mindrecord", run: probes::mindrecord, seeds: seeds::mindrecords },
     Target { name: "tfrecord", run: probes::tfrecord, seeds: seeds::tfrecords },
     Target { name: "mds", run: probes::mds, seeds: seeds::mds_shards },
+    Target { name: "objects", run: probes::objects, seeds: seeds::annotations },
     Target { name: "braces", run: braces, seeds: seeds::braces },
     Target { name: "jpeg", run: jpeg, seeds: seeds::jpegs },
     Target { name: "profile", run: feedline_store::probes::profile, seeds: seeds::profiles },

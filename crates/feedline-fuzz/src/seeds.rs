@@ -175,3 +175,16 @@ pub fn mds_shards() -> Vec<Vec<u8>> {
         include_bytes!("../../../tests/written/mds/modes/shard.00000.mds").into(),
     ]
 }
+
+pub fn annotations() -> Vec<Vec<u8>> {
+    to_bytes(&[
+        r#"[{"bbox": [1, 1, 4, 3], "category_id": 2, "segmentation": [[0.5, 0, 6, 1.2, 3, 4]], "keypoints": [1, 2, 2]}]"#,
+        r#"{"width": 7, "height": 5, "flip_idx": [0], "boxes": [[0, 0, 7, 5]], "labels": ["cat"],
+            "segmentation": [{"size": [5, 7], "counts": "5320:3"}]}"#,
+        r#"{"annotations": [{"bbox": [0, 0, 1, 1], "label": 1, "segmentation": {"size": [5, 7], "counts": [5, 9, 21]}}]}"#,
+        "0 0.5 0.5 0.25 0.25\r\n3 0.1 0.1 0.9 0.1 0.5 0.8\n",
+        "1 0.5 0.5 0.2 0.2 0.1 0.1 1 0.3 0.3 2\n",
+        "<annotation><size><width>7</width><height>5</height></size><object><name>cat</name><difficult>1</difficult>\
+         <bndbox><xmin>1</xmin><ymin>2</ymin><xmax>3</xmax><ymax>4</ymax></bndbox></object></annotation>",
+    ])
+}

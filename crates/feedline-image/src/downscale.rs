@@ -9,7 +9,8 @@ use crate::geometry::{ResizeTo, Size};
 use crate::jpeg;
 use crate::kernels::resample::Interpolation;
 use crate::mode::{Layout, Mode};
-use crate::pipeline::{Pipeline, Scratch};
+use crate::pipeline::Pipeline;
+use crate::run::Scratch;
 use crate::transform::Transform;
 
 /// The options for downscaling image files.

@@ -44,6 +44,12 @@ pub enum ImageError {
     )]
     NotOneChannel,
     #[error(
+        "it has several channels, but a mask has one class number for each pixel (save it as a palette or grey PNG)"
+    )]
+    ColouredMask,
+    #[error("it holds the value {0}, which is no class number of the mask's dtype")]
+    NoClass(f64),
+    #[error(
         "it holds the value {0}, which this mode cannot keep (use {modes})",
         modes = spelt("`Mode::I16`, `Mode::I` or `Mode::F`", "mode=\"I;16\", \"I\" or \"F\"")
     )]
@@ -51,6 +57,15 @@ pub enum ImageError {
 }
 
 impl ImageError {
+    /// This error in the words of a mask, which has no mode.
+    pub(crate) fn of_mask(self) -> Self {
+        match self {
+            Self::NotOneChannel => Self::ColouredMask,
+            Self::DoesNotFit(value) => Self::NoClass(value),
+            other => other,
+        }
+    }
+
     pub(crate) fn damaged(format: &'static str, detail: impl ToString) -> Self {
         Self::Damaged { format, detail: detail.to_string().trim().escape_debug().to_string() }
     }

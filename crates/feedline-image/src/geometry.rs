@@ -87,6 +87,12 @@ impl Size {
     }
 }
 
+/// Whether two sizes, each a width and a height, have the same aspect ratio, apart from rounding to whole pixels.
+pub fn has_same_aspect(one: [usize; 2], other: [usize; 2]) -> bool {
+    let [one, other] = [one, other].map(|[width, height]| Size { width, height });
+    one.has_aspect_of(other)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Rect {
     pub x: usize,

@@ -90,11 +90,12 @@ pub enum Sample {
     Int64,
     Float16,
     Float32,
+    BFloat16,
 }
 
 impl Sample {
     pub(crate) fn is_float(self) -> bool {
-        matches!(self, Self::Float16 | Self::Float32)
+        matches!(self, Self::Float16 | Self::Float32 | Self::BFloat16)
     }
 }
 
@@ -107,6 +108,7 @@ impl From<Sample> for DType {
             Sample::Int64 => Self::Int64,
             Sample::Float16 => Self::Float16,
             Sample::Float32 => Self::Float32,
+            Sample::BFloat16 => Self::BFloat16,
         }
     }
 }

@@ -20,6 +20,8 @@ bitflags::bitflags! {
         const CONVERSION = 1 << 3;
         /// Draws random numbers.
         const RANDOM = 1 << 4;
+        /// Looks at the boxes of the picture's objects.
+        const NEEDS_BOXES = 1 << 5;
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use feedline_order::Rng;
-use half::f16;
+use half::{bf16, f16};
 
 use crate::geometry::Size;
 #[cfg(target_arch = "x86_64")]
@@ -63,7 +63,8 @@ impl Picture<'_> {
             Sample::Int32 => self.write_integers(out, |value| value as i32),
             Sample::Int64 => self.write_integers(out, |value| value as i64),
             Sample::Float32 => self.write_floats(bytemuck::cast_slice_mut(out)),
-            Sample::Float16 => self.write_halves(bytemuck::cast_slice_mut(out)),
+            Sample::Float16 => self.write_halves(out, f16::from_f32),
+            Sample::BFloat16 => self.write_halves(out, bf16::from_f32),
         }
     }
 
@@ -92,19 +93,19 @@ impl Picture<'_> {
         self.write_patches(out, |value| value);
     }
 
-    fn write_halves(&self, out: &mut [f16]) {
-        let scales = self.plan.format.scales().map(linear);
+    fn write_halves<T: bytemuck::Pod>(&self, out: &mut [u8], round: impl Fn(f32) -> T + Copy) {
+        let (out, scales) = (bytemuck::cast_slice_mut(out), self.plan.format.scales().map(linear));
         if self.plan.format.mode.has_float_canvas() {
-            self.convert_floats(out, |value| f16::from_f32(scales[0](value)));
+            self.convert_floats(out, |value| round(scales[0](value)));
         } else {
-            let tables: [[f16; 256]; 4] =
-                scales.map(|convert| std::array::from_fn(|byte| f16::from_f32(convert(byte as f32))));
+            let tables: [[T; 256]; 4] =
+                scales.map(|convert| std::array::from_fn(|byte| round(convert(byte as f32))));
             self.convert_bytes(out, |channel| {
                 let table = &tables[channel];
                 move |byte| table[usize::from(byte)]
             });
         }
-        self.write_patches(out, f16::from_f32);
+        self.write_patches(out, round);
     }
 
     fn write_patches<T>(&self, out: &mut [T], cast: impl Fn(f32) -> T) {

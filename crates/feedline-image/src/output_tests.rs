@@ -5,7 +5,8 @@ use feedline_order::Rng;
 
 use crate::codecs::Input;
 use crate::mode::Layout;
-use crate::pipeline::{Pipeline, Scratch};
+use crate::pipeline::Pipeline;
+use crate::run::Scratch;
 use crate::simd::testing::same_at_every_level;
 use crate::transform::Transform;
 

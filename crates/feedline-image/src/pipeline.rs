@@ -4,21 +4,24 @@ use std::cell::RefCell;
 
 use serde::{Deserialize, Serialize};
 
-use crate::canvas::Canvas;
-use crate::codecs::{Decoder, Encoded, Input, Settings};
+use crate::codecs::{Encoded, Input, Settings};
 use crate::error::ImageError;
 use crate::fallback::with_fallback;
 use crate::geometry::{ResizeTo, Size};
 use crate::jpeg::EntryPoints;
-use crate::kernels::resample::{Filter, Interpolation, Resizer};
+use crate::kernels::resample::{Filter, Interpolation};
 use crate::mode::{Layout, Mode, Sample};
 use crate::op::{Effects, Op, signatures};
 use crate::output::Picture;
 use crate::pixel_format::{Normalisation, PixelFormat, Scale};
 use crate::plan::{Leader, Plan, Planner};
+use crate::run::{Run, Scratch, Sharing};
 use crate::signature::Signature;
 use crate::tolerance::Tolerance;
 use crate::transform::Transform;
+
+/// Measuring a format that only Pillow reads decodes it, so the size is bounded, and alike on every machine.
+const MOST_MEASURED: u64 = 1 << 28;
 
 /// How to decode and transform an image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +41,9 @@ pub struct Pipeline {
     /// Decode a file that stops early as far as it goes, as Pillow does with `LOAD_TRUNCATED_IMAGES`.
     #[serde(default)]
     pub truncated: bool,
+    /// Give a batch's pictures as a list, so that they may differ in size.
+    #[serde(default)]
+    pub unstacked: bool,
     /// Refuse a JPEG whose end marker comes early.
     #[serde(skip)]
     #[doc(hidden)]
@@ -48,16 +54,6 @@ pub struct Pipeline {
     /// Output raw uint8 pixels, and leave the [`Normalisation`] to the caller.
     #[serde(skip)]
     defers_normalisation: bool,
-}
-
-/// One thread's working memory, reused from picture to picture.
-#[derive(Default)]
-pub struct Scratch {
-    decoder: Decoder,
-    plan: Plan,
-    resizer: Resizer,
-    canvas: Canvas,
-    spare: Canvas,
 }
 
 impl Pipeline {
@@ -137,6 +133,26 @@ impl Pipeline {
         self.has(Effects::RANDOM | Effects::GEOMETRY)
     }
 
+    /// Whether any transform looks at the boxes of the picture's objects.
+    #[doc(hidden)]
+    pub fn needs_boxes(&self) -> bool {
+        self.has(Effects::NEEDS_BOXES)
+    }
+
+    /// Whether this pipeline and `other` make the same pixels of a file, before their transforms.
+    #[doc(hidden)]
+    pub fn decodes_like(&self, other: &Self) -> bool {
+        let settings = |one: &Self| (one.mode, one.exif, one.draft, one.truncated, one.is_strict);
+        settings(self) == settings(other)
+    }
+
+    /// Adds `transform` after the last one that moves pixels, so that colours are changed at the final size.
+    #[doc(hidden)]
+    pub fn end_geometry_with(&mut self, transform: Transform) {
+        let last = self.transforms.iter().rposition(|one| one.effects().contains(Effects::GEOMETRY));
+        self.transforms.insert(last.map_or(0, |last| last + 1), transform);
+    }
+
     /// The geometric transforms, for comparing with another pipeline's.
     #[doc(hidden)]
     pub fn signature(&self) -> Signature {
@@ -213,41 +229,78 @@ impl Pipeline {
     pub fn run_learning<'a>(
         &self,
         input: Input,
-        mut learnt: Option<&mut EntryPoints>,
+        learnt: Option<&mut EntryPoints>,
         seed: u64,
         leader: Option<Leader>,
         max_pixels: u64,
         scratch: &'a mut Scratch,
     ) -> Result<Picture<'a>, ImageError> {
-        let Scratch { decoder, plan, resizer, canvas, spare } = scratch;
+        self.run_with(input, Run { seed, max_pixels, leader, learnt, ..Run::default() }, scratch)
+    }
+
+    /// As [`Self::run`], in any circumstances.
+    #[doc(hidden)]
+    pub fn run_with<'a>(
+        &self,
+        input: Input,
+        mut run: Run,
+        scratch: &'a mut Scratch,
+    ) -> Result<Picture<'a>, ImageError> {
+        let Scratch { decoder, plan, resizer, canvas, spare, whole, whole_key } = scratch;
         let tolerance = match (self.is_strict, self.truncated) {
             (true, _) => Tolerance::Strict,
             (_, true) => Tolerance::Truncated,
             _ => Tolerance::Usual,
         };
-        let settings = Settings { mode: self.mode, exif: self.exif, tolerance, max_pixels };
-        with_fallback(input, settings, |input, settings| {
-            let mut encoded = Encoded::open(input, settings)?;
-            self.plan(encoded.size(), seed, leader, plan)?;
-            plan.check_size(max_pixels)?;
-            if self.draft && encoded.can_reduce(self.mode) {
-                encoded.reduce(plan.use_draft());
-            }
-            decoder.decode(encoded, plan.source_rect(), self.mode, learnt.take(), canvas)
-        })?;
-        let rows = RefCell::new(plan.run(resizer, canvas, spare)?);
+        let settings = Settings { mode: self.mode, exif: self.exif, tolerance, max_pixels: run.max_pixels };
+        let (sharing, mut learnt) = (run.sharing.filter(|_| !self.draft), run.learnt.take());
+        let mut is_shared = sharing.is_some_and(|sharing| *whole_key == Some(sharing.key));
+        let plan_for = |plan: &mut Plan, size| {
+            self.plan(size, &run, plan).and_then(|()| plan.check_size(run.max_pixels))
+        };
+        if is_shared {
+            plan_for(plan, whole.size)?;
+        } else {
+            let decoded = with_fallback(input, settings, |input, settings| {
+                let mut encoded = Encoded::open(input, settings)?;
+                let size = encoded.size();
+                plan_for(plan, size)?;
+                // Decoding it whole pays unless the crops are small. Damage outside this crop must not spoil the sample.
+                if let Some(Sharing { key, runs: runs @ 2.. }) = sharing
+                    && 2 * runs * plan.source_rect().size.area() >= size.area()
+                {
+                    let again = Encoded::open(input, settings)?;
+                    is_shared = decoder.decode(again, size.whole(), self.mode, learnt.take(), whole).is_ok();
+                    *whole_key = is_shared.then_some(key);
+                }
+                if is_shared {
+                    return Ok(());
+                } else if self.draft && encoded.can_reduce(self.mode) {
+                    encoded.reduce(plan.use_draft());
+                }
+                decoder.decode(encoded, plan.source_rect(), self.mode, learnt.take(), canvas)
+            });
+            decoded.map_err(|error| if run.replay.is_some() { error.of_mask() } else { error })?;
+        }
+        let rows = RefCell::new(plan.run(resizer, is_shared.then_some(whole), canvas, spare)?);
         let (channels, sample) = (plan.format.channels, self.sample_for(&plan.format));
         Ok(Picture { plan, rows, size: plan.size(), channels, sample, layout: self.layout })
     }
 
+    /// The width and the height of `input` before the transforms, from its header.
+    #[doc(hidden)]
+    pub fn measure(&self, input: Input) -> Result<[usize; 2], ImageError> {
+        let (mode, exif, mut size) = (self.mode, self.exif, Size::default());
+        with_fallback(
+            input,
+            Settings { mode, exif, max_pixels: MOST_MEASURED, ..Settings::default() },
+            |input, settings| Encoded::open(input, settings).map(|encoded| size = encoded.size()),
+        )?;
+        Ok([size.width, size.height])
+    }
+
     /// Fills `plan` for a picture of size `source`.
-    fn plan(
-        &self,
-        source: Size,
-        seed: u64,
-        leader: Option<Leader>,
-        plan: &mut Plan,
-    ) -> Result<(), ImageError> {
+    fn plan(&self, source: Size, run: &Run, plan: &mut Plan) -> Result<(), ImageError> {
         plan.reset(source, self.mode);
         if let Some((shorter, interpolation)) = self.max_shorter_side
             && source.width.min(source.height) > shorter as usize
@@ -255,8 +308,11 @@ impl Pipeline {
             let size = source.resized(ResizeTo::Shorter { shorter, max_size: None });
             plan.resize(size, Filter { interpolation, antialias: true });
         }
-        let mut planner = Planner::new(plan, seed);
-        if let Some(leader) = leader {
+        if let Some((moves, fill)) = run.replay {
+            plan.replay(moves, fill);
+        }
+        let mut planner = Planner::new(plan, run.seed, run.boxes);
+        if let Some(leader) = run.leader {
             // A pipeline that never resizes may be a mask's, for which only nearest is safe.
             let nearest = Filter { interpolation: Interpolation::Nearest, antialias: true };
             planner.set_leader(leader, self.has_random_geometry(), self.first_filter().unwrap_or(nearest));

@@ -12,9 +12,9 @@ use crate::ops::policies::{self, AutoAugmentPolicy, Policy, Warping};
 use crate::ops::random_adjust::{Adjustment, RandomAdjust};
 use crate::ops::random_resize::{Factor, RandomResize};
 use crate::ops::{
-    center_crop, color_jitter, gaussian_blur, grayscale, letterbox, normalize, pad, random_affine,
-    random_apply, random_choice, random_crop, random_erasing, random_flip, random_perspective,
-    random_resized_crop, random_rotation, resize, to_dtype,
+    center_crop, color_jitter, cover, gaussian_blur, grayscale, letterbox, normalize, pad, random_affine,
+    random_apply, random_choice, random_crop, random_erasing, random_flip, random_iou_crop,
+    random_perspective, random_resized_crop, random_rotation, resize, to_dtype,
 };
 use crate::pixel_format::PixelFormat;
 use crate::plan::Planner;
@@ -192,6 +192,20 @@ pub enum Transform {
         interpolation: Interpolation,
         fill: Vec<f64>,
     },
+    /// Needs a field for the picture's objects. `scale` is a share of each side, and `overlaps` are the `sampler_options`.
+    RandomIoUCrop {
+        scale: [f64; 2],
+        ratio: [f64; 2],
+        overlaps: Vec<f64>,
+        trials: u32,
+    },
+    /// Resizes the picture until it covers `size`, and crops it in the middle or at random.
+    #[doc(hidden)]
+    Cover {
+        size: [u32; 2],
+        is_random: bool,
+        interpolation: Interpolation,
+    },
 }
 
 impl Transform {
@@ -316,6 +330,12 @@ impl Transform {
             }
             Self::AutoAugment { policy, interpolation, ref fill } => {
                 f(&Policy(policies::AutoAugment(policy), Warping { interpolation, fill }))
+            }
+            Self::RandomIoUCrop { scale, ratio, ref overlaps, trials } => {
+                f(&random_iou_crop::RandomIoUCrop { scale, ratio, overlaps, trials })
+            }
+            Self::Cover { size, is_random, interpolation } => {
+                f(&cover::Cover { size, is_random, filter: Filter { interpolation, antialias: true } })
             }
         }
     }

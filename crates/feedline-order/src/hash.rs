@@ -14,6 +14,8 @@ pub(crate) enum Purpose {
     Substitute = 7,
     Split = 8,
     Step = 9,
+    Bucket = 10,
+    Turn = 11,
 }
 
 /// SplitMix64's finaliser: a bijection in which every input bit reaches every output bit.

@@ -156,6 +156,14 @@ impl Order {
         self.last_batch.steps(self.interleave.total(), self.global_batch)
     }
 
+    pub(crate) fn sources(&self) -> usize {
+        self.sources.len()
+    }
+
+    pub(crate) fn global_batch(&self) -> u64 {
+        self.global_batch
+    }
+
     /// The batch of the rank that owns `slots`.
     pub fn batch(&self, step: u64, slots: Range<u64>) -> Vec<Row> {
         let content = |slot| match self.shuffled.is_empty() {

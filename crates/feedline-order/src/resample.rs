@@ -47,6 +47,13 @@ impl Resampling {
         Self { shares: self.shares.iter().zip(self.sizes()).zip(kept.sizes()).map(scaled).collect(), ..kept }
     }
 
+    /// As [`Self::restricted`], but each sample keeps its weight even if the classes are balanced. Also gives their sum.
+    pub fn portion(&self, indices: impl Iterator<Item = usize>) -> (Self, f64) {
+        let kept = Self { is_balanced: false, ..self.clone() }.restricted(indices);
+        let sum = kept.shares.iter().map(|&share| share as f64).sum();
+        (kept, sum)
+    }
+
     /// Whether no sample has any weight.
     pub fn is_empty(&self) -> bool {
         self.shares.iter().all(|&share| share == 0)

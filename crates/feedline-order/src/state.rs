@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub const STATE_VERSION: u64 = 1;
 /// The version of a state in which some source is shuffled by its units.
 pub const UNIT_STATE_VERSION: u64 = 2;
+/// The version of a state with buckets.
+pub const BUCKET_STATE_VERSION: u64 = 3;
 
 /// Everything that is needed to resume from a step, on any number of ranks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +26,9 @@ pub struct State {
     /// For each source, whether it is shuffled by its units. Its `window` then counts the strands of all lanes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by_unit: Vec<bool>,
+    /// A hash of which samples each bucket has. The lists above then have an entry for each source of each bucket.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub buckets: Option<String>,
     pub epoch: u64,
     /// The number of this epoch's batches that have been yielded.
     pub step: u64,
@@ -39,6 +44,9 @@ impl State {
                  use the same shards in the same order, with the same split, selection or mix",
                 self.dataset, self.samples, ours.dataset, ours.samples
             ));
+        }
+        if found.is_empty() && self.buckets != ours.buckets {
+            found.push("its buckets are not this loader's; use the same ones, or none if it had none".into());
         }
         let mut compare = |name: &str, saved: String, here: String| {
             if saved != here {
@@ -56,7 +64,9 @@ impl State {
         }
 
         let is_valid = |values: &[u64]| values.len() == ours.window.len() && !values.contains(&0);
-        let steps = self.samples.div_ceil(self.global_batch_size);
+        // The loader knows how many steps its buckets make.
+        let steps =
+            if self.buckets.is_some() { u64::MAX } else { self.samples.div_ceil(self.global_batch_size) };
         if !is_valid(&self.block_size) || !is_valid(&self.window) {
             return Some("its block_size or window is damaged; load an earlier state".to_owned());
         }

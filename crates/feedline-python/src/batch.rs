@@ -1,9 +1,9 @@
 //! Converts batches to Python objects, without copying their arrays.
 
-use feedline::{Array, Column, Json, RawSample};
+use feedline::{Array, Column, Json, NamedArrays, RawSample};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyInt, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyInt, PyString, PyTuple};
 
 /// The base of a NumPy array. Its buffer goes back to the pool when the last view of it is gone.
 #[pyclass(frozen, module = "feedline._native")]
@@ -11,6 +11,12 @@ pub struct Memory {
     /// Owns the buffer. Rust never reads its bytes again, since Python may be writing to them.
     array: Array,
     address: usize,
+}
+
+impl Memory {
+    pub fn of(mut array: Array) -> Self {
+        Self { address: array.bytes_mut().as_mut_ptr() as usize, array }
+    }
 }
 
 #[pymethods]
@@ -31,7 +37,7 @@ pub struct Batch(pub feedline::Batch);
 
 #[pymethods]
 impl Batch {
-    /// Moves the columns out: a `Memory` or a list for each field.
+    /// Moves the columns out: for each field a `Memory`, a list, or a tuple of rows that have their own memory.
     fn take_columns<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let (columns, mut copied) = (std::mem::take(&mut self.0.columns), Vec::new());
         let converted = columns.into_iter().map(|column| convert(py, column, &mut copied)).collect();
@@ -71,14 +77,14 @@ pub fn convert<'py>(
     copied: &mut Vec<Vec<u8>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     match column {
-        Column::Array(mut array) => {
-            Memory { address: array.bytes_mut().as_mut_ptr() as usize, array }.into_bound_py_any(py)
+        Column::Array(array) => Memory::of(array).into_bound_py_any(py),
+        Column::Unstacked(rows) => PyTuple::new(py, rows.into_iter().map(Memory::of))?.into_bound_py_any(py),
+        Column::Named(rows) => {
+            let dict = |row: NamedArrays| {
+                row.into_iter().map(|(name, array)| (name, Memory::of(array))).into_py_dict(py)
+            };
+            PyTuple::new(py, rows.into_iter().map(dict).collect::<PyResult<Vec<_>>>()?)?.into_bound_py_any(py)
         }
-        Column::Unstacked(rows) => rows
-            .into_iter()
-            .map(|row| convert(py, Column::Array(row), copied))
-            .collect::<PyResult<Vec<_>>>()?
-            .into_bound_py_any(py),
         Column::Bytes(values) => values
             .into_iter()
             .map(|content| member(py, content, copied))

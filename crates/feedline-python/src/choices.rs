@@ -1,7 +1,7 @@
 //! The values that each option takes, read from the engine's enums so that Python keeps no lists of them.
 
 use feedline::checkpoint::{self, Names};
-use feedline::{DType, ErrorKind, LastBatch, Layout, Mode, OnError, PaddingMode, Sample};
+use feedline::{BoxFormat, DType, ErrorKind, LastBatch, Layout, Mode, OnError, PaddingMode, Sample};
 use pyo3::prelude::*;
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
@@ -19,10 +19,11 @@ pub fn choices(option: &str) -> PyResult<Vec<String>> {
         "float_dtype" => dtypes("f"),
         "image_dtype" => {
             let mut floats_first = variants::<Sample>();
-            floats_first.sort_by_key(|name| !name.starts_with("float"));
+            floats_first.sort_by_key(|name| !name.contains("float"));
             floats_first
         }
         "image_mode" => variants::<Mode>(),
+        "box_format" => variants::<BoxFormat>(),
         "layout" => variants::<Layout>(),
         "padding_mode" => variants::<PaddingMode>(),
         "last_batch" => variants::<LastBatch>(),

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::boundary::exception;
+use crate::boundary::{attached, exception};
 use crate::numpy::ArrayBytes;
 
 fn layout(array: &Bound<PyAny>) -> PyResult<(DType, Vec<usize>)> {
@@ -49,7 +49,7 @@ fn columns(pairs: &Bound<PyAny>) -> PyResult<Vec<(String, Values)>> {
 
 /// A Python sequence, read through `feedline._in_memory.Items`.
 struct Items {
-    /// Takes an index and returns that item's columns, each of one row.
+    /// Takes an index and a seed, and returns that item's columns, each of one row.
     get: Py<PyAny>,
     samples: u64,
 }
@@ -60,17 +60,49 @@ impl Sequence for Items {
     }
 
     fn item(&self, index: u64) -> Result<Vec<(String, Values)>> {
-        let item = Python::try_attach(|py| {
-            self.get.bind(py).call1((index,)).and_then(|item| columns(&item)).map_err(|raised| {
-                let kind = if raised.is_instance_of::<PyException>(py) {
-                    ErrorKind::Data
-                } else {
-                    ErrorKind::Closed
-                };
-                kind.error(format!("getting it failed ({})", printable(raised.to_string()))).caused_by(raised)
-            })
-        });
+        self.seeded_item(index, None)
+    }
+
+    fn seeded_item(&self, index: u64, seed: Option<u64>) -> Result<Vec<(String, Values)>> {
+        let item = Python::try_attach(|py| members(py, self.get.bind(py).call1((index, seed))));
         item.unwrap_or_else(|| Err(ErrorKind::Closed.error("Python is exiting")))
+    }
+}
+
+/// The members of an item, from the `outcome` of getting it.
+fn members(py: Python, outcome: PyResult<Bound<PyAny>>) -> Result<Vec<(String, Values)>> {
+    outcome.and_then(|item| columns(&item)).map_err(|raised| {
+        let kind = if raised.is_instance_of::<PyException>(py) { ErrorKind::Data } else { ErrorKind::Closed };
+        kind.error(format!("getting it failed ({})", printable(raised.to_string()))).caused_by(raised)
+    })
+}
+
+/// The engine's request for an item, which a worker is to get.
+#[pyclass(module = "feedline._native")]
+pub struct Request {
+    item: (usize, u64, Option<u64>),
+    open: Option<feedline::Request>,
+}
+
+impl Request {
+    pub fn new((source, request): (usize, feedline::Request)) -> Self {
+        let (index, seed) = request.item();
+        Self { item: (source, index, seed), open: Some(request) }
+    }
+}
+
+#[pymethods]
+impl Request {
+    /// The dataset of the mix, the item's index, and its sample's seed.
+    fn item(&self) -> (usize, u64, Option<u64>) {
+        self.item
+    }
+
+    /// Takes the item's columns, or the exception that getting it raised.
+    fn answer(&mut self, py: Python, item: Bound<PyAny>) -> PyResult<()> {
+        let outcome =
+            if item.is_instance_of::<PyException>() { Err(PyErr::from_value(item)) } else { Ok(item) };
+        attached(|| self.open.take().map_or(Ok(()), |request| request.answer(members(py, outcome))))
     }
 }
 

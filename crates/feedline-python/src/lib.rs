@@ -13,6 +13,7 @@ mod loader;
 mod names;
 mod numpy;
 mod storage;
+mod workers;
 mod writer;
 
 use pyo3::prelude::*;
@@ -37,11 +38,15 @@ mod _native {
     #[pymodule_export]
     use crate::files::{FileReader, FileWriter};
     #[pymodule_export]
+    use crate::in_memory::Request;
+    #[pymodule_export]
     use crate::loader::{Loader, Pass, find_rank};
     #[pymodule_export]
     use crate::names::{alternatives, split_key};
     #[pymodule_export]
     use crate::storage::Store;
+    #[pymodule_export]
+    use crate::workers::{exit_with_parent, map_shared};
     #[pymodule_export]
     use crate::writer::ShardWriter;
 

@@ -1,6 +1,7 @@
 //! Loaders, their passes over an epoch, and rank discovery.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use feedline::{Cancel, ErrorKind, LoaderOptions, Mixing, Poll, RankReport, Stride};
 use pyo3::prelude::*;
@@ -8,6 +9,7 @@ use pyo3::prelude::*;
 use crate::batch::Batch;
 use crate::boundary::{attached, detached, from_json, to_json};
 use crate::dataset::Dataset;
+use crate::in_memory::Request;
 
 /// A framework's name, and the rank and world size that it reports.
 type FrameworkRank = (String, u64, u64);
@@ -38,19 +40,32 @@ pub struct Loader(feedline::Loader);
 impl Loader {
     #[new]
     fn new(
+        py: Python,
         data: &Dataset,
         options: &str,
         mixings: &str,
         framework_ranks: Vec<FrameworkRank>,
     ) -> PyResult<Self> {
-        attached(|| {
+        let options = attached(|| {
             let mut options: LoaderOptions = from_json("Loader", options)?;
             for (position, choices) in (0..).zip(from_json::<Vec<_>>("batch_transforms", mixings)?) {
                 options.batch_transforms.push(Arc::new(Mixing::new(&data.0, choices, position)?));
             }
             options.rank_reports = framework_ranks.into_iter().map(rank_report).collect();
-            feedline::Loader::new(data.0.clone(), options).map(Self)
-        })
+            Ok(options)
+        })?;
+        // Only buckets make this wait.
+        match options.buckets {
+            Some(_) => detached(py, |cancel| {
+                feedline::Loader::cancellable(data.0.clone(), options, cancel).map(Self)
+            }),
+            None => attached(|| feedline::Loader::new(data.0.clone(), options).map(Self)),
+        }
+    }
+
+    /// The dataset that the batches refer to.
+    fn dataset(&self) -> Dataset {
+        Dataset(self.0.dataset().clone())
     }
 
     fn add_framework_ranks(&self, framework_ranks: Vec<FrameworkRank>) -> PyResult<()> {
@@ -132,6 +147,23 @@ impl Pass {
                 }
             }
         })
+    }
+
+    /// Waits up to `seconds`, or until an item is requested. Gives any batch, and whether the epoch is over.
+    fn poll(&self, py: Python, seconds: f64) -> PyResult<(Option<Batch>, bool)> {
+        Ok(match detached(py, |_| self.0.poll_serving(Duration::from_secs_f64(seconds), false))? {
+            Poll::Ready(batch) => (Some(Batch(batch)), false),
+            Poll::Pending => (None, false),
+            Poll::Done => (None, true),
+        })
+    }
+
+    fn poll_ahead(&self) -> PyResult<Option<Batch>> {
+        attached(|| Ok(self.0.poll_ahead()?.map(Batch)))
+    }
+
+    fn take_requests(&self) -> PyResult<Vec<Request>> {
+        attached(|| Ok(self.0.take_requests()?.into_iter().map(Request::new).collect()))
     }
 
     /// Marks the start or the end of the user's functions, so that the stats count their time apart.

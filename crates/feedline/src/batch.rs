@@ -1,7 +1,7 @@
 //! What a loader hands out.
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use feedline_core::{Column, Error};
 use feedline_order::Draw;
@@ -41,6 +41,8 @@ pub struct Batch {
     /// For random choices that hold for the whole step.
     pub(crate) seed: u64,
     pub(crate) origins: Vec<Origin>,
+    /// With buckets, the dataset of the mix that each part was cut from.
+    pub(crate) part_origins: Option<Arc<[usize]>>,
     pub(crate) skipped: Vec<(Draw, Skipped)>,
     pub(crate) warnings: Vec<String>,
     pub(crate) mismatch: Option<Error>,
@@ -54,7 +56,8 @@ impl Batch {
 
     /// For each row, which dataset of a mix it came from.
     pub fn sources(&self) -> Vec<usize> {
-        self.origins.iter().map(|origin| origin.draw.source).collect()
+        let parts = self.origins.iter().map(|origin| origin.draw.source);
+        parts.map(|part| self.part_origins.as_ref().map_or(part, |origins| origins[part])).collect()
     }
 
     /// For each row, the seed of its random choices.

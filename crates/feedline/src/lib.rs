@@ -19,6 +19,7 @@
 //! Items that are hidden from these pages serve the bindings, and may change in any release.
 
 mod batch;
+mod buckets;
 mod dataset;
 mod description;
 mod engine;
@@ -33,6 +34,7 @@ pub mod tools;
 mod writer;
 
 pub use batch::{Batch, Skipped};
+pub use buckets::{AspectBuckets, Buckets};
 pub use dataset::{Dataset, InMemory, InMemory as Held, JoinOptions, Missing, SplitBy};
 #[doc(hidden)]
 pub use description::Live;
@@ -47,8 +49,9 @@ pub use feedline_core::metrics::{Bottleneck, Stats};
 #[doc(hidden)]
 pub use feedline_core::printable;
 pub use feedline_core::{
-    Array, Cancel, Column, DType, DecodeError, Error, ErrorKind, Json, Ragged, RawSample, Result,
+    Array, Cancel, Column, DType, DecodeError, Error, ErrorKind, Json, NamedArrays, Ragged, RawSample, Result,
 };
+pub use feedline_formats::content::objects::BoxFormat;
 pub use feedline_formats::{Memory, OpenOptions, Sequence, ShardInfo, Values};
 pub use feedline_image::{
     AutoAugmentPolicy, Interpolation, Layout, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Sample,
@@ -61,10 +64,13 @@ pub use feedline_store::{CacheOptions, Credentials, CredentialsProvider, Storage
 pub use fields::array::ArrayOptions;
 pub use fields::catalogue::Field;
 pub use fields::image::ImageCacheOptions;
+pub use fields::objects::ObjectsOptions;
 #[doc(hidden)]
 pub use loader::Poll;
 pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass};
 pub use metadata::{ColumnOptions, Weights};
 #[doc(hidden)]
 pub use ranks::{RankReport, find_rank, rank_warning, share_of_cores};
+#[doc(hidden)]
+pub use read::Request;
 pub use writer::{Owner, ShardWriter, WriterOptions};

@@ -54,7 +54,9 @@ class Uploader:
         def send(value: Any, at: int | None = None) -> Any:
             def one(array: Any) -> torch.Tensor:
                 # torch reuses a pinned buffer only once the copy from it has ended.
-                tensor = torch.from_numpy(array).pin_memory().to(self._stream.device, non_blocking=True)
+                tensor: torch.Tensor = (
+                    _outputs.to_torch(array).pin_memory().to(self._stream.device, non_blocking=True)
+                )
                 tensor = self._normalizers[at](tensor) if at in self._normalizers else tensor
                 tensor.record_stream(consumer)
                 return tensor

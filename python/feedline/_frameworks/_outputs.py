@@ -1,11 +1,14 @@
 """Converts NumPy batches to a framework's tensors, without a copy where possible."""
 
+import contextlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from feedline import _arguments, _extras
+from feedline._arrays import Rows, is_bfloat16
 from feedline._errors import ArgumentError
 from feedline._frameworks._tensors import FRAMEWORKS
 
@@ -13,12 +16,48 @@ Convert = Callable[[Any], Any]
 
 
 def map_arrays(convert: Convert, value: Any) -> Any:
-    """A batch with each of its arrays converted. Lists stay as they are."""
+    """A batch with each of its arrays converted. Lists stay as they are, unless they are `Rows`."""
     if isinstance(value, dict):
         return {name: map_arrays(convert, column) for name, column in value.items()}
     if isinstance(value, tuple):
-        return tuple(map_arrays(convert, column) for column in value)
+        return _like(value, [map_arrays(convert, column) for column in value])
+    if isinstance(value, Rows):
+        return [map_arrays(convert, row) for row in value]
     return convert(value) if isinstance(value, np.ndarray) else value
+
+
+def _like(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
+    made: tuple[Any, ...] = getattr(original, "_make", tuple)(items)
+    return made
+
+
+def with_rows(value: Any) -> Any:
+    """What a `collate_fn` returned, in the form whose every array and tensor `map_arrays` converts."""
+    if type(value) is dict:
+        return {name: with_rows(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        parts = list(map(with_rows, value))
+        return _like(value, parts) if isinstance(value, tuple) else Rows(parts)
+    if type(value) is getattr(_extras.imported("torch"), "Tensor", None):
+        # A tensor that NumPy cannot view stays where it is.
+        with contextlib.suppress(RuntimeError, TypeError):
+            return value.numpy()
+    return value
+
+
+def to_torch(array: Any) -> Any:
+    torch = sys.modules["torch"]
+    if array.dtype.kind == "V" and is_bfloat16(array):
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _to_mindspore(array: Any) -> Any:
+    mindspore = sys.modules["mindspore"]
+    if array.dtype.kind == "V" and is_bfloat16(array):
+        widened = array.view(np.uint16).astype(np.uint32) << 16
+        return mindspore.Tensor(widened.view(np.float32), mindspore.bfloat16)
+    return mindspore.Tensor.from_numpy(array)
 
 
 def torch_device(device: Any) -> Any:
@@ -42,16 +81,16 @@ def is_cuda(output: str, device: Any) -> bool:
 
 def _for_arrays(output: str, device: Any) -> Convert:
     if output == "torch":
-        target, from_numpy = torch_device(device), _extras.require("torch").from_numpy
-        return lambda array: from_numpy(array).to(target)
+        target = torch_device(device)
+        return lambda array: to_torch(array).to(target)
     if output == "jax":
         from feedline._frameworks import _jax
 
         return _jax.converter(device)
     if device is not None:
         raise ArgumentError(f'output="{output}" takes no device. Pass output="torch" or "jax", or no device')
-    convert: Convert = _extras.require("mindspore").Tensor.from_numpy
-    return convert
+    _extras.require("mindspore")
+    return _to_mindspore
 
 
 def converter(output: str, device: Any) -> Convert:

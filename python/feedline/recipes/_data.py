@@ -14,7 +14,9 @@ from feedline.recipes._learners import Learner
 _SHOWN = 36
 
 
-def open_both(flags: argparse.Namespace) -> tuple[fl.Dataset, fl.Dataset, list[str]]:
+def open_both(
+    flags: argparse.Namespace, statistics: _augment.Statistics
+) -> tuple[fl.Dataset, fl.Dataset, list[str]]:
     """Returns the training and validation datasets, of (image, label, valid), and the class names."""
 
     def opened(
@@ -38,7 +40,7 @@ def open_both(flags: argparse.Namespace) -> tuple[fl.Dataset, fl.Dataset, list[s
 
     training = opened(
         flags.data_url,
-        _augment.for_training(flags.augment, flags.image_size),
+        _augment.for_training(flags.augment, flags.image_size, statistics),
         flags.classes,
         flags.data_split,
     )
@@ -47,7 +49,7 @@ def open_both(flags: argparse.Namespace) -> tuple[fl.Dataset, fl.Dataset, list[s
             f"--data_url has {len(classes)} classes. Give class folders, a label list, "
             "or shards with a cls member"
         )
-    image = _augment.for_evaluation(flags.augment, flags.image_size)
+    image = _augment.for_evaluation(flags.augment, flags.image_size, statistics)
     if flags.val_url or flags.val_split:
         return training, opened(flags.val_url or flags.data_url, image, classes, flags.val_split), classes
     # A split depends on the samples and the seed alone, so its parts are the same whatever the fields.

@@ -25,13 +25,15 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     flag("log_url", "the folder for logs, curves and predictions (default: DEST)", metavar="URL")
     flag("val_url", "images to validate on, in place of a split", metavar="SOURCE", nargs="+")
     flag("framework", "what does the maths", choices=_learners.FRAMEWORKS, default="torch")
-    models = f"{', '.join(_learners.MODELS)} or, except with mindspore, any of torchvision's"
+    models = f"{', '.join(_learners.MODELS)} or, except with mindspore, any of torchvision's or timm's"
     flag("model", models, metavar="NAME", default="resnet18")
+    pretrained = "fine-tune timm's weights for --model, or for the name given here"
+    flag("pretrained", pretrained, metavar="NAME", nargs="?", const=True, default=False)
     flag("epochs", "passes over the data", type=count, default=10)
     flag("batch_size", "images on each device", type=count, default=64)
     flag(
         "image_size",
-        "the side of the model's input (default: 224, or a small net's own)",
+        "the side of the model's input (default: 224, or the model's own)",
         type=number(int, 8, 4097),
     )
     flag("split", "the share of the data to train on", type=number(float, 0, 1), default=0.75)
@@ -39,7 +41,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     flag("optimizer optimiser", "how weights are updated", choices=_OPTIMIZERS, default="adamw")
     flag(
         "lr learning_rate",
-        "the highest learning rate (default: the optimiser's usual)",
+        "the highest learning rate (default: the optimiser's usual, or a tenth of it to fine-tune)",
         type=number(float, 0),
     )
     flag("scale_lr", "multiply the learning rate by the number of devices", action="store_true")
@@ -80,10 +82,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     flag("json", "print the result as JSON, and the log to standard error", action="store_true")
 
     flags = parser.parse_args(arguments)
+    if isinstance(flags.pretrained, str):
+        flags.model, flags.pretrained = flags.pretrained, True
     lr, decay = _OPTIMIZERS[flags.optimizer]
-    size, augment = _SMALL_NETS.get(flags.model, (224, "imagenet"))
+    size, augment = _SMALL_NETS.get(flags.model, (None, "imagenet"))
+    # A size that is still unknown is settled once the model is.
     defaults = {
-        "lr": lr,
+        "lr": lr / 10 if flags.pretrained else lr,
         "weight_decay": decay,
         "image_size": size,
         "augment": augment,

@@ -13,7 +13,7 @@ from feedline import _commands, _extras, _native
 from feedline import transforms as T
 from feedline._commands import number
 from feedline._terminal import shown
-from feedline.recipes import _augment, _data, _learners, _run
+from feedline.recipes import _augment, _data, _learners, _run, _timm
 from feedline.recipes._group import Group
 
 _WARM_UP_RUNS, _USUAL_BATCH = 3, 32
@@ -65,26 +65,17 @@ def _from_run(flags: argparse.Namespace, rows: int) -> _Model:
         raise fl.ArgumentError(
             f"a run of {saved['framework']} cannot predict on {framework}. Leave --framework out"
         )
-    learner = _learner(
-        flags, framework, rows, model=saved["model"], classes=len(classes), image_size=saved["image_size"]
-    )
+    timm, side = state["run"].get("timm"), saved["image_size"]
+    model = {"model": saved["model"], "timm_arguments": timm and timm["arguments"]}
+    learner = _learner(flags, framework, rows, classes=len(classes), image_size=side, **model)
     learner.restore(state)
-    return learner, _augment.for_evaluation(saved["augment"], saved["image_size"]), classes
+    return learner, _augment.for_evaluation(saved["augment"], side, timm), classes
 
 
 def _from_timm(flags: argparse.Namespace, rows: int) -> _Model:
     if flags.framework == "mindspore":
         raise fl.ArgumentError("timm's models are PyTorch's. Choose another --framework")
-    timm, name = _extras.require("timm"), flags.model.removeprefix("timm/")
-    if ":" not in name and not timm.is_model(name):
-        raise fl.ArgumentError(f"timm has no model {name!r}. Choose one of timm.list_pretrained()")
-    try:
-        net = timm.create_model(name, pretrained=True)
-    except Exception as error:
-        problem = _commands.first_line(error)
-        raise fl.StorageError(
-            f"{name}: its weights could not be had ({problem}). Check the name and the network"
-        ) from error
+    timm, name, net = _extras.require("timm"), flags.model, _timm.create(flags.model, True)
     config = timm.data.resolve_model_data_config(net)
     side = config["input_size"][-1]
     outer = int(side / config["crop_pct"])

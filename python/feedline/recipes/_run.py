@@ -10,17 +10,21 @@ from feedline import _storage
 VERSION = 1
 #: The flags that define a run. The others may change when it is restarted.
 _DEFINING = ["framework", "model", "image_size", "augment", "split", "seed"]
-_DEFINING += ["optimizer", "lr", "scale_lr", "schedule", "momentum", "weight_decay"]
+_DEFINING += ["optimizer", "lr", "scale_lr", "schedule", "momentum", "weight_decay", "pretrained"]
 METRIC = "val_accuracy"
 
 
-def describe(flags: argparse.Namespace, classes: list[str], data: list[str]) -> dict[str, Any]:
-    """The description that is saved in each checkpoint. `data` has the two datasets' fingerprints."""
+def describe(flags: argparse.Namespace, classes: list[str], data: list[str], timm: Any) -> dict[str, Any]:
+    """The description that is saved in each checkpoint.
+
+    `data` has the two datasets' fingerprints, and `timm` is None unless the model is timm's.
+    """
     return {
         "version": VERSION,
         "flags": {name: getattr(flags, name) for name in _DEFINING},
         "classes": classes,
         "data": data,
+        "timm": timm,
     }
 
 
@@ -42,7 +46,7 @@ def load(checkpoints: fl.Checkpoints, which: str | int, output: str, remedy: str
 
 
 def check_same(url: str, saved: dict[str, Any], ours: dict[str, Any]) -> None:
-    theirs = saved["flags"]
+    theirs = {"pretrained": False} | saved["flags"]
     differences = [
         f"--{name} {theirs[name]}, not {value}"
         for name, value in ours["flags"].items()

@@ -1,15 +1,18 @@
 """`feedline train`, which checks the flags, the data and the destination, and then runs the job."""
 
 import argparse
+import importlib.util
 import signal
 from collections.abc import Sequence
 from typing import Any
 
 import feedline as fl
-from feedline import _commands, _native
-from feedline.recipes import _data, _flags, _group, _learners, _run
+from feedline import _commands, _extras, _native
+from feedline.recipes import _augment, _data, _flags, _group, _learners, _run, _timm
 from feedline.recipes._job import Job
 from feedline.recipes._report import Report
+
+_USUAL_SIDE = 224
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -20,8 +23,12 @@ def main(arguments: Sequence[str]) -> int:
 def _train(flags: argparse.Namespace) -> int:
     _learners.require(flags.framework)
     options = _commands.storage_options(flags)
-    training, validation, classes = _data.open_both(flags)
-    run = _run.describe(flags, classes, [_data.identity(training), _data.identity(validation)])
+    timm = None
+    if _is_timms(flags):
+        timm, flags.image_size = _timm.describe(flags.model, flags.image_size)
+    flags.image_size = flags.image_size or _USUAL_SIDE
+    training, validation, classes = _data.open_both(flags, timm)
+    run = _run.describe(flags, classes, [_data.identity(training), _data.identity(validation)], timm)
     output, remedy = _learners.output_of(flags.framework), "Choose another --train_url"
     _run.check_writable("--train_url", flags.train_url, options)
     if flags.log_url != flags.train_url:
@@ -34,9 +41,32 @@ def _train(flags: argparse.Namespace) -> int:
     job = _prepare(flags, run, saved, group, (training, validation), report)
     del saved
     stop = job.run()
+    if timm and not stop and group.rank == 0:
+        _export(flags, report)
     _conclude(flags, job, stop, report)
     group.leave()
     return 128 + stop if stop else 0
+
+
+def _is_timms(flags: argparse.Namespace) -> bool:
+    """Where torchvision has a model of the same name, timm's is meant only with --pretrained."""
+    if flags.pretrained and flags.framework == "mindspore":
+        raise fl.ArgumentError(
+            "--pretrained takes timm's models, which are PyTorch's. Choose another --framework"
+        )
+    if flags.pretrained or flags.model in _learners.MODELS or flags.framework == "mindspore":
+        return bool(flags.pretrained)
+    models = _extras.require("torchvision.models", "torch")
+    if flags.model in models.list_models(models) or not importlib.util.find_spec("timm"):
+        return False
+    return ":" in flags.model or bool(_extras.require("timm").is_model(flags.model.removeprefix("timm/")))
+
+
+def _export(flags: argparse.Namespace, report: Report) -> None:
+    url, options = f"{flags.train_url.rstrip('/')}/timm", _commands.storage_options(flags)
+    best = fl.Checkpoints(flags.train_url, metric=_run.METRIC, storage_options=options).load("best", "torch")
+    _timm.export(url, options, best, _augment.fit_for_timm(flags.augment))
+    report.say(f"the best weights are in {url}, for timm")
 
 
 def _prepare(
@@ -48,7 +78,12 @@ def _prepare(
     report: Report,
 ) -> Job:
     chosen = ("model", "image_size", "precision", "device", "seed", "optimizer", "momentum", "weight_decay")
-    spec = _learners.Spec(classes=len(run["classes"]), **{name: getattr(flags, name) for name in chosen})
+    spec = _learners.Spec(
+        classes=len(run["classes"]),
+        timm_arguments=run["timm"] and run["timm"]["arguments"],
+        pretrained=flags.pretrained and not saved,
+        **{name: getattr(flags, name) for name in chosen},
+    )
     learner = _learners.make(flags.framework, spec, group, flags.batch_size)
     devices = group.size * learner.devices
     # The first start fixes the global batch size and the learning rate, for any later device count.
@@ -72,7 +107,10 @@ def _prepare(
         "threads": flags.threads,
         "on_error": flags.on_error,
     }
-    training = fl.Loader(data[0], shuffle=True, seed=flags.seed, **shared, **learner.loader_options)
+    mixing = _augment.for_batches(flags.augment, len(run["classes"]))
+    training = fl.Loader(
+        data[0], shuffle=True, seed=flags.seed, batch_transforms=mixing, **shared, **learner.loader_options
+    )
     checkpoints = fl.Checkpoints(
         flags.train_url,
         keep_last=2,

@@ -151,3 +151,28 @@ class RandomShortestSize(Transform):
         longer = None if max_size is None else _arguments.integer("max_size", max_size, 1, 32)
         sizes = {"min_size": sides, "max_size": longer}
         self._describe({"RandomShortestSize": sizes | filter_of(interpolation, antialias)})
+
+
+class RandomIoUCrop(Transform):
+    """The crop of SSD, which overlaps one of the picture's boxes by a drawn share. It needs `Objects`.
+
+    The objects whose centres lie outside the crop are left out.
+    """
+
+    def __init__(
+        self,
+        min_scale: float = 0.3,
+        max_scale: float = 1.0,
+        min_aspect_ratio: float = 0.5,
+        max_aspect_ratio: float = 2.0,
+        sampler_options: Sequence[float] | None = None,
+        trials: int = 40,
+    ) -> None:
+        overlaps = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0) if sampler_options is None else sampler_options
+        crop = {
+            "scale": _arguments.numbers("min_scale and max_scale", (min_scale, max_scale), 2),
+            "ratio": _arguments.numbers("the aspect ratios", (min_aspect_ratio, max_aspect_ratio), 2),
+            "overlaps": _arguments.numbers("sampler_options", overlaps),
+            "trials": _arguments.integer("trials", trials, 1, 32),
+        }
+        self._describe({"RandomIoUCrop": crop})

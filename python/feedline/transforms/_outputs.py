@@ -8,7 +8,7 @@ from feedline.transforms._base import Transform
 
 
 class ToDtype(Transform):
-    """Sets the output's dtype, such as "float16". Values stay in 0..255, or with `scale` go to 0..1."""
+    """Sets the output's dtype, such as "bfloat16". Values stay in 0..255, or with `scale` go to 0..1."""
 
     def __init__(self, dtype: Any, scale: bool = False) -> None:
         kind = _arguments.dtype(dtype, "image_dtype")

@@ -78,9 +78,9 @@ impl Stats {
                 )
             }
             Bottleneck::Functions => format!(
-                "Your function is the bottleneck: map, decode or a sequence takes {share} of the time, so use native \
-                 fields and transforms in its place{}.",
-                spelt("", ", or a DataLoader with num_workers around the loader")
+                "Your function is the bottleneck: map, decode or a sequence takes {share} of the time, so {}use native \
+                 fields and transforms in its place.",
+                spelt("", "set workers to run it in more processes, or ")
             ),
             Bottleneck::Handover => {
                 format!(

@@ -48,8 +48,10 @@ impl Classes {
         let labels = shards.iter().flat_map(|shard| &shard.labels);
         let found: BTreeSet<_> =
             labels.chain(folders.iter().flat_map(|folders| folders.names.values())).collect();
-        let mut numbered =
-            shards.iter().filter(|shard| shard.labels.is_empty() && shard.has(LABEL)).peekable();
+        let mut numbered = shards
+            .iter()
+            .filter(|shard| shard.labels.is_empty() && (shard.has(LABEL) || shard.is_annotated()))
+            .peekable();
         let names: Vec<String> = match given {
             Some(given) => given.to_vec(),
             None if found.is_empty() => {
@@ -65,7 +67,7 @@ impl Classes {
         };
         let may_differ = |shard: &&Shard| match shard.classes.is_empty() {
             true => given.is_none() && !options.numbered_classes && !found.is_empty(),
-            false => shard.classes != names,
+            false => shard.classes != names && !(shard.is_annotated() && given.is_some()),
         };
         if let Some(shard) = numbered.find(may_differ).filter(|_| !names.is_empty()) {
             warnings.push(format!(
@@ -82,7 +84,7 @@ impl Classes {
         }
 
         let numbers: HashMap<_, _> = names.iter().zip(0..).collect();
-        if numbers.len() < names.len() {
+        if numbers.len() < names.len() && (given.is_some() || !shards.iter().any(Shard::is_annotated)) {
             let problem = format!("{} names a class twice. Give each once", option("classes"));
             return Err(ErrorKind::Argument.error(problem));
         }

@@ -8,6 +8,8 @@ mod json_path;
 pub mod npy;
 mod number;
 mod number_style;
+#[doc(hidden)]
+pub mod objects;
 mod tags;
 mod text;
 mod view;

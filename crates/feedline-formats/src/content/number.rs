@@ -28,6 +28,7 @@ impl Number {
         let bits = i128::from_le_bytes(wide);
         match dtype {
             DType::Float16 => Self::Float(f16::from_bits(bits as u16).into()),
+            DType::BFloat16 => Self::Float(half::bf16::from_bits(bits as u16).into()),
             DType::Float32 => Self::Float(f32::from_bits(bits as u32).into()),
             DType::Float64 => Self::Float(f64::from_bits(bits as u64)),
             _ => Self::Int(bits),
@@ -46,6 +47,7 @@ impl Number {
         let too_large =
             || Err(format!("{self} does not fit in {}. Give the field a wider dtype", dtype.name()));
         let bits = match (self, dtype) {
+            (_, DType::BFloat16) => half::bf16::from_f64(self.to_f64()).to_bits().into(),
             (_, DType::Float64) => self.to_f64().to_bits().into(),
             (_, DType::Float32 | DType::Float16) => {
                 let value = self.to_f64();
@@ -64,7 +66,7 @@ impl Number {
             (Self::Float(value), _) => value as i128,
             (Self::Int(value), _) => value,
         };
-        if dtype.kind() != 'f' && !dtype.int_range().unwrap_or(0..=1).contains(&bits) {
+        if !matches!(dtype.kind(), 'f' | 'V') && !dtype.int_range().unwrap_or(0..=1).contains(&bits) {
             return too_large();
         }
         out.copy_from_slice(&bits.to_le_bytes()[..out.len()]);

@@ -8,7 +8,7 @@ use super::tree::{File, TreeRules};
 use crate::shard::Shard;
 
 /// Reads one of an archive's files whole. Errors place it in the folder that is given.
-type Read<'a> = dyn Fn(&Location, &File) -> Result<Vec<u8>> + 'a;
+type Read<'a> = dyn Fn(&Location, &File) -> Result<Vec<u8>> + Sync + 'a;
 /// Makes a shard of this kind, from samples whose members are an archive's files.
 type IntoShard<'a> = dyn FnOnce(TableBuilder, &'static str) -> Shard + 'a;
 

@@ -6,10 +6,19 @@ use feedline_store::Location;
 use super::left_out::LeftOut;
 use super::table::{MemberData, Table};
 use crate::container::Container;
+use crate::content::objects::Skeleton;
 use crate::digest::{Digest, tar_bytes};
 use crate::names::{Ignored, Interner, LABEL, is_image_member};
 use crate::selector::Selector;
 use crate::shard::{Name, Shard};
+
+/// What a dataset for detection says of all its samples.
+pub(crate) struct Annotated {
+    pub kind: &'static str,
+    /// The names of the objects' labels.
+    pub classes: Vec<String>,
+    pub skeleton: Option<Skeleton>,
+}
 
 pub(crate) struct TableBuilder {
     /// The source that the samples come from.
@@ -20,6 +29,7 @@ pub(crate) struct TableBuilder {
     pub image_members: Vec<String>,
     pub ignored: Ignored,
     pub warnings: Vec<String>,
+    pub annotated: Option<Annotated>,
     table: Table,
     names: Interner,
     classes: Interner,
@@ -38,6 +48,7 @@ impl TableBuilder {
             image_members: Vec::new(),
             ignored: Ignored::default(),
             warnings: Vec::new(),
+            annotated: None,
             table: Table::default(),
             names: Interner::default(),
             classes: Interner::default(),
@@ -94,7 +105,11 @@ impl TableBuilder {
             is_image: self.image_members.contains(&text) || is_image_member(&text),
             ..Name::new(text)
         };
+        let Annotated { kind, classes, skeleton } =
+            self.annotated.unwrap_or(Annotated { kind, classes: Vec::new(), skeleton: None });
         Shard {
+            classes,
+            skeleton,
             bytes: self.bytes,
             digest: self.digest,
             names: self.names.names.into_iter().map(name).collect(),

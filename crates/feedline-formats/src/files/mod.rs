@@ -8,7 +8,7 @@ mod table;
 mod tree;
 
 pub(crate) use archive::Archive;
-pub(crate) use builder::TableBuilder;
+pub(crate) use builder::{Annotated, TableBuilder};
 pub(crate) use container::SeparateFiles;
 pub(crate) use left_out::LeftOut;
 pub(crate) use table::{MemberData, Table};

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use feedline_core::{Error, Result};
+use feedline_core::{Error, ErrorKind, Result, option};
 use feedline_store::Location;
 
 use crate::context::Context;
+use crate::encoding::DEFAULT_CHARSET;
 
 pub(crate) struct FileTree<'a> {
     pub context: &'a Context<'a>,
@@ -14,7 +15,20 @@ pub(crate) struct FileTree<'a> {
     pub files: Vec<File>,
     pub rules: TreeRules,
     /// Reads one of the files whole, such as a label list.
-    pub read: &'a dyn Fn(&File) -> Result<Vec<u8>>,
+    pub read: &'a (dyn Fn(&File) -> Result<Vec<u8>> + Sync),
+}
+
+impl FileTree<'_> {
+    /// The text of a small file that describes the others.
+    pub fn text(&self, file: &File) -> Result<String> {
+        let (bytes, charset) = ((self.read)(file)?, self.context.charset.unwrap_or(DEFAULT_CHARSET));
+        let problem =
+            || format!("it is not {}. Save it as UTF-8, or give {}", charset.name(), option("encoding"));
+        Ok(charset
+            .decode(&bytes)
+            .ok_or_else(|| ErrorKind::Data.at(self.root.join(&file.path), problem()))?
+            .into())
+    }
 }
 
 /// A file that may become a member of a sample.

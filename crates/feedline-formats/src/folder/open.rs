@@ -21,7 +21,14 @@ const FOLDER_RULES: TreeRules = TreeRules {
 const GLOB_RULES: TreeRules = TreeRules { lone_folder_is_class: false, is_selection: true, ..FOLDER_RULES };
 
 /// Opens all the files below `root`. `listing` is its own directory listing, if that has been fetched.
-pub(crate) fn open(context: &Context, root: &Location, listing: Option<&Listing>) -> Result<Shard> {
+///
+/// `named` is the name of a file in it that describes the samples, if the user named one.
+pub(crate) fn open(
+    context: &Context,
+    root: &Location,
+    listing: Option<&Listing>,
+    named: Option<&[u8]>,
+) -> Result<Shard> {
     let Listing { mut files, folders } = match listing {
         Some(listing) => {
             check_memory_for(root, listing.files.iter().map(|file| &file.path[..]))?;
@@ -34,7 +41,7 @@ pub(crate) fn open(context: &Context, root: &Location, listing: Option<&Listing>
     let below = context.store.walk(root, folders.clone(), &count, context.cancel)?;
     memory::reserve(&mut files, below.len()).map_err(|problem| ErrorKind::Data.at(root, problem))?;
     files.extend(below);
-    let mut shard = open_entries(context, root, files, FOLDER_RULES, "folder")?;
+    let mut shard = open_entries(context, root, files, FOLDER_RULES, "folder", named)?;
     shard.is_whole_folder = true;
     if let Some(empty) = empty_class_folder(&folders, &shard.labels).filter(|_| context.classes.is_none()) {
         shard.warnings.push(format!(
@@ -73,6 +80,7 @@ pub(crate) fn open_matches(context: &Context, objects: &[Object]) -> Result<Shar
         objects.iter().map(entry).collect(),
         GLOB_RULES,
         "files",
+        None,
     )
 }
 
@@ -88,6 +96,7 @@ fn open_entries(
     entries: Vec<Entry>,
     rules: TreeRules,
     kind: &'static str,
+    named: Option<&[u8]>,
 ) -> Result<Shard> {
     let file = |Entry { path, info }| match info {
         Ok(FileInfo { size, version, .. }) => File { path, size, storage: Storage::Separate { version } },
@@ -105,5 +114,6 @@ fn open_entries(
     };
     memory::check(entries.len() * size_of::<File>()).map_err(|problem| ErrorKind::Data.at(root, problem))?;
     let tree = FileTree { context, root, files: entries.into_iter().map(file).collect(), rules, read: &read };
-    Ok(find_samples(tree, None)?.finish(kind, |table| SeparateFiles { root: root.clone(), table }))
+    Ok(find_samples(tree, named.map(Into::into))?
+        .finish(kind, |table| SeparateFiles { root: root.clone(), table }))
 }

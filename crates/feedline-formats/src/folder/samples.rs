@@ -8,7 +8,9 @@ use feedline_core::{Error, ErrorKind, Limit, Result, memory, option, printable};
 use super::groups::{Group, group_files, is_label_file};
 use super::parallel::{ParallelFolders, unlikely_classes};
 use super::split::{Narrowed, narrow};
+use crate::annotated::{CocoFormat, FolderLayout, read_annotated};
 use crate::files::{File, FileTree, LeftOut, MemberData, TableBuilder};
+use crate::format::Format;
 use crate::list::{find_in_tree, read_in_tree};
 use crate::names::{Ignored, LABEL, is_junk, is_split_name, member_name};
 
@@ -23,6 +25,15 @@ pub(super) fn find_samples(mut tree: FileTree, mut named_list: Option<Vec<u8>>) 
     }
     memory::check(tree.files.len() * BYTES_PER_FILE).map_err(bad)?;
     sort_like_pathlib(&mut tree.files);
+    if tree.context.format.is_some_and(|format| format.eq_ignore_ascii_case(CocoFormat.name())) {
+        let problem =
+            "COCO is opened by its JSON file. Name that, such as annotations/instances_train2017.json";
+        return Err(ErrorKind::Argument.at(tree.root, problem));
+    } else if let Some(builder) =
+        read_annotated(&tree, FolderLayout::named(tree.context.format), named_list.as_deref())?
+    {
+        return Ok(builder);
+    }
     // A split that no name shows has to be in a list's column.
     let mut unfound = None;
     if let Some(split) = tree.context.split.filter(|_| named_list.is_none()) {

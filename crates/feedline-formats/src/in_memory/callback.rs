@@ -11,6 +11,7 @@ use crate::digest::Digest;
 use crate::record::Record;
 use crate::sequence::Sequence;
 use crate::shard::Shard;
+use crate::values::Values;
 
 struct Callback(Arc<dyn Sequence>);
 
@@ -38,9 +39,8 @@ pub fn from_sequence(sequence: Arc<dyn Sequence>) -> Shard {
     Shard { digest: Digest::hash(&shard.samples.to_le_bytes()), ..shard }
 }
 
-/// Calls the callback of `shard` for item `index`, and gives the item as a shard of one sample.
-pub fn load_item(shard: &Shard, index: u64) -> Result<Shard> {
-    let sequence = shard.container.callback().expect("only a shard with a callback has items");
+/// The `members` that the callback of `shard` gave for item `index`, as a shard of one sample.
+pub fn item_shard(shard: &Shard, index: u64, members: Result<Vec<(String, Values)>>) -> Result<Shard> {
     let placed = |error: Error| error.reworded(format!("{}: {index}: {error}", shard.location));
-    unmeasured_shard(&shard.location, shard.kind, Vec::new(), sequence.item(index).map_err(placed)?)
+    unmeasured_shard(&shard.location, shard.kind, Vec::new(), members.map_err(placed)?)
 }

@@ -3,6 +3,6 @@
 mod callback;
 mod columns;
 
-pub use callback::{from_sequence, load_item};
+pub use callback::{from_sequence, item_shard};
 pub use columns::from_arrays;
 pub(crate) use columns::from_columns;

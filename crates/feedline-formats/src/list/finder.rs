@@ -19,7 +19,7 @@ const LEFT_OUT_ENDINGS: [&str; 10] =
 /// Gives the file at each of some paths, or `None` where there is none.
 type Find<'a> = dyn Fn(Vec<String>) -> Result<Vec<Option<File>>> + Sync + 'a;
 
-pub(super) struct Finder<'a> {
+pub(crate) struct Finder<'a> {
     pub cancel: &'a Cancel,
     /// The folders that the paths may start from, the likeliest first. One of them applies to the whole list.
     bases: Vec<String>,
@@ -74,11 +74,16 @@ impl<'a> Finder<'a> {
     /// The first base that has a file of the first rows, if any has.
     pub fn choose_base(&self, grid: &Grid, column: usize) -> Result<Option<&str>> {
         let paths: Vec<_> = grid.rows().take(PROBES).filter_map(|row| row.filled(column)).collect();
+        self.base_of(&paths)
+    }
+
+    /// The first base that has any of `paths`.
+    pub fn base_of(&self, paths: &[&str]) -> Result<Option<&str>> {
         if self.bases.len() == 1 && !self.adds_endings {
             return Ok(Some(&self.bases[0]));
         }
         for base in &self.bases {
-            if self.has_any(std::slice::from_ref(base), &paths)? {
+            if self.has_any(std::slice::from_ref(base), paths)? {
                 return Ok(Some(base));
             }
         }

@@ -84,7 +84,7 @@ pub(crate) fn open_paths(context: &Context, paths: &[String], labels: Option<&[S
     Ok(builder.finish("files", |table| SeparateFiles { root: root.clone(), table }))
 }
 
-pub(super) fn finder_in_store<'a>(
+pub(crate) fn finder_in_store<'a>(
     context: &'a Context,
     root: &'a Location,
     bases: Vec<String>,

@@ -19,8 +19,9 @@ mod over_archive;
 pub(crate) mod rows;
 mod samples;
 
-pub(crate) use format::{ListFormat, is_list_file, open_paths};
+pub(crate) use finder::Finder;
+pub(crate) use format::{ListFormat, finder_in_store, is_list_file, open_paths};
 pub use headings::find_label_heading;
 pub(crate) use in_tree::{HEAD_BYTES, find_in_tree, is_usual_list, mentions_image, read_in_tree};
 pub(crate) use or_table::is_table;
-pub(crate) use over_archive::open_over_archive;
+pub(crate) use over_archive::{finder_in_archive, open_over_archive};

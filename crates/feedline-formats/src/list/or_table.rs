@@ -23,11 +23,11 @@ const START_BYTES: u64 = 256 << 10;
 
 /// Whether the first rows of `file` are data. A list whose files are missing is still a list, so that its error says so.
 pub(crate) fn is_table(context: &Context, file: &Object) -> Result<bool> {
-    let Context { selectors, root, one_hot, is_format_given, .. } = *context;
+    let Context { selectors, root, one_hot, format, .. } = *context;
     let may_be =
         has_ending(without_compression(file.location.path()), &["csv", "tsv", "jsonl", "ndjson", "json"]);
     if !may_be
-        || is_format_given
+        || format.is_some()
         || root.is_some()
         || one_hot.is_some()
         || selectors.iter().any(|selector| selector.read_as() == ReadAs::Image)

@@ -11,6 +11,7 @@ use super::file_choice::{Recogniser, keep_split};
 use super::missed::MissedData;
 use super::saved_table::SavedTable;
 use super::tables::check_one_split;
+use crate::annotated::{FolderLayout, is_annotated_folder};
 use crate::catalogue::Given;
 use crate::format::FileRole;
 use crate::mds::listed_shards;
@@ -48,6 +49,12 @@ impl Recogniser<'_> {
             }
             return Err(ErrorKind::NotFound.at(location, "there is nothing there. Check the name"));
         };
+        let format = self.options.format.as_deref();
+        if FolderLayout::named(format).is_some()
+            || (format.is_none() && is_annotated_folder(&listing, self.selectors))
+        {
+            return Ok(vec![Source::Folder(location, Some(listing))]);
+        }
         let opening = (self.store, self.catalogue, self.options);
         if let Some(files) = dataset_files(opening, (&location, &listing), split, &mut self.warnings)? {
             return self.glob_sources(files);

@@ -7,6 +7,7 @@ use feedline_store::{Location, Object};
 
 use crate::catalogue::Catalogue;
 use crate::context::Context;
+use crate::files::Archive;
 use crate::folder::find_in_archive;
 use crate::format::Format;
 use crate::lines::table_format;
@@ -81,9 +82,20 @@ fn over_archive(
     object: &Object,
     inner: &str,
 ) -> Result<Shard> {
+    let (archive, folder) = open_root_archive(context, catalogue, object, inner)?;
+    open_over_archive(context, list, &object.location, archive, folder)
+}
+
+/// Opens the archive `object`, and finds the folder `inner` in it, unless that is empty.
+pub(super) fn open_root_archive<'a>(
+    context: &'a Context,
+    catalogue: &Catalogue,
+    object: &'a Object,
+    inner: &str,
+) -> Result<(Archive<'a>, Option<Vec<u8>>)> {
     let format = catalogue.by_name(object.location.path()).expect("the archive was found by its name");
     let archive = format.open_archive(context, object)?;
     let folder =
         (!inner.is_empty()).then(|| find_in_archive(&object.location, &archive.files, inner)).transpose()?;
-    open_over_archive(context, list, &object.location, archive, folder)
+    Ok((archive, folder))
 }

@@ -3,6 +3,7 @@
 mod card_choice;
 mod card_files;
 mod card_yaml;
+mod coco_root;
 mod dataset_card;
 mod description;
 mod file_choice;

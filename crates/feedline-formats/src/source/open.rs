@@ -6,9 +6,11 @@ use std::sync::atomic::Ordering;
 use feedline_core::{ErrorKind, Result, option, progress};
 use feedline_store::{Object, Store};
 
+use super::coco_root::open_coco;
 use super::description::Source;
 use super::list_root::open_list;
 use super::saved_table::{Reuse, SavedTable};
+use crate::annotated::{CocoFormat, is_yaml};
 use crate::catalogue::{Catalogue, Given};
 use crate::context::Context;
 use crate::format::{FileRole, Format};
@@ -54,7 +56,7 @@ pub fn open_all(
         columns: options.columns.as_deref(),
         root: options.root.as_deref(),
         split: options.split.as_deref().map(Split),
-        is_format_given: catalogue.given.is_some(),
+        format: options.format.as_deref(),
         has_read_list: false.into(),
         charset: options.encoding.as_deref().map(encoding::by_name).transpose()?,
         afresh: reuse.is_none(),
@@ -140,12 +142,19 @@ fn open_or_identify(
     source: &Source,
 ) -> Result<Stage> {
     let shard = match source {
+        Source::File(object) if is_yaml(object.location.path()) => {
+            folder::open(context, &object.location.folder(), None, Some(object.location.name()))
+        }
         Source::File(object) => {
             let rank = catalogue.rank(context, object)?;
-            match catalogue.formats[rank] {
-                format if format.name() != ListFormat.name() => return Ok(Stage::Identified(rank)),
+            let name = catalogue.formats[rank].name();
+            let coco =
+                (name == CocoFormat.name()).then(|| open_coco(context, catalogue, object)).transpose()?;
+            match coco {
+                Some(Some(shard)) => Ok(shard),
+                None if name != ListFormat.name() => return Ok(Stage::Identified(rank)),
                 _ if options.is_table => table_format(object.location.path()).open(context, object),
-                format => open_list(context, catalogue, format, object),
+                _ => open_list(context, catalogue, &ListFormat, object),
             }
         }
         Source::Inside(object, path) => {
@@ -153,7 +162,7 @@ fn open_or_identify(
             let format = catalogue.formats[by_name.map_or_else(|| catalogue.rank(context, object), Ok)?];
             folder::open_archive(context, &object.location, format.open_archive(context, object)?, path)
         }
-        Source::Folder(root, listing) => folder::open(context, root, listing.as_ref()),
+        Source::Folder(root, listing) => folder::open(context, root, listing.as_ref(), None),
         Source::Matches(objects) => folder::open_matches(context, objects),
         Source::Paths { paths, labels } => list::open_paths(context, paths, labels.as_deref()),
     };

@@ -9,6 +9,7 @@ use feedline_store::{Location, Resolved, Store};
 use super::dataset_card::has_no_configs;
 use super::description::Source;
 use super::file_choice::{Recogniser, keep_split};
+use crate::annotated::is_yaml;
 use crate::catalogue::{Catalogue, Given};
 use crate::format::FileRole;
 use crate::options::OpenOptions;
@@ -47,7 +48,9 @@ pub fn recognise(
                     _ => sources.push(Source::Paths { paths: vec![path], labels: None }),
                 }
             }
-            Resolved::File(object) if catalogue.given == Some(Given::Folder) => {
+            Resolved::File(object)
+                if catalogue.given == Some(Given::Folder) && !is_yaml(object.location.path()) =>
+            {
                 sources.push(Source::Inside(object, String::new()))
             }
             Resolved::File(object) => sources.push(Source::File(object)),

@@ -176,7 +176,7 @@ fn table_of(shard: &Shard) -> Option<(Files, &Table)> {
         .or_else(|| shard.container_as().map(|Zip { object, table }| (Files::Zip(object.clone()), table)));
     found.filter(|(files, table)| {
         let (Files::Separate(location) | Files::Zip(Object { location, .. })) = files;
-        !location.is_web() && !table.has_web_files
+        !location.is_web() && !table.has_web_files && KINDS.contains(&shard.kind)
     })
 }
 

@@ -41,7 +41,7 @@ impl Format for TarFormat {
             true => open_archive(context, &objects[0].location, into_archive(context, shard)?, ""),
             false => Ok(shard),
         };
-        if objects.len() > 1 || context.is_format_given {
+        if objects.len() > 1 || context.format.is_some() {
             return Ok(shards);
         }
         Ok(shards.into_iter().map(|shard| shard.and_then(as_it_is_meant)).collect())

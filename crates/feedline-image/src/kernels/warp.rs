@@ -36,6 +36,16 @@ impl Warp {
         Self { matrix, divisor: None, size, interpolation, fill: [0; 4] }
     }
 
+    /// The point of the result that shows `point` of the source.
+    pub fn target_of(&self, point: [f64; 2]) -> [f64; 2] {
+        // Each row of the matrix gives a line on which the target lies.
+        let divisor = self.divisor.unwrap_or([0.0, 0.0, 1.0]);
+        let [[a, b, c], [d, e, f]]: Matrix = std::array::from_fn(|axis| {
+            std::array::from_fn(|at| self.matrix[axis][at] - point[axis] * divisor[at])
+        });
+        [b * f - c * e, c * d - a * f].map(|product| product / (a * e - b * d))
+    }
+
     pub fn apply(&self, source: &Canvas, rect: Rect, mode: Mode, out: &mut Canvas) {
         match (self.interpolation, source.depth) {
             (Interpolation::Nearest, 1) if self.divisor.is_none() => self.nearest::<1>(source, rect, out),

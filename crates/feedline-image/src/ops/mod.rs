@@ -2,6 +2,7 @@
 
 pub(crate) mod center_crop;
 pub(crate) mod color_jitter;
+pub(crate) mod cover;
 pub(crate) mod gaussian_blur;
 pub(crate) mod grayscale;
 pub(crate) mod letterbox;
@@ -15,6 +16,7 @@ pub(crate) mod random_choice;
 pub(crate) mod random_crop;
 pub(crate) mod random_erasing;
 pub(crate) mod random_flip;
+pub(crate) mod random_iou_crop;
 pub(crate) mod random_perspective;
 pub(crate) mod random_resize;
 pub(crate) mod random_resized_crop;

@@ -27,8 +27,9 @@ impl Op for RandomFlip {
     }
 
     fn plan(&self, Planner { plan, geometry_rng, .. }: &mut Planner) -> Result<(), ImageError> {
-        let pending_flip = if self.is_vertical { &mut plan.flip_y } else { &mut plan.flip_x };
-        *pending_flip ^= random::bernoulli(self.p, geometry_rng);
+        if random::bernoulli(self.p, geometry_rng) {
+            plan.flip(self.is_vertical);
+        }
         Ok(())
     }
 

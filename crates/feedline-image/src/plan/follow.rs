@@ -5,12 +5,13 @@
 
 use feedline_order::Rng;
 
+use super::moves::Moves;
 use crate::geometry::{Rect, Size};
 
 /// What the transforms did to one picture, for another to follow.
 #[derive(Clone, Default)]
 pub struct Geometry {
-    pub(super) source: Size,
+    pub moves: Moves,
     pub(super) records: Vec<Record>,
 }
 
@@ -89,7 +90,7 @@ pub struct Leader<'a> {
 impl Leader<'_> {
     /// The policy for a follower whose stored size is `source`.
     pub(super) fn policy(&self, source: Size, has_random_geometry: bool) -> Policy {
-        let leader = self.geometry.source;
+        let leader = self.geometry.moves.source;
         let has_same_aspect = source.has_aspect_of(leader);
         // A mask that lies a quarter turn from its picture lacks that picture's EXIF orientation.
         let is_turned = source == leader.transposed();

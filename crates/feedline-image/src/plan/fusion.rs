@@ -4,6 +4,7 @@
 //! So the usual recipes need a single stage.
 
 use super::follow::Geometry;
+use super::moves::{Move, Moves};
 use super::rows::Rows;
 use super::stage::{Action, Stage};
 use crate::canvas::Canvas;
@@ -49,7 +50,8 @@ impl Plan {
         self.format = PixelFormat::new(mode);
         (self.flip_x, self.flip_y) = (false, false);
         self.patches.clear();
-        self.geometry.source = source;
+        self.geometry.moves.source = source;
+        self.geometry.moves.list.clear();
         self.geometry.records.clear();
         (self.is_misaligned, self.pads_before_normalising) = (false, false);
     }
@@ -74,6 +76,15 @@ impl Plan {
     /// Adds a pass. If it does not commute with flips, call [`Self::apply_pending_flips`] first.
     pub fn push(&mut self, action: Action) {
         self.open_stage().action = Some(action);
+    }
+
+    fn note(&mut self, made: Move) {
+        self.geometry.moves.list.push(made);
+    }
+
+    pub fn flip(&mut self, is_vertical: bool) {
+        self.note(Move::Flip { is_vertical });
+        *(if is_vertical { &mut self.flip_y } else { &mut self.flip_x }) ^= true;
     }
 
     /// Turns the pending flips into a pass of their own.
@@ -102,6 +113,7 @@ impl Plan {
 
     /// Crops to `rect`, which is in the coordinates that the picture has after its pending flips.
     pub fn crop(&mut self, mut rect: Rect) {
+        self.note(Move::Crop(rect));
         let picture = self.size();
         if self.flip_x {
             rect.x = picture.width - rect.size.width - rect.x;
@@ -123,11 +135,18 @@ impl Plan {
         }
     }
 
+    /// Crops to `rect`, and drops the objects whose centres lie outside it.
+    pub fn crop_by_centres(&mut self, rect: Rect) {
+        self.note(Move::KeepCentres(rect));
+        self.crop(rect);
+    }
+
     pub fn resize(&mut self, to: Size, wanted: Filter) {
         let (from, interpolation) = (self.size(), self.allowed_interpolation(wanted.interpolation));
         if to == from {
             return;
         }
+        self.note(Move::Resize(to));
         // Nearest rounds in one direction, so it does not commute with flips.
         if interpolation == Interpolation::Nearest {
             self.apply_pending_flips();
@@ -142,6 +161,7 @@ impl Plan {
         if sides == [0; 4] {
             return;
         }
+        self.note(Move::Pad(sides, mode));
         let (size, fill) = (self.size().padded(sides), self.prepare_fill(fill));
         let (x, y) = (if self.flip_x { right } else { left }, if self.flip_y { bottom } else { top });
         self.push(Action::Border(Border { x: x as isize, y: y as isize, size, fill, mode }));
@@ -151,7 +171,24 @@ impl Plan {
     pub fn warp(&mut self, warp: Warp, fill: &[f64]) {
         let (interpolation, fill) = (self.allowed_interpolation(warp.interpolation), self.prepare_fill(fill));
         self.apply_pending_flips();
+        self.note(Move::Warp(warp));
         self.push(Action::Warp(Warp { interpolation, fill, ..warp }));
+    }
+
+    /// Gives a class map the size of its picture and then that one's `moves`, without blending. New pixels get `fill`.
+    pub fn replay(&mut self, moves: &Moves, fill: f64) {
+        let (size, interpolation) = (self.size(), Interpolation::Nearest);
+        self.is_misaligned = size == moves.source.transposed() && !size.has_aspect_of(moves.source);
+        for &one in [Move::Resize(moves.source)].iter().chain(&moves.list) {
+            match one {
+                Move::Crop(rect) => self.crop(rect),
+                Move::KeepCentres(_) => {}
+                Move::Resize(size) => self.resize(size, Filter { interpolation, antialias: true }),
+                Move::Pad(sides, mode) => self.pad(sides, &[fill], mode),
+                Move::Flip { is_vertical } => self.flip(is_vertical),
+                Move::Warp(warp) => self.warp(Warp { interpolation, ..warp }, &[fill]),
+            }
+        }
     }
 
     /// Fails if any stage would give more than `max_pixels`.
@@ -180,31 +217,32 @@ impl Plan {
         self.stages[0].input_rect()
     }
 
-    /// Runs the stages on `canvas`, which holds just [`Self::source_rect`].
+    /// Runs the stages on the `whole` source, or else on `canvas`, which then holds just [`Self::source_rect`].
     pub fn run<'a>(
         &self,
         resizer: &'a mut Resizer,
+        mut whole: Option<&'a Canvas>,
         canvas: &'a mut Canvas,
         spare: &mut Canvas,
     ) -> Result<Rows<'a>, ImageError> {
         let mut rect = canvas.size.whole();
         for (index, stage) in self.stages.iter().enumerate() {
-            if index > 0 {
+            if index > 0 || whole.is_some() {
                 rect = stage.input_rect();
             }
             if let Some(Action::Resample(resample)) = stage.action
                 && index + 1 == self.stages.len()
                 && resample.prepare(&mut resizer.convolution, rect, self.format.mode)
             {
-                return Ok(Rows::Resized(canvas, &mut resizer.convolution));
+                return Ok(Rows::Resized(whole.unwrap_or(canvas), &mut resizer.convolution));
             }
             if let Some(action) = stage.action {
                 spare.reserve(stage.output_size())?;
-                action.apply(resizer, canvas, rect, self.format.mode, spare)?;
+                action.apply(resizer, whole.take().unwrap_or(canvas), rect, self.format.mode, spare)?;
                 std::mem::swap(canvas, spare);
                 rect = canvas.size.whole();
             }
         }
-        Ok(Rows::Stored(canvas, rect))
+        Ok(Rows::Stored(whole.unwrap_or(canvas), rect))
     }
 }

@@ -4,6 +4,7 @@ use feedline_order::{Rng, hash};
 
 use super::follow::{Leader, PaddedCrop, Policy, Record, Relation};
 use super::fusion::Plan;
+use super::moves::Boxes;
 use crate::error::ImageError;
 use crate::geometry::Size;
 use crate::kernels::border::{Padding, PaddingMode};
@@ -17,19 +18,21 @@ pub(crate) struct Planner<'a> {
     pub colour_rng: Rng,
     /// Whether every remaining transform only erases or converts, so that no kernel will read the pixels again.
     pub kernels_are_done: bool,
+    /// The boxes of the picture's objects, as they are stored.
+    pub boxes: Boxes<'a>,
     following: Option<(Leader<'a>, Policy, Filter)>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(plan: &'a mut Plan, seed: u64) -> Self {
+    pub fn new(plan: &'a mut Plan, seed: u64, boxes: Boxes<'a>) -> Self {
         let (geometry_rng, colour_rng) = (Rng::new(seed), Rng::new(hash(&[seed, 1])));
-        Self { plan, geometry_rng, colour_rng, kernels_are_done: false, following: None }
+        Self { plan, geometry_rng, colour_rng, kernels_are_done: false, boxes, following: None }
     }
 
     /// Makes the picture follow `leader`. `filter` is for any extra resizing that following takes.
     pub fn set_leader(&mut self, leader: Leader<'a>, has_random_geometry: bool, filter: Filter) {
         self.following =
-            Some((leader, leader.policy(self.plan.geometry.source, has_random_geometry), filter));
+            Some((leader, leader.policy(self.plan.geometry.moves.source, has_random_geometry), filter));
     }
 
     /// Plans a transform that pads or crops, and that gives a picture of `size`. Returns the border and the crop.

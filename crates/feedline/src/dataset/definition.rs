@@ -188,7 +188,12 @@ impl Dataset {
 
     /// The same samples with only one field, which `field` chooses for each part.
     pub(crate) fn with_field(&self, field: impl Fn(&Part) -> Field) -> Result<Self> {
-        self.map_parts(|part| Ok(Part { fields: FieldSet::unchecked(vec![field(part)])?, ..part.clone() }))
+        self.with_own_fields(|part| vec![field(part)])
+    }
+
+    /// The same samples with the `fields` that are chosen for each part.
+    pub(crate) fn with_own_fields(&self, fields: impl Fn(&Part) -> Vec<Field>) -> Result<Self> {
+        self.map_parts(|part| Ok(Part { fields: FieldSet::unchecked(fields(part))?, ..part.clone() }))
     }
 
     pub(crate) fn map_parts(&self, change: impl Fn(&Part) -> Result<Part>) -> Result<Self> {

@@ -53,7 +53,7 @@ impl Part {
             if at.is_multiple_of(256) {
                 cancel.check()?;
             }
-            let item = self.shards.has_callback().then(|| Request::send(&self.shards, stored, None));
+            let item = self.shards.has_callback().then(|| Request::send(&self.shards, stored, None, None));
             let sample =
                 Located::new(&self.shards, stored, &mut record, None, item.as_ref(), Default::default())?;
             let Some(member) = sample.select(&selector)?.first() else {

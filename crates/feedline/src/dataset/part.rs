@@ -60,6 +60,15 @@ impl Part {
         (quota == 0 || !is_empty).then_some(Self { quota, resampled, ..part })
     }
 
+    /// Only the samples at `indices`, and their weight beside that of the others. The caller sets the quota.
+    pub fn portion(&self, indices: &[usize]) -> (Self, f64) {
+        let part = self.with_selection(indices.iter().map(|&at| self.stored(at as u64)).collect());
+        match self.resampled.as_ref().map(|resampled| resampled.weights.portion(indices.iter().copied())) {
+            Some((weights, sum)) => (part.resampled(weights), sum),
+            None => (part, indices.len() as f64),
+        }
+    }
+
     pub fn resampled(&self, weights: Resampling) -> Self {
         Self { resampled: Some(Resampled::new(weights)), ..self.clone() }
     }

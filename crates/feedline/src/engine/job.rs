@@ -1,12 +1,11 @@
 //! What the threads of one pass share.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use feedline_core::metrics::Counters;
 use feedline_core::{Cancel, Pool};
-use feedline_order::{Blocks, Order, Position};
+use feedline_order::{Blocks, Position, Schedule};
 
 use super::collate::BatchTransform;
 use super::preload::Preload;
@@ -16,7 +15,9 @@ use crate::read::{Fetched, MemoryBudget, ReadContext, Spares, UnitCache};
 
 pub(crate) struct Job {
     pub data: Dataset,
-    pub order: Order,
+    pub order: Schedule,
+    /// With buckets, the dataset of the mix that each part was cut from.
+    pub origins: Option<Arc<[usize]>>,
     /// How each dataset of a mix is cut into blocks.
     pub blocks: Vec<Blocks>,
     /// For each dataset of a mix, whether it is shuffled by its units.
@@ -26,8 +27,10 @@ pub(crate) struct Job {
     pub shuffle: bool,
     pub start: Position,
     pub stride: Stride,
-    /// The rows of the global batch that belong to this rank.
-    pub slots: Range<u64>,
+    pub rank: u64,
+    pub world_size: u64,
+    /// The most rows in a batch of this rank.
+    pub rows: u64,
     /// The number of decode threads.
     pub threads: usize,
     pub skips_bad_samples: bool,

@@ -202,6 +202,10 @@ impl Queue {
         std::mem::take(&mut lock(&self.state).requests)
     }
 
+    pub fn has_good_batch(&self) -> bool {
+        matches!(lock(&self.state).entries.front(), Some(Entry { batch: Some(Ok(_)), .. }))
+    }
+
     /// The next batch, if it is ready within `timeout`. A request for an item ends the wait.
     pub fn pop(&self, timeout: Duration) -> Result<Option<Batch>> {
         let mut state = lock(&self.state);

@@ -4,18 +4,21 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use feedline_core::{DType, ErrorKind, Result};
-use feedline_formats::Selector;
 use feedline_formats::content::Content;
-use feedline_image::{Pipeline, Transform};
+use feedline_formats::{ReadAs, Selector};
+use feedline_image::{Pipeline, Sample, Transform};
 use serde::{Deserialize, Serialize};
 
+use super::annotation::AnnotationReader;
 use super::array::{ArrayCodec, ArrayOptions};
 use super::bytes::BytesCodec;
 use super::codec::FieldCodec;
 use super::image::ImageCodec;
 use super::json::JsonCodec;
 use super::key::KeyCodec;
+use super::mask::MaskCodec;
 use super::number::NumberCodec;
+use super::objects::{ObjectsCodec, ObjectsOptions};
 use super::raw::RawCodec;
 use super::tags::{FoundTags, TagsCodec};
 use super::text::TextCodec;
@@ -52,6 +55,11 @@ pub enum Field {
     Valid,
     /// Every member, undecoded.
     Raw,
+    /// The objects in a picture, moved as its pixels are. Each row has `boxes` and `labels`, and more on request.
+    Objects { member: Option<String>, options: ObjectsOptions },
+    /// A class map of any stored size, which follows the picture of the field at `image`, or else the only one.
+    /// The pixels that borders and rotations add are `fill`.
+    Mask { member: String, image: Option<usize>, fill: i64, dtype: Sample },
     /// See [`Self::or`].
     #[doc(hidden)]
     WithDefault { field: Box<Field>, default: Vec<u8> },
@@ -97,9 +105,19 @@ impl Field {
         Ok(codec.selector()?.or(default.clone()))
     }
 
-    pub(super) fn codec(&self) -> Result<Arc<dyn FieldCodec>> {
+    /// The codec of this field, which is number `at` of `all`. With no `all`, it can only be checked.
+    pub(super) fn codec(&self, at: usize, all: &[Self]) -> Result<Arc<dyn FieldCodec>> {
         Ok(match self.clone() {
-            Self::Image { member, pipeline } => Arc::new(ImageCodec::new(member, pipeline)),
+            Self::Image { member, pipeline } => Arc::new(image_codec(member, pipeline, at, all)?),
+            Self::Objects { member, options } => {
+                let (image, reader) =
+                    (followed("Objects", options.image, all)?.0, annotation_reader(at, &options));
+                Arc::new(ObjectsCodec { member, options, reader, image })
+            }
+            Self::Mask { member, image, fill, dtype } => {
+                let (image, picture) = followed("Mask", image, all)?;
+                Arc::new(MaskCodec::new(member, fill, dtype, image, &picture))
+            }
             Self::Int { member, dtype } => Arc::new(NumberCodec { member, dtype, is_integer: true }),
             Self::Float { member, dtype } => Arc::new(NumberCodec { member, dtype, is_integer: false }),
             Self::Text { member, encoding } => Arc::new(TextCodec::new(member, encoding.as_deref())?),
@@ -110,7 +128,7 @@ impl Field {
             Self::Key => Arc::new(KeyCodec),
             Self::Valid => Arc::new(ValidCodec),
             Self::Raw => Arc::new(RawCodec),
-            Self::WithDefault { field, .. } => field.codec()?,
+            Self::WithDefault { field, .. } => field.codec(at, all)?,
             Self::Custom(CustomCodec(codec)) => codec,
         })
     }
@@ -131,9 +149,59 @@ impl Field {
     /// Fails if the arguments make no sense, and gives a warning if they may not do what was meant.
     #[doc(hidden)]
     pub fn check(&self) -> Result<Option<String>> {
-        let codec = self.codec()?;
+        let codec = self.codec(0, &[])?;
         codec.check(&[]).and_then(|()| self.selector(&*codec)).map(|_| codec.warning())
     }
+}
+
+/// The index, the member and the pipeline of each image field.
+fn images(all: &[Field]) -> impl Iterator<Item = (usize, &Option<String>, &Pipeline)> + Clone {
+    all.iter().enumerate().filter_map(|(at, field)| match field {
+        Field::Image { member, pipeline } => Some((at, member, pipeline)),
+        _ => None,
+    })
+}
+
+/// The index and the pipeline of the picture that a field of `kind` follows: the `named` one, or else the only one.
+fn followed(kind: &str, named: Option<usize>, all: &[Field]) -> Result<(usize, Pipeline)> {
+    let mut found = images(all).filter(|(at, ..)| named.is_none_or(|named| named == *at));
+    match (found.next(), found.next()) {
+        (Some((at, _, pipeline)), None) => Ok((at, pipeline.clone())),
+        (None, _) if all.is_empty() => Ok(Default::default()),
+        (None, _) => {
+            Err(ErrorKind::Argument
+                .at(kind, "it follows a picture. Add an Image field, and name it as image"))
+        }
+        _ => Err(ErrorKind::Argument
+            .at(kind, "there are several Image fields. Name the one that it follows as image")),
+    }
+}
+
+fn annotation_reader(field: usize, options: &ObjectsOptions) -> AnnotationReader {
+    let ObjectsOptions { stored_format, drops_crowds, drops_difficult, .. } = *options;
+    AnnotationReader { field, stored_format, drops_crowds, drops_difficult }
+}
+
+/// The codec of image field `at`, which depends on the masks, the objects and the other views among `all`.
+fn image_codec(member: Option<String>, pipeline: Pipeline, at: usize, all: &[Field]) -> Result<ImageCodec> {
+    let named = |member: &String| Selector::named(member, ReadAs::Image);
+    let masks = all
+        .iter()
+        .filter_map(|field| if let Field::Mask { member, .. } = field { Some(named(member)) } else { None });
+    let masks = masks.collect::<Result<Vec<_>>>()?;
+    let selector = member.as_ref().map_or(Ok(Selector::image_but(masks.iter())), named)?;
+
+    let objects = all.iter().enumerate().filter_map(|(field, one)| match one {
+        Field::Objects { options, .. } if pipeline.needs_boxes() => {
+            Some((options.image, annotation_reader(field, options)))
+        }
+        _ => None,
+    });
+    let annotation = objects.min_by_key(|(image, _)| *image != Some(at)).map(|(_, reader)| reader);
+    let alike = images(all).filter(|(_, other, theirs)| **other == member && theirs.decodes_like(&pipeline));
+    let alike: Vec<_> = alike.map(|(at, ..)| at).collect();
+    let sharing = (alike.len() > 1).then(|| (alike[0], alike.iter().filter(|&&other| other >= at).count()));
+    Ok(ImageCodec::new(selector, pipeline, annotation, sharing))
 }
 
 #[derive(Clone, Debug)]

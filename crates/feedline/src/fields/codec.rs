@@ -55,6 +55,12 @@ pub trait FieldCodec: Any + Debug + Send + Sync {
         false
     }
 
+    /// Whether each row of a dense field is an array of its own, which takes a buffer of its own.
+    #[doc(hidden)]
+    fn is_unstacked(&self) -> bool {
+        false
+    }
+
     /// Whether the codec makes random choices.
     fn is_random(&self) -> bool {
         false

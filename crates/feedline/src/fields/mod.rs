@@ -1,5 +1,6 @@
 //! Fields turn a sample's members into a row of a batch. Implement [`FieldCodec`] to add one.
 
+mod annotation;
 pub(crate) mod array;
 mod bytes;
 pub(crate) mod catalogue;
@@ -8,7 +9,9 @@ pub(crate) mod image;
 mod input;
 mod json;
 mod key;
+mod mask;
 mod number;
+pub(crate) mod objects;
 pub(crate) mod output;
 mod raw;
 pub(crate) mod set;

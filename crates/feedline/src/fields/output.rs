@@ -1,10 +1,11 @@
 //! What a codec makes of a sample.
 
-use feedline_core::{Array, DType, DecodeError, Json, RawSample};
+use feedline_core::{Array, DType, DecodeError, Json, NamedArrays, RawSample};
+use feedline_image::{Picture, Pipeline};
 
 use super::stack::{RowSlot, Stack};
 
-/// One row of one column. Make it with [`Output::dense`], a constructor, or `into` from text, bytes or JSON.
+/// One row of one column. Make it with [`Output::dense`], a constructor, or `into` from text, bytes, JSON or named arrays.
 pub struct Value(pub(crate) Row);
 
 /// The kinds of row. Each is collated into its own kind of column.
@@ -16,6 +17,8 @@ pub(crate) enum Row {
     /// A dense row that has yet to be moved there.
     Aside(Box<Stack>),
     Ragged(Box<Array>),
+    Unstacked(Box<Array>),
+    Named(NamedArrays),
     /// A number, in as many of these bytes as its type has.
     Scalar(DType, [u8; 8]),
     Bytes(Vec<u8>),
@@ -35,6 +38,12 @@ impl Value {
 impl From<Vec<u8>> for Value {
     fn from(bytes: Vec<u8>) -> Self {
         Self(Row::Bytes(bytes))
+    }
+}
+
+impl From<NamedArrays> for Value {
+    fn from(arrays: NamedArrays) -> Self {
+        Self(Row::Named(arrays))
     }
 }
 
@@ -69,6 +78,25 @@ impl Output<'_, '_> {
         fill: impl FnOnce(&mut [u8]) -> Result<(), DecodeError>,
     ) -> Result<Value, DecodeError> {
         self.dense_described(dtype, shape, &|| format!("{} of shape {shape:?}", dtype.name()), fill)
+    }
+
+    /// Writes the `picture` that `pipeline` has made, as an array of `shape`.
+    pub(super) fn picture(
+        self,
+        picture: &Picture,
+        pipeline: &Pipeline,
+        shape: &[usize],
+    ) -> Result<Value, DecodeError> {
+        let (dtype, (width, height)) = (DType::from(pipeline.sample()), picture.size());
+        if pipeline.unstacked {
+            let mut buffer = self.slot.batch_pool().lend(dtype.bytes_for(shape))?;
+            picture.write(&mut buffer);
+            return Ok(Value(Row::Unstacked(Box::new(Array::from_buffer(buffer, dtype, shape.into())))));
+        }
+        self.dense_described(dtype, shape, &|| format!("{width}x{height}"), |out| {
+            picture.write(out);
+            Ok(())
+        })
     }
 
     /// [`Self::dense`], with the codec's own words for the shape in case the rows of a batch differ.

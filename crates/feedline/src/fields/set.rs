@@ -31,7 +31,8 @@ impl FieldSet {
 
     /// For fields that were checked before they were stored, perhaps by a release with fewer checks.
     pub fn unchecked(fields: Vec<Field>) -> Result<Self> {
-        let codecs: Vec<_> = fields.iter().map(Field::codec).collect::<Result<_>>()?;
+        let codecs: Vec<_> =
+            fields.iter().enumerate().map(|(at, field)| field.codec(at, &fields)).collect::<Result<_>>()?;
         let selectors = fields
             .iter()
             .zip(&codecs)

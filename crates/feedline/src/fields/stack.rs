@@ -103,6 +103,10 @@ impl RowSlot<'_> {
         Some(unsafe { std::slice::from_raw_parts_mut(start.as_ptr().add(self.row * row_bytes), *row_bytes) })
     }
 
+    pub fn batch_pool(&self) -> &Arc<Pool> {
+        &self.stacks.pool
+    }
+
     /// The pool for a value that cannot go into the batch now.
     pub fn spare_pool(&self) -> &Arc<Pool> {
         self.aside.unwrap_or(&self.stacks.pool)

@@ -6,6 +6,7 @@ use feedline_order::Blocks;
 use super::options::{BatchSize, LoaderOptions};
 use super::shuffle::Layout;
 use super::unit_blocks::check_unit_sizes;
+use crate::buckets::Grouping;
 use crate::dataset::Dataset;
 use crate::ranks::{self, RankReport, Ranks};
 
@@ -25,6 +26,7 @@ impl Assignment {
     /// The inner error means that the rank is not known yet, and that a later report may settle it.
     pub fn new(
         data: &Dataset,
+        grouping: &Grouping,
         options: &LoaderOptions,
         layouts: &[Layout],
         reports: &[RankReport],
@@ -44,14 +46,19 @@ impl Assignment {
                 )));
             }
         };
-        let steps = options.last_batch.steps(samples, global_batch);
+        let quotas = grouping.quotas(data);
+        let steps = quotas.iter().map(|&quota| options.last_batch.steps(quota, global_batch)).sum();
         if steps == 0 {
             let (drop, others) = spelt(
                 ("`LastBatch::Drop`", "`Short` or `Pad`"),
                 ("last_batch=\"drop\"", "\"short\" or \"pad\""),
             );
+            let (most, place) = (
+                quotas.iter().max().unwrap_or(&0),
+                if quotas.len() > 1 { " in the largest bucket" } else { "" },
+            );
             return Err(ErrorKind::Argument.error(format!(
-                "{drop} leaves nothing: there are {samples} samples, and the global batch is {global_batch}. \
+                "{drop} leaves nothing: there are {most} samples{place}, and the global batch is {global_batch}. \
                  Use a smaller batch, or {others}"
             )));
         }

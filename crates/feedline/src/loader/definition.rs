@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use feedline_core::metrics::Stats;
-use feedline_core::{ErrorKind, PerProcess, Result, lock};
+use feedline_core::{Cancel, ErrorKind, PerProcess, Result, lock};
 use feedline_order::{Position, State};
 
 use super::assignment::Assignment;
@@ -12,6 +12,7 @@ use super::pass::Pass;
 use super::shared::{Progress, Shared};
 use super::shuffle::Layout;
 use crate::batch::Skipped;
+use crate::buckets::Grouping;
 use crate::dataset::Dataset;
 use crate::engine::job::Stride;
 use crate::fields::image::check_cacheable;
@@ -24,6 +25,12 @@ pub struct Loader(Arc<Shared>);
 impl Loader {
     /// Checks the options and finds the rank. No sample is read until a pass asks for its first batch.
     pub fn new(data: Dataset, options: LoaderOptions) -> Result<Self> {
+        Self::cancellable(data, options, &Cancel::default())
+    }
+
+    /// As [`Self::new`], but another thread may interrupt the sorting into buckets.
+    #[doc(hidden)]
+    pub fn cancellable(data: Dataset, options: LoaderOptions, cancel: &Cancel) -> Result<Self> {
         options.check()?;
         if data.is_empty() {
             return Err(ErrorKind::Argument
@@ -33,15 +40,17 @@ impl Loader {
             check_cacheable(data.parts.iter().flat_map(|part| &part.fields.codecs), cache)?;
         }
         let reports = ranks::with_launchers(options.rank, options.world_size, &options.rank_reports)?;
+        let identity = data.identity();
+        let (data, grouping) = Grouping::of(data, options.buckets.as_ref(), cancel)?;
         let layouts: Vec<_> = data.parts.iter().map(|part| Layout::of(part, &options)).collect();
-        let assignment = Assignment::new(&data, &options, &layouts, &reports)?;
+        let assignment = Assignment::new(&data, &grouping, &options, &layouts, &reports)?;
         if !ranks::may_be_reported_later() {
             assignment.as_ref().map_err(Clone::clone)?;
         }
         let (cursor, loaded, skipped, skipped_draws) = Default::default();
         let progress = Mutex::new(Progress { reports, assignment, cursor, loaded, skipped, skipped_draws });
-        let (identity, threads, local) = (data.identity(), options.thread_count(), PerProcess::new());
-        Ok(Self(Arc::new(Shared { data, identity, options, layouts, threads, progress, local })))
+        let (threads, local) = (options.thread_count(), PerProcess::new());
+        Ok(Self(Arc::new(Shared { data, grouping, identity, options, layouts, threads, progress, local })))
     }
 
     /// Takes in the rank that a framework reports, since a loader is often made before the job's processes meet.
@@ -52,12 +61,19 @@ impl Loader {
             return Ok(());
         }
         let reports = [&progress.reports[..], &[report]].concat();
-        let mut assignment = Assignment::new(&self.0.data, &self.0.options, &self.0.layouts, &reports)?;
+        let mut assignment =
+            Assignment::new(&self.0.data, &self.0.grouping, &self.0.options, &self.0.layouts, &reports)?;
         if let (Ok(assignment), Some(saved)) = (&mut assignment, &progress.loaded) {
             self.0.adopt_blocks(saved, assignment)?;
         }
         (progress.reports, progress.assignment) = (reports, assignment);
         Ok(())
+    }
+
+    /// The dataset that batches refer to, which buckets have cut into parts.
+    #[doc(hidden)]
+    pub fn dataset(&self) -> &Dataset {
+        &self.0.data
     }
 
     /// The number of batches in an epoch, which is the same on every rank.

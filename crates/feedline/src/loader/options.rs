@@ -6,6 +6,7 @@ use feedline_core::{ErrorKind, Result};
 use feedline_order::LastBatch;
 use serde::Deserialize;
 
+use crate::buckets::Buckets;
 use crate::engine::collate::BatchTransform;
 use crate::fields::image::ImageCacheOptions;
 use crate::ranks::{self, RankReport};
@@ -58,6 +59,8 @@ pub struct LoaderOptions {
     pub prefetch: Option<u64>,
     /// Keep decoded, shrunk pictures for later epochs. It changes the pixels.
     pub image_cache: Option<ImageCacheOptions>,
+    /// Make each batch of samples that are alike. Making the loader then measures every sample, or finds that in the cache.
+    pub buckets: Option<Buckets>,
     /// Record a timeline, for [`crate::Loader::trace`].
     pub trace: bool,
     /// Applied in turn to each batch, on the decode threads.
@@ -86,6 +89,7 @@ impl LoaderOptions {
             memory_limit: None,
             prefetch: None,
             image_cache: None,
+            buckets: None,
             trace: false,
             batch_transforms: Vec::new(),
             rank_reports: Vec::new(),

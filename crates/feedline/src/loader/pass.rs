@@ -13,6 +13,7 @@ use super::shared::Shared;
 use crate::batch::Batch;
 use crate::engine::job::{Job, Stride};
 use crate::engine::{decode, plan};
+use crate::read::Request;
 
 /// How long a close waits for threads. A thread that is stuck on a dead disk for longer is left to end by itself.
 const CLOSE_WAIT: Duration = Duration::from_secs(2);
@@ -116,9 +117,35 @@ impl Pass {
     /// Waits up to `timeout` for the next batch, which does not count as handed out until [`Self::commit`].
     #[doc(hidden)]
     pub fn poll(&self, timeout: Duration) -> Result<Poll> {
+        self.poll_serving(timeout, true)
+    }
+
+    /// As [`Self::poll`]. Unless it `serves` the requests for items, one ends the wait, for [`Self::take_requests`].
+    #[doc(hidden)]
+    pub fn poll_serving(&self, timeout: Duration, serves: bool) -> Result<Poll> {
         let Some(run) = self.run()? else { return Ok(Poll::Done) };
-        let batch = run.take_batch(timeout).inspect_err(|error| self.stop(error.clone()))?;
+        let batch = run.take_batch(timeout, serves).inspect_err(|error| self.stop(error.clone()))?;
         Ok(batch.map_or(Poll::Pending, Poll::Ready))
+    }
+
+    /// The next batch if it is ready, although earlier ones have not been committed. An error waits for [`Self::poll`].
+    #[doc(hidden)]
+    pub fn poll_ahead(&self) -> Result<Option<Batch>> {
+        Ok(self.run()?.and_then(|run| run.take_good_batch()))
+    }
+
+    /// The requests for a sequence's items, each with its dataset of the mix. The caller must answer them.
+    #[doc(hidden)]
+    pub fn take_requests(&self) -> Result<Vec<(usize, Request)>> {
+        let Some(run) = self.run()? else { return Ok(Vec::new()) };
+        let origin = |part| run.job.origins.as_ref().map_or(part, |origins| origins[part]);
+        Ok(run
+            .job
+            .queue
+            .take_requests()
+            .into_iter()
+            .map(|request| (origin(request.part()), request))
+            .collect())
     }
 
     /// Notes for the stats that the user's functions begin, or have ended, on the batch that [`Self::poll`] gave.

@@ -36,13 +36,20 @@ impl Run {
         stride: Stride,
     ) -> Result<Self> {
         let Shared { data, options, layouts, .. } = loader;
-        let warnings = ShuffleWarnings::new(
+        let mut warnings = ShuffleWarnings::new(
             data,
             options,
             layouts,
             (assignment.global_batch, assignment.ranks.world_size),
             &assignment.blocks,
         );
+        let is_unused = |quota: &u64| options.last_batch.steps(*quota, assignment.global_batch) == 0;
+        if let unused @ 1.. = loader.grouping.quotas(data).into_iter().filter(is_unused).sum::<u64>() {
+            warnings.first.push(format!(
+                "{unused} samples are in buckets with less than one batch, so they are dropped in every epoch. \
+                 Use fewer buckets, or keep the last batches"
+            ));
+        }
         Ok(Self {
             job: Arc::new(loader.job(assignment, start, stride)?),
             id,
@@ -60,10 +67,11 @@ impl Run {
         lock(&self.clock).switch(activity, &self.job.resources.counters);
     }
 
-    /// Waits up to `timeout` for the next batch.
-    pub fn take_batch(&self, timeout: Duration) -> Result<Option<Batch>> {
+    /// Waits up to `timeout` for the next batch. Unless it `serves` them, a request for an item ends the wait.
+    pub fn take_batch(&self, timeout: Duration, serves: bool) -> Result<Option<Batch>> {
         // A sequence's items are all got first, so that they are decoded while the consumer works on this batch.
-        let (job, requests) = (&self.job, self.job.queue.take_requests());
+        let (job, requests) =
+            (&self.job, if serves { self.job.queue.take_requests() } else { Default::default() });
         if !requests.is_empty() {
             self.switch_to(Activity::Functions);
         }
@@ -71,10 +79,19 @@ impl Run {
         self.switch_to(Activity::Waiting);
         let batch = served.and_then(|()| job.queue.pop(timeout));
         self.switch_to(Activity::Handover);
-        let Some(mut batch) = batch? else { return Ok(None) };
-        let is_last = batch.step + 1 == job.order.steps();
-        lock(&self.warnings).add_to(&mut batch, is_last, &job.data, &job.blocks);
-        Ok(Some(batch))
+        Ok(batch?.map(|batch| self.with_warnings(batch)))
+    }
+
+    /// The next batch, if it is ready and has not failed.
+    pub fn take_good_batch(&self) -> Option<Batch> {
+        let batch = self.job.queue.has_good_batch().then(|| self.job.queue.pop(Duration::ZERO))?;
+        Some(self.with_warnings(batch.ok()??))
+    }
+
+    fn with_warnings(&self, mut batch: Batch) -> Batch {
+        let is_last = batch.step + 1 == self.job.order.steps();
+        lock(&self.warnings).add_to(&mut batch, is_last, &self.job.data, &self.job.blocks);
+        batch
     }
 
     /// Treats `row` of `batch` as bad, and decodes its substitute as a batch of one.
@@ -86,6 +103,7 @@ impl Run {
             .fill(0, None, |slot| substitute(job, &mut decoder, batch.step, batch.origins[row], error, slot));
         job.read.files.check_unchanged()?;
         let mut single = assembly.collate(job.data.fields(), batch.epoch, batch.step)?;
+        single.part_origins.clone_from(&job.origins);
         batch.origins[row] = single.origins[0];
         batch.skipped.append(&mut single.skipped);
         Ok(single)

@@ -1,11 +1,12 @@
 //! What a loader's clones and passes share.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use feedline_core::metrics::Counters;
 use feedline_core::{Cancel, ErrorKind, PerProcess, Pool, Result, lock, memory};
-use feedline_order::{Cursor, Order, Position, State};
+use feedline_order::{Cursor, Order, Position, Schedule, State};
 use feedline_store::OpenFiles;
 
 use super::assignment::Assignment;
@@ -13,6 +14,7 @@ use super::options::{BatchSize, LoaderOptions, OnError};
 use super::shuffle::Layout;
 use super::unit_blocks::unit_blocks;
 use crate::batch::Skipped;
+use crate::buckets::Grouping;
 use crate::dataset::Dataset;
 use crate::engine::job::{Job, Resources, Stride};
 use crate::engine::preload::Preload;
@@ -33,6 +35,8 @@ const ROW_BYTES: usize = 384;
 
 pub(super) struct Shared {
     pub data: Dataset,
+    pub grouping: Grouping,
+    /// That of the dataset as it was given.
     pub identity: String,
     pub options: LoaderOptions,
     /// One for each dataset of a mix.
@@ -71,10 +75,12 @@ impl Shared {
     pub fn local(&self) -> &Local {
         self.local.get_or(|| {
             let (BatchSize::PerRank(rows) | BatchSize::Global(rows)) = self.options.batch_size;
-            let dense_fields = self.data.fields().codecs.iter().filter(|codec| codec.is_dense()).count();
+            let dense = self.data.fields().codecs.iter().filter(|codec| codec.is_dense());
+            let buffers: usize =
+                dense.map(|codec| if codec.is_unstacked() { rows as usize } else { 1 }).sum();
             let resources = Arc::new(Resources {
                 // A training loop holds one batch while it asks for the next.
-                pool: Pool::new((self.prefetch(rows) + 2) * dense_fields),
+                pool: Pool::new((self.prefetch(rows) + 2) * buffers),
                 budget: MemoryBudget::new(self.options.memory_limit()),
                 units: UnitCache::new(self.options.memory_limit() / 4),
                 spares: Arc::default(),
@@ -103,38 +109,25 @@ impl Shared {
         let (rows, threads) = (global_batch / ranks.world_size, self.threads.div_ceil(stride.step as usize));
         let (queue, Local { resources, data, .. }) = (Queue::new(self.depth(rows, threads)?), self.local());
         let (files, units) = (Arc::new(OpenFiles::with_deferred_checks()), resources.units.clone());
-        let sources = data.sources(blocks);
         let steps_left = assignment.steps.saturating_sub(start.step) / stride.step;
         let preloads = data.parts.iter().zip(blocks).map(|(part, blocks)| {
             let draws = u128::from(part.quota) * u128::from(steps_left * rows) / u128::from(data.len());
             (options.shuffle && blocks.len == 1)
                 .then(|| Preload::of(part, draws as u64, &resources.budget))?
         });
-        let unit_blocks = data
-            .parts
-            .iter()
-            .zip(blocks)
-            .zip(by_unit)
-            .map(|((part, &blocks), by_unit)| by_unit.then(|| unit_blocks(part, blocks)));
         Ok(Job {
             data: data.clone(),
-            order: Order::new(
-                sources,
-                *global_batch,
-                options.last_batch,
-                options.shuffle,
-                options.seed,
-                start.epoch,
-            )
-            .with_samples(data.resampled(start.epoch))
-            .with_units(unit_blocks.collect()),
+            order: self.schedule(assignment, start.epoch),
+            origins: self.grouping.origins.clone(),
             by_unit: by_unit.clone(),
             blocks: blocks.clone(),
             preloads: preloads.collect(),
             shuffle: options.shuffle,
             start,
             stride,
-            slots: ranks.rank * rows..(ranks.rank + 1) * rows,
+            rank: ranks.rank,
+            world_size: ranks.world_size,
+            rows,
             threads,
             skips_bad_samples: options.on_error == OnError::Skip,
             batch_transforms: options.batch_transforms.clone(),
@@ -144,6 +137,23 @@ impl Shared {
             read: ReadContext { files, units, spares: resources.spares.clone(), ..ReadContext::new()? },
             cancel: Cancel::default(),
         })
+    }
+
+    fn schedule(&self, assignment: &Assignment, epoch: u64) -> Schedule {
+        let (
+            Assignment { global_batch, blocks, by_unit, .. },
+            &LoaderOptions { last_batch, shuffle, seed, .. },
+        ) = (assignment, &self.options);
+        let (sources, resampled) = (self.data.sources(blocks), self.data.resampled(epoch));
+        let order = |(bucket, parts): (usize, &Range<usize>)| {
+            let units =
+                parts.clone().map(|at| by_unit[at].then(|| unit_blocks(&self.data.parts[at], blocks[at])));
+            let seed = Schedule::bucket_seed(seed, bucket);
+            Order::new(sources[parts.clone()].to_vec(), *global_batch, last_batch, shuffle, seed, epoch)
+                .with_samples(resampled[parts.clone()].to_vec())
+                .with_units(units.collect())
+        };
+        Schedule::new(self.grouping.buckets.iter().enumerate().map(order).collect(), shuffle, seed, epoch)
     }
 
     /// The number of batches to decode ahead, for a rank's batch of `rows`.

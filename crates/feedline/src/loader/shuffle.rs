@@ -110,7 +110,7 @@ impl Layout {
 /// The warnings about the shuffle that one pass adds to its batches.
 pub(super) struct ShuffleWarnings {
     /// Warnings that are known from the index, and go with the first batch.
-    first: Vec<String>,
+    pub first: Vec<String>,
     /// One for each dataset that may yet turn out to be sorted.
     /// With each goes the length of its blocks.
     watches: Vec<(Watch, u64)>,

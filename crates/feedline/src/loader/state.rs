@@ -1,7 +1,7 @@
 //! Saves and restores a loader's position.
 
 use feedline_core::{ErrorKind, Result, lock, spelt};
-use feedline_order::{Blocks, Position, STATE_VERSION, State, UNIT_STATE_VERSION};
+use feedline_order::{BUCKET_STATE_VERSION, Blocks, Position, STATE_VERSION, State, UNIT_STATE_VERSION};
 
 use super::assignment::Assignment;
 use super::shared::Shared;
@@ -43,9 +43,20 @@ impl Shared {
         let may_be = |(at, by_unit): (usize, bool)| {
             !by_unit || (saved.shuffle && saved.window[at] <= 1 << 16 && has_units(&self.data.parts[at]))
         };
-        let entries = if saved.version == UNIT_STATE_VERSION { self.data.parts.len() } else { 0 };
+        let entries = if saved.version == UNIT_STATE_VERSION || saved.buckets.is_some() {
+            self.data.parts.len()
+        } else {
+            0
+        };
         if saved.by_unit.len() != entries || !by_unit.clone().enumerate().all(may_be) {
             return Err(ErrorKind::State.error("the state's by_unit is damaged. Load an earlier state"));
+        }
+        if saved.buckets.is_some() && saved.step > assignment.steps {
+            let problem =
+                format!("the state is at step {}, but an epoch has {} steps", saved.step, assignment.steps);
+            return Err(
+                ErrorKind::State.error(format!("{problem}. Use the last_batch that it was saved with"))
+            );
         }
         assignment.by_unit = by_unit.collect();
         assignment.blocks = saved
@@ -58,9 +69,16 @@ impl Shared {
     }
 
     fn state_at(&self, assignment: &Assignment, Position { epoch, step }: Position) -> State {
-        let by_unit = Some(assignment.by_unit.clone()).filter(|by_unit| by_unit.contains(&true));
+        let buckets = self.grouping.digest(&self.data);
+        let by_unit =
+            Some(assignment.by_unit.clone()).filter(|by_unit| by_unit.contains(&true) || buckets.is_some());
         State {
-            version: if by_unit.is_some() { UNIT_STATE_VERSION } else { STATE_VERSION },
+            version: match (&buckets, &by_unit) {
+                (Some(_), _) => BUCKET_STATE_VERSION,
+                (_, Some(_)) => UNIT_STATE_VERSION,
+                _ => STATE_VERSION,
+            },
+            buckets,
             by_unit: by_unit.unwrap_or_default(),
             dataset: self.identity.clone(),
             samples: self.data.len(),
@@ -82,10 +100,10 @@ fn parse(json: &str) -> Result<State> {
     };
     let value: serde_json::Value = serde_json::from_str(json).map_err(unreadable)?;
     if let Some(version) =
-        value["version"].as_u64().filter(|version| !(STATE_VERSION..=UNIT_STATE_VERSION).contains(version))
+        value["version"].as_u64().filter(|version| !(STATE_VERSION..=BUCKET_STATE_VERSION).contains(version))
     {
         return Err(ErrorKind::State.error(format!(
-            "the state has version {version}, but this feedline reads up to version {UNIT_STATE_VERSION}. Upgrade feedline"
+            "the state has version {version}, but this feedline reads up to version {BUCKET_STATE_VERSION}. Upgrade feedline"
         )));
     }
     serde_json::from_value(value).map_err(unreadable)

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use feedline_core::{Cancel, ErrorKind, IO_THREADS, Result, in_parallel, memory, progress};
 use feedline_formats::cache::Entry;
-use feedline_formats::content::Content;
+use feedline_formats::content::{Content, Number};
 use feedline_formats::{ReadAs, Record, Selector};
 use feedline_store::OpenFiles;
 use xxhash_rust::xxh3::Xxh3;
@@ -22,10 +22,20 @@ const URL: &str = "__url__";
 /// The most samples that a thread takes at a time.
 const RUN: u64 = 2048;
 
+/// A number that is worked out from a member's content, such as a picture's aspect ratio.
+pub(crate) struct Measure<'a> {
+    /// Tells its results from others in the cache.
+    pub name: &'a str,
+    /// `None` if the content is damaged.
+    pub of: &'a (dyn Fn(Content) -> Option<f64> + Sync),
+}
+
 struct Scan<'a> {
     /// The samples, with fields that read the members.
     part: Part,
     selectors: &'a [Selector],
+    /// If there is one, a cell is the measure of its member.
+    measure: Option<&'a Measure<'a>>,
     fetcher: Fetcher,
     context: ReadContext,
     has_read: AtomicBool,
@@ -35,14 +45,42 @@ struct Scan<'a> {
 
 /// The cell of `member` for each sample of `part`. It is null for a sample that has none.
 pub(super) fn read_column(part: &Part, member: &str, cancel: &Cancel) -> Result<Cells> {
-    let selectors = [Selector::named(member, ReadAs::Bytes)?];
-    let cached = cache_entry(part, &selectors[0]);
+    read_cached(part, &Selector::named(member, ReadAs::Bytes)?, None, cancel)
+}
+
+/// The number in `member` of each sample of `part`, or NaN if it has none.
+pub(crate) fn read_numbers(part: &Part, member: &str, cancel: &Cancel) -> Result<Vec<f64>> {
+    let cells = read_column(part, member, cancel)?;
+    Ok(cells.iter().map(|cell| cell.number().map_or(f64::NAN, Number::to_f64)).collect())
+}
+
+/// The `measure` of what `selector` picks of each sample of `part`, or NaN if that is missing or damaged.
+pub(crate) fn read_measures(
+    part: &Part,
+    selector: &Selector,
+    measure: &Measure,
+    cancel: &Cancel,
+) -> Result<Vec<f64>> {
+    let number = |cell: Content| Some(f64::from_le_bytes(cell.bytes().ok()?.try_into().ok()?));
+    Ok(read_cached(part, selector, Some(measure), cancel)?
+        .iter()
+        .map(|cell| number(cell).unwrap_or(f64::NAN))
+        .collect())
+}
+
+fn read_cached(
+    part: &Part,
+    selector: &Selector,
+    measure: Option<&Measure>,
+    cancel: &Cancel,
+) -> Result<Cells> {
+    let cached = cache_entry(part, selector, measure);
     let load =
         |(entry, version): &(Entry, u64)| entry.open::<u64>().filter(|(saved, _)| saved == version)?.1.read();
     if let Some(bytes) = cached.as_ref().and_then(load) {
         return Ok(Cells(bytes));
     }
-    let scan = Scan::new(part, &selectors, cancel)?;
+    let scan = Scan { measure, ..Scan::new(part, std::slice::from_ref(selector), cancel)? };
     let cells = scan.run(cancel)?;
     if let Some((entry, version)) =
         cached.filter(|_| scan.has_read.into_inner() && !scan.has_inline.into_inner())
@@ -59,7 +97,7 @@ pub(super) fn read_rows(part: &Part, selectors: &[Selector], cancel: &Cancel) ->
 }
 
 /// Where the column is cached, and a hash of the versions of all the files that it is read from.
-fn cache_entry(part: &Part, selector: &Selector) -> Option<(Entry, u64)> {
+fn cache_entry(part: &Part, selector: &Selector, measure: Option<&Measure>) -> Option<(Entry, u64)> {
     let (shards, mut record, mut versions) = (&part.shards, Record::default(), Xxh3::new());
     let first = &shards.list[(part.len() > 0).then(|| part.locate(0, &mut record))?];
     let member = selector.select(&record, first).ok().and_then(<[_]>::first);
@@ -82,7 +120,9 @@ fn cache_entry(part: &Part, selector: &Selector) -> Option<(Entry, u64)> {
     }
     let name =
         (shards.store.full_name(&first.location).ok()?, &shards.selectors, selector, part.selection.digest());
-    Some((Entry::new("column", &name), versions.digest()))
+    let entry = measure
+        .map_or_else(|| Entry::new("column", &name), |measure| Entry::new("column", &(&name, measure.name)));
+    Some((entry, versions.digest()))
 }
 
 impl<'a> Scan<'a> {
@@ -92,7 +132,15 @@ impl<'a> Scan<'a> {
         let fetcher = Fetcher::new(MemoryBudget::new(u64::MAX), Arc::default(), cancel.clone()).sparing();
         let context =
             ReadContext { files: Arc::new(OpenFiles::with_deferred_checks()), ..ReadContext::new()? };
-        Ok(Self { part, selectors, fetcher, context, has_read: false.into(), has_inline: false.into() })
+        Ok(Self {
+            part,
+            selectors,
+            measure: None,
+            fetcher,
+            context,
+            has_read: false.into(),
+            has_inline: false.into(),
+        })
     }
 
     fn run(&self, cancel: &Cancel) -> Result<Cells> {
@@ -140,7 +188,7 @@ impl<'a> Scan<'a> {
                 cancel.check()?;
             }
             let item = (part.shards.has_callback() && keys.contains(&false))
-                .then(|| Request::send(&part.shards, stored, None));
+                .then(|| Request::send(&part.shards, stored, None, None));
             let sample = Located::new(
                 &part.shards,
                 stored,
@@ -148,8 +196,18 @@ impl<'a> Scan<'a> {
                 Some(&fetched),
                 item.as_ref(),
                 Default::default(),
-            )?;
+            );
             reader.end_sample();
+            if let Some(measure) = self.measure {
+                let number = measure_of(measure, &self.selectors[0], sample, reader)?.map(f64::to_le_bytes);
+                let cell = number.as_ref().map_or(Content::Null, |bytes| Content::Bytes(bytes));
+                cells
+                    .push(cell)
+                    .map_err(|problem| ErrorKind::Data.at(&part.shards.list[0].location, problem))?;
+                has_read = true;
+                continue;
+            }
+            let sample = sample?;
             for (selector, &is_key) in self.selectors.iter().zip(&keys) {
                 let member = (!is_key).then(|| selector.pick(sample.record, sample.shard)).flatten();
                 let url = (member.is_none() && selector.reads(URL)).then(|| sample.shard.location.url());
@@ -175,5 +233,22 @@ impl<'a> Scan<'a> {
         self.has_read.fetch_or(has_read, Ordering::Relaxed);
         self.has_inline.fetch_or(has_inline, Ordering::Relaxed);
         Ok(cells)
+    }
+}
+
+/// `None` for a bad sample, which a loader will report or skip in its turn.
+fn measure_of(
+    measure: &Measure,
+    selector: &Selector,
+    sample: Result<Located>,
+    reader: &mut MemberReader,
+) -> Result<Option<f64>> {
+    let measured = sample.and_then(|sample| {
+        let Some(member) = sample.select(selector)?.first() else { return Ok(None) };
+        Ok((measure.of)(reader.read_selected(&sample, member, selector, true)?))
+    });
+    match measured {
+        Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::MissingField) => Ok(None),
+        outcome => outcome,
     }
 }

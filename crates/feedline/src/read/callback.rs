@@ -5,24 +5,32 @@
 use std::sync::{Arc, OnceLock};
 
 use feedline_core::{ErrorKind, Result};
-use feedline_formats::in_memory::load_item;
-use feedline_formats::{Shard, ShardSet};
+use feedline_formats::in_memory::item_shard;
+use feedline_formats::{Shard, ShardSet, Values};
+use feedline_order::Draw;
 
 /// Will hold the item, as a shard of one sample.
 pub(crate) type Reply = Arc<OnceLock<Result<Shard>>>;
 /// Queues a request for the consumer thread.
 pub(crate) type Enqueue<'a> = &'a (dyn Fn(Request) + Sync);
 
-pub(crate) struct Request {
+pub struct Request {
     shards: Arc<ShardSet>,
     index: u64,
+    /// The draw that the item is for, if it is for one.
+    draw: Option<Draw>,
     reply: Reply,
 }
 
 impl Request {
     /// Queues a request for item `index`. The consumer thread passes no `enqueue`, and serves its request at once.
-    pub fn send(shards: &Arc<ShardSet>, index: u64, enqueue: Option<Enqueue>) -> Reply {
-        let request = Self { shards: shards.clone(), index, reply: Reply::default() };
+    pub(crate) fn send(
+        shards: &Arc<ShardSet>,
+        index: u64,
+        draw: Option<Draw>,
+        enqueue: Option<Enqueue>,
+    ) -> Reply {
+        let request = Self { shards: shards.clone(), index, draw, reply: Reply::default() };
         let reply = request.reply.clone();
         match enqueue {
             Some(enqueue) => enqueue(request),
@@ -32,9 +40,26 @@ impl Request {
         reply
     }
 
-    /// Calls the sequence. A bad sample is only recorded in the reply; any other error, such as an interrupt, is returned too.
-    pub fn serve(self) -> Result<()> {
-        let item = load_item(&self.shards.list[0], self.index);
+    pub(crate) fn part(&self) -> usize {
+        self.draw.map_or(0, |draw| draw.source)
+    }
+
+    /// The item's index, and the seed of its sample's random choices.
+    pub fn item(&self) -> (u64, Option<u64>) {
+        (self.index, self.draw.map(|draw| draw.seed))
+    }
+
+    /// Calls the sequence.
+    pub(crate) fn serve(self) -> Result<()> {
+        let sequence =
+            self.shards.list[0].container.callback().expect("only a shard with a callback has items");
+        let members = sequence.seeded_item(self.index, self.item().1);
+        self.answer(members)
+    }
+
+    /// Takes the item's `members`. A bad sample is only recorded in the reply; any other error, such as an interrupt, is returned too.
+    pub fn answer(self, members: Result<Vec<(String, Values)>>) -> Result<()> {
+        let item = item_shard(&self.shards.list[0], self.index, members);
         match self.reply.get_or_init(|| item) {
             Err(error) if error.kind() != ErrorKind::Data => Err(error.clone()),
             _ => Ok(()),

@@ -13,7 +13,8 @@ mod spill;
 mod tally;
 mod units;
 
-pub(crate) use callback::{Enqueue, Request};
+pub(crate) use callback::Enqueue;
+pub use callback::Request;
 pub(crate) use chunks::Chunk;
 pub(crate) use fetched::Fetched;
 pub(crate) use located::Located;

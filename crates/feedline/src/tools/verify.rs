@@ -5,7 +5,7 @@ use feedline_formats::content::{Content, npy, parse_json, parse_text};
 use feedline_formats::encoding::DEFAULT_CHARSET;
 use feedline_formats::tar::unfinished_packs;
 use feedline_formats::{LABEL, Member, Name, OpenOptions, Recognised, Record, ShardSet};
-use feedline_image::{Mode, Pipeline};
+use feedline_image::{Mode, Pipeline, Run};
 use feedline_store::Store;
 use serde::Serialize;
 
@@ -127,7 +127,7 @@ fn decode(
     let mut as_image = |mode: Mode| {
         let mut pipeline = Pipeline::default();
         (pipeline.mode, pipeline.is_strict) = (mode, true);
-        pictures.decode(content, None, &pipeline, None, 0, max_pixels).map(drop)
+        pictures.decode(content, &pipeline, Run { max_pixels, ..Run::default() }).map(drop)
     };
     let decoded = match MemberKind::of(name) {
         MemberKind::Image => as_image(Mode::Rgb).or_else(|problem| as_image(Mode::F).map_err(|_| problem)),

@@ -32,6 +32,9 @@ class Spec:
     optimizer: str | None = None
     momentum: float = 0.0
     weight_decay: float = 0.0
+    #: For a model of timm's, the further arguments to build it with, and whether it starts from its weights.
+    timm_arguments: Mapping[str, Any] | None = None
+    pretrained: bool = False
     #: A torch module, in place of the one that `model` names.
     net: Any = None
 
@@ -49,7 +52,10 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def train(self, images: Any, labels: Any, valid: Any, lr: float, seed: int) -> None:
-        """Takes one optimiser step. Rows that are not `valid` add nothing to the loss."""
+        """Takes one optimiser step. Rows that are not `valid` add nothing to the loss.
+
+        `labels` has a class number for each row or, after mixing, a row of probabilities.
+        """
 
     @abc.abstractmethod
     def take_totals(self) -> Any:

@@ -55,8 +55,9 @@ class Learner(_learners.Learner):
 
     def _loss(self, images: Any, labels: Any, valid: Any) -> tuple[Any, Any]:
         logits = self._net(images).float()
-        losses = -(ops.log_softmax(logits) * ops.one_hot(labels, logits.shape[1]).float()).sum(1) * valid
-        right = (logits.argmax(1) == labels).float() * valid
+        wanted = ops.one_hot(labels, logits.shape[1]).float() if labels.ndim == 1 else labels
+        losses = -(ops.log_softmax(logits) * wanted).sum(1) * valid
+        right = (logits.argmax(1) == wanted.argmax(1)).float() * valid
         return losses.mean() * self._scale, ops.stack([losses.sum(), right.sum(), valid.sum()])
 
     def _averaged(self, tensors: list[Any]) -> list[Any]:
@@ -68,7 +69,8 @@ class Learner(_learners.Learner):
         if not self._net.training:
             self._net.set_train(True)
         ops.assign(self._optimizer.learning_rate, mindspore.Tensor(lr, mindspore.float32))
-        batch = map(self.place, (images, labels.astype(np.int32), valid.astype(np.float32)))
+        labels = labels.astype(np.int32) if labels.ndim == 1 else labels
+        batch = map(self.place, (images, labels, valid.astype(np.float32)))
         (_, totals), gradients = self._gradients(*batch)
         self._totals += totals
         if self._group.size > 1:

@@ -82,7 +82,7 @@ class Learner(_learners.Learner):
         self._optimizer.zero_grad()
         logits = self._run(images)
         losses = torch.nn.functional.cross_entropy(logits, labels, reduction="none") * valid
-        right = (logits.argmax(1) == labels) & valid
+        right = (logits.argmax(1) == (labels if labels.ndim == 1 else labels.argmax(1))) & valid
         self._totals += torch.stack([losses.detach().sum(), right.float().sum(), valid.float().sum()])
         self._update(losses.mean())
 

@@ -6,6 +6,7 @@ from torch import nn
 
 import feedline as fl
 from feedline import _extras
+from feedline.recipes import _timm
 from feedline.recipes._learners import MODELS, Spec
 
 
@@ -34,12 +35,18 @@ def _lenet(side: int, classes: int) -> nn.Module:
 
 
 def make(spec: Spec) -> nn.Module:
+    if spec.timm_arguments is not None:
+        made: nn.Module = _timm.create(
+            spec.model, spec.pretrained, num_classes=spec.classes, **spec.timm_arguments
+        )
+        return made
     if spec.model in ("mnist", "lenet"):
         return (_mnist if spec.model == "mnist" else _lenet)(spec.image_size, spec.classes)
     models, name = _extras.require("torchvision.models", "torch"), spec.model
     if name not in (*MODELS, *models.list_models(models)):
         raise fl.ArgumentError(
-            f"there is no model {name!r}. Choose {', '.join(MODELS)}, or a classifier of torchvision's"
+            f"there is no model {name!r}. Choose {', '.join(MODELS)}, "
+            "or a classifier of torchvision's or timm's"
         )
     # GoogLeNet and Inception would give extra outputs in training, and a ViT is built for one size.
     options = {"aux_logits": False, "init_weights": True} if name in ("googlenet", "inception_v3") else {}

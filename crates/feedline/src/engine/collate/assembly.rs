@@ -96,6 +96,17 @@ impl Assembly {
         let mut warnings: Vec<_> = rows.iter_mut().filter_map(|row| row.warning.take()).collect();
         warnings.dedup();
         let skipped = rows.into_iter().filter_map(|row| Some(*row.skipped?)).collect();
-        Ok(Batch { columns, epoch, step, seed: 0, origins, skipped, warnings, mismatch, spares: Weak::new() })
+        Ok(Batch {
+            columns,
+            epoch,
+            step,
+            seed: 0,
+            origins,
+            part_origins: None,
+            skipped,
+            warnings,
+            mismatch,
+            spares: Weak::new(),
+        })
     }
 }

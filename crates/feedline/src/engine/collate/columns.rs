@@ -37,6 +37,8 @@ impl Collator<'_> {
                 self.dense(each!(Row::Stacked => None, Row::Aside(row) => Some(row)))
             }
             Row::Ragged(_) => ragged(codec, &each!(Row::Ragged(row) => *row)),
+            Row::Unstacked(_) => Ok(Column::Unstacked(each!(Row::Unstacked(row) => *row))),
+            Row::Named(_) => Ok(Column::Named(each!(Row::Named(arrays) => arrays))),
             Row::Scalar(dtype, _) => scalars(dtype, &each!(Row::Scalar(_, bytes) => bytes)),
             Row::Bytes(_) => Ok(Column::Bytes(each!(Row::Bytes(bytes) => bytes))),
             Row::Key(_) => Ok(Column::Keys(each!(Row::Key(key) => key))),

@@ -9,12 +9,13 @@ use feedline_core::{Array, Column, DType, ErrorKind, Result};
 use feedline_formats::content::Number;
 use feedline_image::{Layout, Sample, accelerated};
 use feedline_order::{Rng, hash};
-use half::f16;
+use half::{bf16, f16};
 use serde::Deserialize;
 
 use super::transform::BatchTransform;
 use crate::batch::Batch;
 use crate::dataset::Dataset;
+use crate::fields::catalogue::Field;
 use crate::fields::image::ImageCodec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -58,14 +59,17 @@ impl Mixing {
         let codecs = &data.fields().codecs;
         let pipelines =
             codecs.iter().enumerate().filter_map(|(at, codec)| Some((at, &ImageCodec::of(codec)?.pipeline)));
-        let can_blend = |sample| matches!(sample, Sample::UInt8 | Sample::Float16 | Sample::Float32);
+        let can_blend =
+            |sample| matches!(sample, Sample::UInt8 | Sample::Float16 | Sample::BFloat16 | Sample::Float32);
+        let is_annotation = |field: &Field| matches!(field, Field::Objects { .. } | Field::Mask { .. });
         if pipelines.clone().next().is_none()
-            || pipelines
-                .clone()
-                .any(|(_, pipeline)| pipeline.mode.keeps_values() || !can_blend(pipeline.sample()))
+            || data.fields().fields.iter().any(is_annotation)
+            || pipelines.clone().any(|(_, pipeline)| {
+                pipeline.mode.keeps_values() || pipeline.unstacked || !can_blend(pipeline.sample())
+            })
         {
             return wrong(
-                "MixUp and CutMix need Image fields of uint8 or floats, and no mask. Change the fields",
+                "MixUp and CutMix need stacked Image fields of uint8 or floats, and no mask or objects. Change the fields",
             );
         }
         let label = choices.iter().find_map(|choice| choice.label);
@@ -200,6 +204,7 @@ fn blend(array: &mut Array, firsts: &[usize], kept: f32) {
     match array.dtype() {
         DType::UInt8 => blend_as(array, firsts, kept, |level| (level + 0.5) as u8),
         DType::Float16 => blend_as(array, firsts, kept, f16::from_f32),
+        DType::BFloat16 => blend_as(array, firsts, kept, bf16::from_f32),
         _ => blend_as(array, firsts, kept, |value| value),
     }
 }

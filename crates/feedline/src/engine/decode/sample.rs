@@ -62,7 +62,7 @@ impl Decoder<'_> {
         let stored = part.stored(origin.draw.sample);
         let item = part.shards.has_callback().then(|| {
             let requested = fetched.and_then(|fetched| fetched.item.clone());
-            requested.unwrap_or_else(|| Request::send(&part.shards, stored, self.enqueue))
+            requested.unwrap_or_else(|| Request::send(&part.shards, stored, Some(origin.draw), self.enqueue))
         });
         let preloaded = match self.preloads.get(origin.draw.source) {
             Some(Some(preload)) => preload.get(part, origin.draw.sample, &mut self.reader),

@@ -77,6 +77,7 @@ fn fill_rows(job: &Job, decoder: &mut Decoder, step: &Step, mut early: Option<Ra
 fn collate(job: &Job, step: Step) -> Result<Batch> {
     let mut batch = step.assembly.collate(job.data.fields(), job.start.epoch, step.number)?;
     (batch.spares, batch.seed) = (Arc::downgrade(&job.read.spares), job.order.step_seed(step.number));
+    batch.part_origins.clone_from(&job.origins);
     if batch.mismatch.is_none() {
         job.batch_transforms.iter().try_for_each(|transform| transform.apply(&mut batch))?;
     }

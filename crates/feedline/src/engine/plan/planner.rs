@@ -21,7 +21,7 @@ pub(crate) fn run(job: &Job) -> Result<()> {
         (0..job.blocks.len()).map(|source| Prefetcher::new(job, source, &fetcher)).collect();
     prefetchers.iter().try_for_each(Prefetcher::read_preload_ahead)?;
     for number in job.start.step..job.order.steps() {
-        let (began, rows) = (Instant::now(), job.order.batch(number, job.slots.clone()));
+        let (began, rows) = (Instant::now(), job.order.batch(number, job.rank, job.world_size));
         if (number - job.start.step) % job.stride.step != job.stride.offset {
             let others = rows.into_iter().filter_map(|row| row.content);
             others.for_each(|(draw, piece)| prefetchers[draw.source].release(&piece));
@@ -32,7 +32,7 @@ pub(crate) fn run(job: &Job) -> Result<()> {
         for Row { slot, content } in rows {
             if let Some((draw, piece)) = content {
                 let prefetcher = &mut prefetchers[draw.source];
-                planned.push((Origin { slot, draw, attempt: None }, prefetcher.fetch(draw.sample, &piece)?));
+                planned.push((Origin { slot, draw, attempt: None }, prefetcher.fetch(draw, &piece)?));
                 prefetcher.release(&piece);
             } else {
                 let padding = job.order.substitute(number, slot, 0);

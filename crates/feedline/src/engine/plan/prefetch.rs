@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedline_core::{Result, lock};
 use feedline_formats::Shard;
-use feedline_order::{Piece, Row};
+use feedline_order::{Draw, Piece, Row};
 use feedline_store::Object;
 
 use super::residency::Residency;
@@ -57,7 +57,7 @@ impl Strategy {
             && !part.shards.are_all_in_units
             && extent.bytes <= TINY_SAMPLE * extent.samples
             && 2 * part.len() >= part.shards.len()
-            && job.slots.end - job.slots.start <= MOST_ROWS_FOR_STRETCHES
+            && job.rows <= MOST_ROWS_FOR_STRETCHES
             && shards.iter().all(is_local)
         {
             Self::PerStretch
@@ -129,10 +129,11 @@ impl<'a> Prefetcher<'a> {
         Ok(())
     }
 
-    /// The fetch that holds `sample`, which was drawn from `piece`. It is started now if need be.
-    pub fn fetch(&mut self, sample: u64, piece: &Piece) -> Result<Option<Arc<Fetched>>> {
+    /// The fetch that holds the sample of `draw`, which comes from `piece`. It is started now if need be.
+    pub fn fetch(&mut self, draw: Draw, piece: &Piece) -> Result<Option<Arc<Fetched>>> {
+        let sample = draw.sample;
         let key = match self.strategy {
-            Strategy::Callback => return Ok(Some(self.request(sample))),
+            Strategy::Callback => return Ok(Some(self.request(draw))),
             Strategy::InMemory => return Ok(None),
             Strategy::PerStep => return Ok(Some(self.of_step.clone())),
             Strategy::PerStrand => return self.of_strand(piece).map(Some),
@@ -191,9 +192,10 @@ impl<'a> Prefetcher<'a> {
         self.residency.as_mut().map_or(Ok(true), |residency| residency.needs_fetch(self.part, sample))
     }
 
-    fn request(&self, sample: u64) -> Arc<Fetched> {
+    fn request(&self, draw: Draw) -> Arc<Fetched> {
         let enqueue = |request| self.job.queue.push_request(request);
-        let reply = Request::send(&self.part.shards, self.part.stored(sample), Some(&enqueue));
+        let reply =
+            Request::send(&self.part.shards, self.part.stored(draw.sample), Some(draw), Some(&enqueue));
         Arc::new(Fetched::of_item(reply))
     }
 

@@ -86,6 +86,8 @@ impl ImageCache {
 struct Entry {
     /// Height, width and channels.
     shape: [usize; 3],
+    /// The width and the height before shrinking.
+    stored: [usize; 2],
     pixels: Pixels,
 }
 
@@ -97,7 +99,7 @@ enum Pixels {
 
 type Page = Box<[OnceLock<Entry>]>;
 
-/// The cached pictures of one image field of one dataset.
+/// The cached pictures of one member of one dataset.
 #[derive(Debug)]
 pub(super) struct FieldCache {
     shared: Arc<ImageCache>,
@@ -113,18 +115,24 @@ impl FieldCache {
         Some(Self { shared: shared.clone(), shrinking: pipeline.for_cache(shared.options.side)?, pages })
     }
 
-    /// The shrunk picture of `sample`. If it is not kept, `decode` runs the pipeline that it is given.
+    /// Whether this cache holds what `pipeline` would keep of the same member.
+    pub fn serves(&self, pipeline: &Pipeline) -> bool {
+        pipeline.for_cache(self.shared.options.side).as_ref() == Some(&self.shrinking)
+    }
+
+    /// The shrunk picture of `sample`, and its stored size. If it is not kept, `decode` runs the pipeline that it is given.
     pub fn get_or_insert<'a, 'p>(
         &'a self,
         sample: u64,
         scratch: &'a mut Vec<u8>,
         decode: impl FnOnce(&'p Pipeline) -> Result<Picture<'p>, DecodeError>,
-    ) -> Result<ArrayView<'a>, DecodeError>
+    ) -> Result<(ArrayView<'a>, [usize; 2]), DecodeError>
     where
         'a: 'p,
     {
-        let view =
-            |bytes, shape: &[usize]| Ok(ArrayView { bytes, dtype: DType::UInt8, shape: Shape::new(shape)? });
+        let view = |bytes, shape: &[usize], stored| {
+            Ok((ArrayView { bytes, dtype: DType::UInt8, shape: Shape::new(shape)? }, stored))
+        };
         let (page, slot) = (&self.pages[(sample / PAGE_SLOTS) as usize], (sample % PAGE_SLOTS) as usize);
         if let Some(entry) = page.get().and_then(|page| page[slot].get())
             && self.load(entry, scratch)
@@ -133,18 +141,19 @@ impl FieldCache {
             return view(
                 if let Pixels::Memory(bytes) = &entry.pixels { bytes } else { scratch },
                 &entry.shape,
+                entry.stored,
             );
         }
 
         let picture = decode(&self.shrinking)?;
-        let shape = picture.shape();
+        let (shape, stored) = (picture.shape(), picture.geometry().moves.source());
         scratch.resize(shape.iter().product(), 0);
         picture.write(scratch);
         if let Some(pixels) = self.shared.store(scratch, if page.get().is_none() { PAGE_BYTES } else { 0 })? {
             let page = page.get_or_init(|| (0..PAGE_SLOTS).map(|_| OnceLock::new()).collect());
-            let _ = page[slot].set(Entry { shape, pixels });
+            let _ = page[slot].set(Entry { shape, stored, pixels });
         }
-        view(scratch, &shape)
+        view(scratch, &shape, stored)
     }
 
     /// Reads an entry that is on the disk into `scratch`. If the disk fails, the picture has to be decoded again.

@@ -4,15 +4,16 @@ use std::any::Any;
 use std::sync::Arc;
 
 use feedline_core::{DecodeError, ErrorKind, Result, option, printable, spelt};
+use feedline_formats::Selector;
 use feedline_formats::content::Content;
-use feedline_formats::{ReadAs, Selector};
-use feedline_image::{Geometry, Leader, Picture, Pipeline};
+use feedline_image::{Boxes, Leader, Picture, Pipeline, Run, Sharing};
 use feedline_order::hash;
 
 use super::cache::FieldCache;
-use super::decode::PictureDecoder;
 use super::learning::EntryPointTable;
 use super::views::{self, View, Views};
+use super::workspace::ImageWorkspace;
+use crate::fields::annotation::AnnotationReader;
 use crate::fields::codec::FieldCodec;
 use crate::fields::input::Input;
 use crate::fields::output::{Output, Value};
@@ -20,27 +21,24 @@ use crate::fields::workspace::Workspace;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ImageCodec {
-    pub member: Option<String>,
+    pub selector: Selector,
     pub pipeline: Pipeline,
+    /// Reads the boxes, if a transform looks at them.
+    pub(super) annotation: Option<AnnotationReader>,
+    /// If several fields decode the same file alike, the first of them, and how many there are from this one on.
+    pub(super) sharing: Option<(usize, usize)>,
     pub(super) cache: Option<Arc<FieldCache>>,
     pub(super) entry_points: Option<Arc<EntryPointTable>>,
 }
 
-/// What one thread's image fields share.
-#[derive(Default)]
-struct ImageWorkspace {
-    decoder: PictureDecoder,
-    /// A picture on its way into or out of the image cache.
-    shrunk: Vec<u8>,
-    /// For each dataset of a mix, which fields follow which.
-    views: Vec<Views>,
-    /// For each image field, the crops and borders that it gave the current sample.
-    geometries: Vec<Geometry>,
-}
-
 impl ImageCodec {
-    pub fn new(member: Option<String>, pipeline: Pipeline) -> Self {
-        Self { member, pipeline, cache: None, entry_points: None }
+    pub fn new(
+        selector: Selector,
+        pipeline: Pipeline,
+        annotation: Option<AnnotationReader>,
+        sharing: Option<(usize, usize)>,
+    ) -> Self {
+        Self { selector, pipeline, annotation, sharing, cache: None, entry_points: None }
     }
 
     /// `codec` as an image codec, if it is one.
@@ -55,7 +53,7 @@ fn pipeline_of(codec: &Arc<dyn FieldCodec>) -> Option<&Pipeline> {
 
 impl FieldCodec for ImageCodec {
     fn selector(&self) -> Result<Selector> {
-        self.member.as_ref().map_or(Ok(Selector::ONLY_IMAGE), |member| Selector::named(member, ReadAs::Image))
+        Ok(self.selector.clone())
     }
 
     fn follows(
@@ -66,7 +64,7 @@ impl FieldCodec for ImageCodec {
     ) -> Option<usize> {
         let (ImageWorkspace { views, geometries, .. }, source) = (workspace.get(), input.origin.draw.source);
         views.resize_with(views.len().max(source + 1), Views::default);
-        geometries.resize_with(input.selectors.len(), Geometry::default);
+        geometries.resize_with(input.selectors.len(), Default::default);
         views[source].update(fields.iter().map(pipeline_of), input.selectors, input.sample);
         views[source].of(input.field).leader.map(|(field, _)| field)
     }
@@ -80,45 +78,69 @@ impl FieldCodec for ImageCodec {
         let ImageWorkspace { decoder, shrunk, views, geometries } = workspace.get();
         let (draw, max_pixels) = (input.origin.draw, input.reader.context.max_pixels);
         let view = views[draw.source].of(input.field);
-        let content = match &self.cache {
-            None => input.content()?,
-            Some(cache) => Content::Array(cache.get_or_insert(draw.sample, shrunk, |shrinking| {
-                Ok(decoder.decode(input.content()?, None, shrinking, None, 0, max_pixels)?)
-            })?),
+        let annotation = self.annotation.map(|reader| reader.read(input)).transpose()?.unwrap_or_default();
+        let (content, stored) = match &self.cache {
+            None => (input.content()?, None),
+            Some(cache) => {
+                let (pixels, stored) = cache.get_or_insert(draw.sample, shrunk, |shrinking| {
+                    Ok(decoder.decode(input.content()?, shrinking, Run { max_pixels, ..Run::default() })?)
+                })?;
+                (Content::Array(pixels), Some(stored))
+            }
         };
-        let leader = view.leader.map(|(field, relation)| Leader { geometry: &geometries[field], relation });
+        let edges: Vec<_> = annotation.objects.iter().map(|object| object.edges).collect();
+        let frame = annotation.frame.sides().or(stored.map(|size| size.map(|side| side as f64)));
         let mut learnt = self.entry_points.as_ref().and_then(|table| table.get(draw.sample));
-        let seed = hash(&[draw.seed, view.number]);
-        let picture =
-            decoder.decode(content, learnt.as_deref_mut(), &self.pipeline, leader, seed, max_pixels)?;
-        geometries[input.field].clone_from(picture.geometry());
+        let sharing = self.sharing.map(|(first, runs)| Sharing {
+            key: [draw.source as u64, draw.sample, draw.seed, first as u64],
+            runs,
+        });
+        let run = Run {
+            seed: hash(&[draw.seed, view.number]),
+            max_pixels,
+            leader: view.leader.map(|(field, relation)| Leader { geometry: &geometries[field].0, relation }),
+            replay: None,
+            boxes: Boxes { edges: &edges, frame },
+            learnt: learnt.as_deref_mut(),
+            sharing,
+        };
+        let picture = decoder.decode(content, &self.pipeline, run)?;
+        let (geometry, size) = &mut geometries[input.field];
+        geometry.clone_from(picture.geometry());
+        *size = stored.unwrap_or(geometry.moves.source());
         if let Some(problem) = problem_with(&picture, view) {
             let member = printable(input.member_name().unwrap_or_default());
             input.warn(format!("in some samples, the image {member:?} {problem}"));
         }
-        let describe = || format!("{}x{}", picture.size().0, picture.size().1);
-        output.dense_described(self.pipeline.sample().into(), &picture.shape(), &describe, |out| {
-            picture.write(out);
-            Ok(())
-        })
+        output.picture(&picture, &self.pipeline, &picture.shape())
     }
 
     fn check(&self, fields: &[Arc<dyn FieldCodec>]) -> Result<()> {
         views::check(&self.pipeline, fields.iter().filter_map(pipeline_of))?;
+        if self.pipeline.needs_boxes() && self.annotation.is_none() && !fields.is_empty() {
+            return Err(
+                ErrorKind::Argument.error("RandomIoUCrop looks at the picture's boxes. Add an Objects field")
+            );
+        }
         self.pipeline.check().map_err(|problem| ErrorKind::Argument.error(problem))
     }
 
     fn column_type(&self) -> String {
         format!(
-            "{} channels of {:?} in {:?}",
+            "{} channels of {:?} in {:?}, unstacked: {}",
             self.pipeline.channels(),
             self.pipeline.sample(),
-            self.pipeline.layout
+            self.pipeline.layout,
+            self.pipeline.unstacked
         )
     }
 
     fn is_dense(&self) -> bool {
         true
+    }
+
+    fn is_unstacked(&self) -> bool {
+        self.pipeline.unstacked
     }
 
     fn is_random(&self) -> bool {
@@ -128,8 +150,9 @@ impl FieldCodec for ImageCodec {
     fn mismatch(&self, one: &str, other: &str) -> String {
         format!(
             "the images of a batch must have one size, but {one} and {other}. Add {}, CenterCrop or RandomResizedCrop \
-             to the transforms",
-            spelt("an exact Resize", "Resize((height, width))")
+             to the transforms, or {} for a list of them",
+            spelt("an exact Resize", "Resize((height, width))"),
+            spelt("set `unstacked`", "pass stack=False")
         )
     }
 

@@ -31,10 +31,17 @@ pub(crate) fn check_cacheable<'a>(
 
 /// Makes the image fields among `codecs`, of a dataset of `samples`, keep their pictures in `cache`.
 pub(crate) fn with_cache(codecs: &mut Codecs, samples: u64, cache: &Arc<ImageCache>) {
-    for codec in codecs {
-        if let Some(image) = ImageCodec::of(codec) {
-            let cache = FieldCache::new(cache, &image.pipeline, samples).map(Arc::new);
-            *codec = Arc::new(ImageCodec { cache, ..image.clone() });
+    for at in 0..codecs.len() {
+        if let Some(image) = ImageCodec::of(&codecs[at]) {
+            // Several views of one picture keep it once.
+            let views = codecs[..at]
+                .iter()
+                .filter_map(ImageCodec::of)
+                .filter(|other| other.selector == image.selector);
+            let shared =
+                views.filter_map(|other| other.cache.clone()).find(|cache| cache.serves(&image.pipeline));
+            let cache = shared.or_else(|| FieldCache::new(cache, &image.pipeline, samples).map(Arc::new));
+            codecs[at] = Arc::new(ImageCodec { cache, ..image.clone() });
         }
     }
 }

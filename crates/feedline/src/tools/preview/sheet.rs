@@ -14,9 +14,19 @@ pub(super) struct Sheet {
     pub width: usize,
 }
 
+/// Where a picture lies on the sheet. Each pair has the horizontal number first.
+pub(super) struct Placement {
+    pub corner: [usize; 2],
+    /// Its size on the sheet, and its own.
+    pub shown: [usize; 2],
+    pub size: [usize; 2],
+}
+
 impl Sheet {
+    pub const TEXT_HEIGHT: usize = 13;
+
     /// The bytes from the pixel at `x`, `y` on.
-    fn at(&mut self, x: usize, y: usize) -> &mut [u8] {
+    pub fn at(&mut self, x: usize, y: usize) -> &mut [u8] {
         &mut self.levels[(y * self.width + x) * 3..]
     }
 
@@ -55,10 +65,10 @@ pub(super) fn paste(
     sheet: &mut Sheet,
     x: usize,
     y: usize,
-) -> Result<()> {
+) -> Result<Placement> {
     let view = ArrayView { bytes: array.bytes(), dtype: array.dtype(), shape: Shape::default() };
     let (planar, channels) = (pipeline.layout == Layout::Chw, pipeline.channels());
-    let [height, width] = [1, 2].map(|axis| array.shape()[axis + usize::from(planar)]);
+    let [height, width] = [3, 2].map(|back| array.shape()[array.shape().len() - back + usize::from(planar)]);
     let denormalise: Vec<_> = (0..channels).map(|channel| pipeline.denormaliser(channel)).collect();
     let channel = |at: usize| if planar { at / (width * height) } else { at % channels };
     let values = (0..view.count()).map(|at| denormalise[channel(at)](view.get(at).to_f64()));
@@ -80,8 +90,9 @@ pub(super) fn paste(
     let picture =
         fit.run(Input::Pixels { pixels: &levels, width, height, planar }, 0, None, u64::MAX, &mut scratch);
     picture.map_err(|error| ErrorKind::Internal.error(error.to_string()))?.write(&mut tile);
-    for (row, pixels) in (y + (side - down) / 2..).zip(tile.chunks_exact(across * 3)) {
-        sheet.at(x + (side - across) / 2, row)[..pixels.len()].copy_from_slice(pixels);
+    let corner = [x + (side - across) / 2, y + (side - down) / 2];
+    for (row, pixels) in (corner[1]..).zip(tile.chunks_exact(across * 3)) {
+        sheet.at(corner[0], row)[..pixels.len()].copy_from_slice(pixels);
     }
-    Ok(())
+    Ok(Placement { corner, shown: [across, down], size: [width, height] })
 }

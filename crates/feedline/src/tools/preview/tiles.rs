@@ -3,15 +3,17 @@
 use embedded_graphics::pixelcolor::{Rgb888, RgbColor};
 use feedline_core::{Cancel, Column, Error, ErrorKind, Result};
 use feedline_formats::LABEL;
-use feedline_image::encode_png;
+use feedline_formats::content::objects::BoxFormat;
+use feedline_image::{Pipeline, Sample, encode_png};
 use feedline_order::{Permutation, hash};
 use serde::Serialize;
 
+use super::overlay::{draw_class_map, draw_objects};
 use super::sheet::{Sheet, paste};
 use crate::dataset::{Dataset, Part};
 use crate::engine::decode::Decoder;
 use crate::fields::catalogue::Field;
-use crate::fields::image::ImageCodec;
+use crate::fields::objects::ObjectsOptions;
 use crate::read::ReadContext;
 
 const GAP: usize = 4;
@@ -48,12 +50,63 @@ pub struct Preview {
     pub tiles: Vec<Tile>,
 }
 
-fn first_image(part: &Part) -> Option<&ImageCodec> {
-    part.fields.codecs.iter().find_map(ImageCodec::of)
+/// The first image field of `part`, and then the fields that follow it. An annotated source shows its objects unasked.
+fn shown_fields(part: &Part) -> Vec<Field> {
+    let fields = &part.fields.fields;
+    let first = fields.iter().position(|field| matches!(field, Field::Image { .. }));
+    let follows = |image: Option<usize>| image.is_none() || image == first;
+    let mut shown = vec![
+        first.map_or(Field::Image { member: None, pipeline: Pipeline::default() }, |at| fields[at].clone()),
+    ];
+    shown.extend(fields.iter().filter_map(|field| match field.clone() {
+        Field::Mask { member, image, fill, .. } if follows(image) => {
+            Some(Field::Mask { member, image: None, fill, dtype: Sample::Int64 })
+        }
+        Field::Objects { member, mut options } if follows(options.image) => {
+            (options.image, options.box_format, options.label_offset) = (None, BoxFormat::Xyxy, 0);
+            Some(Field::Objects { member, options })
+        }
+        _ => None,
+    }));
+    if shown.len() == 1
+        && part.opened.list.iter().all(|shard| shard.is_annotated() && !shard.classes.is_empty())
+    {
+        shown.push(Field::Objects { member: None, options: ObjectsOptions::default() });
+    }
+    shown
+}
+
+/// Draws the `columns` that the [`shown_fields`] of `part` gave, in the tile of `side` pixels at `x`, `y`.
+fn draw_tile(
+    sheet: &mut Sheet,
+    part: &Part,
+    columns: &[Column],
+    side: usize,
+    [x, y]: [usize; 2],
+) -> Result<()> {
+    let array = |at: usize| match &columns[at] {
+        Column::Array(array) => Some(array),
+        Column::Unstacked(rows) => rows.first(),
+        _ => None,
+    };
+    let (Some(picture), Field::Image { pipeline, .. }) = (array(0), &part.fields.fields[0]) else {
+        return Ok(());
+    };
+    let placement = paste(picture, pipeline, side, sheet, x, y)?;
+    let name =
+        |label: i64| part.shards.class_names().get(label as usize).cloned().unwrap_or(label.to_string());
+    for (at, field) in part.fields.fields.iter().enumerate() {
+        match (field, &columns[at], array(at)) {
+            (Field::Mask { fill, .. }, _, Some(map)) => draw_class_map(sheet, &placement, map, *fill),
+            (_, Column::Named(rows), _) => draw_objects(sheet, &placement, &rows[0], name),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 impl Preview {
-    /// Draws the first image field of `data`, or else each sample's only image, with its label below.
+    /// Draws the first image field of `data`, or else each sample's only image, with its objects and masks, and its label below.
     pub fn of(data: &Dataset, options: &PreviewOptions, cancel: &Cancel) -> Result<Self> {
         let (count, side) = (options.count.min(data.len()), options.tile as usize);
         if !(1..=MAX_TILES).contains(&count) || !(16..=512).contains(&side) {
@@ -78,11 +131,7 @@ impl Preview {
         let mut sheet = Sheet { levels: vec![BACKGROUND; width * height * 3], width };
         let mut tiles = Vec::new();
 
-        let pictures = data.with_field(|part| {
-            let own = first_image(part).map(|image| (image.member.clone(), image.pipeline.clone()));
-            let (member, pipeline) = own.unwrap_or_default();
-            Field::Image { member, pipeline }
-        })?;
+        let pictures = data.with_own_fields(shown_fields)?;
         let labels = data.with_field(|part| {
             let member = if part.shards.list[0].has(LABEL) { LABEL } else { part.fields.label_member() };
             Field::Bytes { member: member.into() }
@@ -97,20 +146,18 @@ impl Preview {
                 Err(error) if !matches!(error.kind(), ErrorKind::Data | ErrorKind::MissingField) => {
                     Err(error)
                 }
-                batch => Ok(batch.map(|mut batch| batch.columns.remove(0))),
+                batch => Ok(batch.map(|batch| batch.columns)),
             };
-            let label = match decoded(&labels)? {
-                Ok(Column::Bytes(bytes)) => {
+            let label = match decoded(&labels)?.as_deref() {
+                Ok([Column::Bytes(bytes)]) => {
                     Some(with_class_name(String::from_utf8_lossy(&bytes[0]).trim(), part))
                 }
                 _ => None,
             };
-            let error = match (decoded(&pictures)?, first_image(&pictures.parts[draw.source])) {
-                (Ok(Column::Array(array)), Some(ImageCodec { pipeline, .. })) => {
-                    paste(&array, pipeline, side, &mut sheet, x, y).err()
-                }
-                (outcome, _) => outcome.err(),
-            };
+            let shown = &pictures.parts[draw.source];
+            let error = decoded(&pictures)?
+                .and_then(|columns| draw_tile(&mut sheet, shown, &columns, side, [x, y]))
+                .err();
             let key = String::from_utf8_lossy(&data.url_and_key(draw).1).into_owned();
             let mut write = |line: usize, text: &str, colour| {
                 sheet.write(text, colour, x, y + side + 1 + line * LINE_HEIGHT, side)
