@@ -19,7 +19,9 @@ nav:
       - Decode, split and mix: datasets.md
       - Choose samples by metadata: metadata.md
       - Augment images: images.md
+      - Detect and segment objects: detection.md
       - Load batches and resume: loader.md
+      - Run your own Python in parallel: workers.md
       - Shuffle sorted data: shuffling.md
       - Speed up a slow loader: speed.md
       - Save and load checkpoints: checkpoints.md

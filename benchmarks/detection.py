@@ -74,6 +74,8 @@ def rate(make: Any, *arguments: Any) -> float:
                 torch.float32,
                 (len(target["boxes"]), *image.shape[1:]),
             )
+            # Reading the masks makes sure that memory which was never written is paid for too.
+            assert target["masks"].numpy().max(initial=0) <= 1
             pictures += 1
     assert pictures == SAMPLES
     return pictures / (time.perf_counter() - began)

@@ -1,5 +1,6 @@
 """Measures a slow Python function in two workers, against a `DataLoader` with two and against no workers."""
 
+import multiprocessing
 import time
 from typing import Any
 
@@ -45,11 +46,28 @@ def rate(workers: int | None, loops: int) -> float:
     return SAMPLES / (time.perf_counter() - began)
 
 
+def bare_rate(processes: int, loops: int) -> float:
+    """The function alone, which shows how much a second core gives on this machine."""
+    began = time.perf_counter()
+    with multiprocessing.get_context("fork").Pool(processes) as pool:
+        pool.starmap(slow, [(None, loops)] * SAMPLES)
+    return SAMPLES / (time.perf_counter() - began)
+
+
+def rate_of(measure: Any, *arguments: Any) -> float:
+    return measure(*arguments)
+
+
 def run(bench: Bench) -> None:
     began = time.perf_counter()
     slow(None, trial := 10**7)
     loops = round(trial * SECONDS / (time.perf_counter() - began))
-    entries = {"two workers": (2, loops), "DataLoader": (None, loops), "no workers": (0, loops)}
-    rates = take_turns(bench, rate, entries, "samples/s")
+    entries = {
+        "DataLoader": (rate, None, loops),
+        "two workers": (rate, 2, loops),
+        "no workers": (rate, 0, loops),
+    }
+    entries |= {"one bare process": (bare_rate, 1, loops), "two bare processes": (bare_rate, 2, loops)}
+    rates = take_turns(bench, rate_of, entries, "samples/s")
     compare(rates, "two workers", "DataLoader", 1)
     compare(rates, "two workers", "no workers", 1.8)

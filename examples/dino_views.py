@@ -1,4 +1,4 @@
-"""Learns from unlabelled pictures as DINO does: a student's ten views of each must agree with a teacher's two."""
+"""Learns without labels as DINO does: a student's ten views of a picture must agree with a teacher's two."""
 
 import argparse
 import copy

@@ -26,10 +26,13 @@ FIXED = {
     "none": lambda M, _: [M.RandomHorizontalFlip(0)],
     "flip": lambda M, _: [M.RandomHorizontalFlip(1)],
     "two flips": lambda M, _: [M.RandomVerticalFlip(1), M.RandomHorizontalFlip(1)],
-    "resize": lambda M, nearest: [M.Resize((160, 176), nearest)],
+    "resize": lambda M, nearest: [M.Resize((161, 177), nearest)],
     "crop": lambda M, _: [M.CenterCrop((30, 40))],
     "pad": lambda M, _: [M.Pad([3, 4, 5, 6]), M.RandomHorizontalFlip(1), M.CenterCrop(50)],
-    "jitter": lambda M, nearest: [M.RandomHorizontalFlip(1), M.ScaleJitter((200, 200), (1.5, 1.5), nearest)],
+    "jitter": lambda M, nearest: [
+        M.RandomHorizontalFlip(1),
+        M.ScaleJitter((200, 200), (1.513, 1.513), nearest),
+    ],
     "rotation": lambda M, _: [M.RandomRotation((20, 20))],
     "affine": lambda M, _: [M.RandomAffine((-10, -10), scale=(1.2, 1.2), shear=(5, 5, 3, 3))],
 }

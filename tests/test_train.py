@@ -303,7 +303,7 @@ def test_fine_tuning_with_deits_recipe_exports_what_timm_loads(run, tmp_path):
     name = f"local-dir:{tmp_path / 'original'}"
     assert "learning rate 0.0001" in run("train", *flags, "--pretrained", name, "--epochs", 1)[0]
     assert "epoch 2/2" in run("train", *flags, "--model", name, "--pretrained", "--epochs", 2)[0]
-    assert "--pretrained True, not False" in run("train", *flags, "--model", name, status=1)[1]
+    assert "--pretrained True, not False" in run("train", *flags, "--model", name, status=2)[1]
 
     exported = timm.create_model(f"local-dir:{out / 'timm'}", pretrained=True).eval()
     moved = (exported.patch_embed.proj.weight - original.patch_embed.proj.weight).abs().max()
@@ -314,4 +314,4 @@ def test_fine_tuning_with_deits_recipe_exports_what_timm_loads(run, tmp_path):
         scores = exported(recipe(Image.open(photo).convert("RGB"))[None]).softmax(1)[0]
     (predicted,) = json.loads(run("predict", photo, "--run", out, "--json")[0])["predictions"]
     theirs = dict(zip(exported.pretrained_cfg["label_names"], scores.tolist(), strict=True))
-    assert {one["name"]: one["probability"] for one in predicted["top"]} == pytest.approx(theirs, abs=1e-3)
+    assert {one["class"]: one["probability"] for one in predicted["top"]} == pytest.approx(theirs, abs=1e-3)

@@ -141,7 +141,7 @@ pub struct Sources {
     #[arg(required = true, value_name = "SOURCE")]
     pub sources: Vec<String>,
     /// The sources' format, if it is not recognised rightly: tar, zip, folder, list, parquet, arrow, jsonl, csv,
-    /// mindrecord, tfrecord, mds, idx or cifar
+    /// mindrecord, tfrecord, mds, coco, yolo, voc, idx or cifar
     #[arg(long)]
     pub format: Option<String>,
     /// The split to read, such as train
