@@ -29,6 +29,7 @@ import sources
 import speed
 import table_fetching
 import tables
+import tokens
 import training
 import transfer
 import views
@@ -43,6 +44,9 @@ BENCHMARKS = {
     "detection": detection.run,
     "functions": functions.run,
     "fine-tuning": fine_tuning.run,
+    "tokens": tokens.speed,
+    "padding": tokens.padding,
+    "corpus": tokens.scale,
     "mindrecord": mindrecord.run,
     "parquet": tables.photos,
     "text-rows": tables.text,
@@ -100,6 +104,7 @@ def main() -> None:
         "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} or all (default: speed)"
     )
     parser.add_argument("--photos", type=Path, help="a folder of JPEG photos")
+    parser.add_argument("--text", type=Path, help="a folder with shakespeare.txt and gsm8k-test.jsonl")
     parser.add_argument("--coco", type=Path, help="a folder with some of COCO's annotations/ and val2017/")
     parser.add_argument(
         "--fashion-mnist", type=Path, help="a folder with its four IDX files (default: fetch them)"

@@ -37,6 +37,7 @@ FUZZ_TARGETS = [
     "tfrecord",
     "mds",
     "objects",
+    "megatron",
     "braces",
     "jpeg",
     "profile",

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import time
 import uuid
-from pathlib import Path
 
 import pytest
 
@@ -16,7 +15,7 @@ import record_writers
 import s3_proxy
 import s3_server
 from s3_server import ACCOUNT, ACCOUNT_KEY, free_port
-from support import files_of, numbered, patterns, write_shards, write_tar, write_zip
+from support import PUBLIC_DATA, files_of, numbered, patterns, write_shards, write_tar, write_zip
 
 s3_server.isolate()
 
@@ -112,10 +111,9 @@ def remote_shards(shards, upload):
 
 @pytest.fixture(scope="session")
 def public_data():
-    folder = Path(os.environ.get("FEEDLINE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
+    if not PUBLIC_DATA.is_dir():
         pytest.skip("the public test data is absent: set FEEDLINE_TEST_DATA")
-    return folder
+    return PUBLIC_DATA
 
 
 @pytest.fixture

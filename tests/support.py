@@ -18,6 +18,7 @@ from PIL import Image
 import feedline as fl
 from feedline import transforms as T
 
+PUBLIC_DATA = Path(os.environ.get("FEEDLINE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 JOBS = Path(__file__).parent / "jobs"
 #: Two devices for XLA and for JAX.
 CPU = {"PJRT_DEVICE": "CPU", "CPU_NUM_DEVICES": "2", "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}

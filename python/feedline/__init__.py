@@ -1,10 +1,11 @@
-"""Feeds training jobs from tar shards, zips, folders and label lists: fast, and in one exact order."""
+"""Feeds training jobs from shards, folders, tables and token files: fast, and in one exact order."""
 
 from feedline import _huggingface, transforms
 from feedline._annotations import Mask, Objects
-from feedline._buckets import AspectBuckets
+from feedline._buckets import AspectBuckets, LengthBuckets
 from feedline._checkpoints import Checkpoint, Checkpoints
 from feedline._convert import Conversion, convert
+from feedline._corpus import Packing
 from feedline._dataset import Dataset, Shard, mix
 from feedline._errors import (
     AccessError,
@@ -32,6 +33,7 @@ from feedline._image_cache import ImageCache
 from feedline._loader import Loader, Skipped
 from feedline._native import VERSION as _VERSION
 from feedline._storage import Cache
+from feedline._tokens import Tokens
 from feedline._writer import ShardWriter
 
 __version__ = _VERSION
@@ -62,6 +64,7 @@ __all__ = [
     "InternalError",
     "Json",
     "Key",
+    "LengthBuckets",
     "Loader",
     "Mask",
     "MissingExtraError",
@@ -69,6 +72,7 @@ __all__ = [
     "NotFoundError",
     "Objects",
     "OutOfRangeError",
+    "Packing",
     "Pickle",
     "Shard",
     "ShardWriter",
@@ -77,6 +81,7 @@ __all__ = [
     "StorageError",
     "Tags",
     "Text",
+    "Tokens",
     "UnavailableError",
     "Valid",
     "WorkerError",

@@ -1,11 +1,13 @@
 """Turns the engine's columns into NumPy arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from feedline import _extras, _native
 
+_ALIGNMENT = 64
 #: What holds bfloat16 values where NumPy has not been taught that type.
 _TWO_BYTES = np.dtype("V2")
 
@@ -51,3 +53,10 @@ def rows_of(columns: list[Any]) -> list[tuple[Any, ...]]:
 def _values(column: Any) -> Any:
     is_plain = isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype in (np.int64, np.bool_)
     return column.tolist() if is_plain else column
+
+
+def aligned(dtype: np.dtype[Any], shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
+    """An array that is not filled yet, and is aligned like the engine's own."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)

@@ -9,8 +9,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from feedline import _collate, _seeding, _torchvision
+from feedline import _collate, _seeding, _tokens, _torchvision
 from feedline._arrays import Rows, rows_of
+from feedline._ragged import Ragged
 from feedline._schema import Schema
 
 #: The place of work that concerns no single row.
@@ -42,6 +43,12 @@ class Engine(Protocol):
         """Raises the error for a field whose rows cannot be stacked. `examples` describes two of them."""
 
 
+def _ragged_ids(rows: list[Any]) -> Any:
+    """Joins the rows of a column of tokens, unless a map has made them something else."""
+    are_ids = all(np.ndim(row) == 1 and (not len(row) or np.asarray(row).dtype.kind in "iu") for row in rows)
+    return Ragged.of(rows) if are_ids else _collate.stack(rows)
+
+
 class Assembler:
     """Holds the user's functions for one loader."""
 
@@ -55,6 +62,13 @@ class Assembler:
         self._schemas, self._raw_names, self._collate_fn = schemas, raw_names, collate_fn
         self._is_seeded, self._watch = is_seeded, _torchvision.Watch()
         self._decoded = [any(field) for field in zip(*(schema.decoded for schema in schemas), strict=True)]
+        first = schemas[0]
+        #: How the rows that a map returns are joined, by name or position, if they are not stacked.
+        self._joins: dict[Any, Callable[[list[Any]], Any]] = {
+            key: Rows for key, is_apart in zip(first.keys, first.unstacked, strict=True) if is_apart
+        }
+        if first.pads:
+            self._joins |= dict.fromkeys([*first.pads, *_tokens.PER_TOKEN], _ragged_ids)
         self.maps = any(schema.maps for schema in schemas)
         self.changes_rows = self.maps or any(self._decoded)
         self.has_functions = self.changes_rows or collate_fn is not None
@@ -78,13 +92,21 @@ class Assembler:
                 for at, column in enumerate(columns)
             ]
         if self.maps:
-            return _collate.collate(rows, schema.pack(schema.unstacked) if schema.fields else ())
+            return self._finished(_collate.collate(rows, self._joins))
         if not schema.fields:
             return _collate.transpose(columns[0], self._raw_names)
         for at, is_decoded in enumerate(self._decoded):
             if is_decoded:
                 columns[at] = (Rows if schema.unstacked[at] else _collate.stack)([row[at] for row in rows])
-        return schema.pack(columns)
+        return self._finished(schema.pack(columns))
+
+    def _finished(self, batch: Any) -> Any:
+        schema = self._schemas[0]
+        if schema.flattens:
+            return _tokens.flattened(batch)
+        return (
+            _tokens.padded(batch, schema.pads) if schema.pads and isinstance(batch, dict | tuple) else batch
+        )
 
     def _rows(self, decoded: Decoded, engine: Engine) -> tuple[list[Any], dict[int, list[Any]]]:
         """Runs the user's functions on each row. Also returns a substitute for each row they fail on."""
@@ -111,6 +133,8 @@ class Assembler:
         values = [substitutes[row][field][0] if row in substitutes else one for row, one in enumerate(column)]
         if self._schemas[0].fields and self._schemas[0].unstacked[field]:
             return Rows(values)
+        if isinstance(column, Ragged):
+            return Ragged.of(values)
         if not isinstance(values[0], np.ndarray | np.generic):
             return values
         examples = {f"{value.dtype} of shape {list(value.shape)}": row for row, value in enumerate(values)}

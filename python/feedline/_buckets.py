@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from feedline import _arguments
 from feedline._errors import ArgumentTypeError
 from feedline._schema import Schema
 from feedline.transforms._parameters import Interpolation, Size, filter_of, height_and_width
@@ -29,12 +30,38 @@ class AspectBuckets:
     interpolation: Interpolation = dataclasses.field(default="bilinear", kw_only=True)
 
 
-def spec(buckets: AspectBuckets | None, schema: Schema) -> Any:
+@dataclasses.dataclass(frozen=True)
+class LengthBuckets:
+    """Gives each global batch samples of about one length, for a `Loader`'s `buckets`.
+
+    The edges of the buckets are chosen for the least padding. A dataset with a `map` is `tokenized` first.
+
+    Attributes:
+        field: The name or the position of the `Tokens` field.
+        count: The most buckets to make.
+        budget: In place of a batch size, the most tokens in a rank's batch, padding included.
+    """
+
+    field: str | int = "input_ids"
+    count: int = 20
+    budget: float | None = dataclasses.field(default=None, kw_only=True)
+
+
+Buckets = AspectBuckets | LengthBuckets | None
+
+
+def spec(buckets: Buckets, schema: Schema) -> Any:
     """The engine's description of `buckets`."""
     if buckets is None:
         return None
+    if isinstance(buckets, LengthBuckets):
+        budget = None if buckets.budget is None else _arguments.number("budget", buckets.budget)
+        count = _arguments.integer("count", buckets.count, 1)
+        return {
+            "Length": {"field": schema.position("field", buckets.field), "count": count, "budget": budget}
+        }
     if not isinstance(buckets, AspectBuckets):
-        raise ArgumentTypeError(f"buckets must be an AspectBuckets, not {buckets!r}")
+        raise ArgumentTypeError(f"buckets must be AspectBuckets or LengthBuckets, not {buckets!r}")
     if not isinstance(buckets.sizes, Iterable):
         raise ArgumentTypeError(f"sizes must be a list of (height, width), not {buckets.sizes!r}")
     aspect = {

@@ -2,38 +2,33 @@
 
 import contextlib
 import itertools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline import _tables
-from feedline._arrays import Rows
+from feedline._arrays import aligned
 from feedline._errors import ArgumentError
 
-#: A stacked array is aligned to this many bytes, like the engine's own.
-_ALIGNMENT = 64
 _COMMON_TYPES = {int, float, bool, str, bytes, np.ndarray}
 _SCALAR_TYPES: list[Any] = [int, float, bool, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")]
 #: The dtype of a column whose values all have one of those types.
 _SCALAR_DTYPES = {kind: np.dtype(kind) for kind in _SCALAR_TYPES}
 
 
-def collate(samples: list[Any], unstacked: Any = ()) -> Any:
+def collate(samples: list[Any], joins: Mapping[Any, Callable[[list[Any]], Any]]) -> Any:
     """Batches what `map` returned: dicts by key, tuples by position, and other values as one column.
 
-    `unstacked` is a dict or a tuple, like the fields, that is true for the columns whose rows stay apart.
+    `joins` has a function for each name or position whose rows are not just stacked.
     """
     kinds = set(map(type, samples))
     are_dicts = all(issubclass(kind, Mapping) for kind in kinds)
     if are_dicts or (all(issubclass(kind, tuple) for kind in kinds) and len(set(map(len, samples))) == 1):
         columns = by_column(samples, list)
         if are_dicts:
-            apart = unstacked if isinstance(unstacked, dict) else {}
-            return {name: (Rows if apart.get(name) else stack)(rows) for name, rows in columns.items()}
-        apart = dict(enumerate(unstacked if isinstance(unstacked, tuple) else ()))
-        return tuple((Rows if apart.get(at) else stack)(rows) for at, rows in enumerate(columns))
+            return {name: joins.get(name, stack)(rows) for name, rows in columns.items()}
+        return tuple(joins.get(at, stack)(rows) for at, rows in enumerate(columns))
     return stack(samples)
 
 
@@ -64,7 +59,7 @@ def stack(values: list[Any]) -> Any:
     if len(kinds) == 1 and (scalar := _SCALAR_DTYPES.get(type(values[0]))) is not None:
         # An integer beyond int64 takes the general way.
         with contextlib.suppress(OverflowError):
-            numbers = _aligned(scalar, (len(values),))
+            numbers = aligned(scalar, (len(values),))
             numbers[:] = values
             return numbers
     if not kinds <= _COMMON_TYPES:
@@ -82,18 +77,13 @@ def stack(values: list[Any]) -> Any:
     if len(shapes := sorted({array.shape for array in arrays})) > 1:
         raise ArgumentError(
             f"a decode or map function gave arrays of shapes {shapes[0]} and {shapes[1]}, which cannot be "
-            "stacked. Pad them to one shape, return a list, or give the loader a collate_fn"
+            "stacked. Pad them to one shape, return a list, or give the loader a collate_fn. If they are "
+            "token ids, call tokenized() on the dataset"
         )
     (shape,) = shapes
-    out = _aligned(np.result_type(*dtypes), (len(arrays), *shape))
+    out = aligned(np.result_type(*dtypes), (len(arrays), *shape))
     if not shape:
         return np.stack(arrays, out=out)
     # `np.stack` would give each array a new axis, in a Python loop.
     np.concatenate(arrays, out=out.reshape(len(arrays) * shape[0], *shape[1:]))
     return out
-
-
-def _aligned(dtype: np.dtype[Any], shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from feedline import (
     _arguments,
     _arrow,
+    _corpus,
     _in_memory,
     _indexing,
     _metadata,
@@ -75,7 +76,8 @@ class Dataset:
         storage_options: The endpoint, credentials and other settings of a remote store.
         cache: A folder, a `Cache` or True, to keep fetched data on the local disk.
         format: "tar", "zip", "folder", "list", "idx", "cifar", "parquet", "arrow", "jsonl", "csv",
-            "mds", "tfrecord", "mindrecord", "coco", "yolo" or "voc", if the source is not recognised rightly.
+            "mds", "tfrecord", "mindrecord", "coco", "yolo", "voc" or "tokens", if the source is not
+            recognised rightly. Text files are cut into samples by "text", "paragraphs" or "lines".
         split: The split to read, such as "train". It is looked for in the names of files and folders, and in
             a label list's `split` column.
         config: The config to read of a Hugging Face dataset. By default the one that its README.md marks.
@@ -489,6 +491,40 @@ class Dataset:
             self._engine,
             (dataclasses.replace(one, maps=(*one.maps, (fn, bool(rng)))) for one in self._schemas),
         )
+
+    def tokenized(
+        self, *, workers: int | None = None, on_error: str = "raise", pad: int | None = None
+    ) -> "Dataset":
+        """Returns the documents as `input_ids` and any `labels`, read from token files in the cache folder.
+
+        A `Tokens` field is tokenised the first time only. A `map` that returns a dict with those keys runs
+        now, once for each sample. All other fields but `Valid` are left behind.
+
+        Args:
+            workers: The processes that run a `map`.
+            on_error: "raise", or "skip" to leave out bad samples, with a warning.
+            pad: The id to pad with. By default that of the `Tokens` field, or else 0.
+        """
+        return self._of(*_corpus.tokenized(self._engine, self._schemas, workers, on_error, pad))
+
+    def pack(self, length: int, mode: str = "concat", *, flatten: bool = False) -> "Dataset":
+        """Packs the documents into rows of `length` tokens, which a shuffled loader makes anew in each epoch.
+
+        A row has `input_ids`, `labels` (-100 at padding and at each document's first token) and
+        `position_ids` (from 0 in each document). The dataset is `tokenized` first.
+
+        Args:
+            length: The tokens in a row.
+            mode: "concat" cuts the stream of documents into rows. "fit" keeps documents whole, and pads.
+            flatten: Join a batch's rows into one, and add `cu_seq_lens_q`, `max_length_q` and their twins for
+                keys, as FlashAttention wants.
+        """
+        return self._of(*_corpus.packed(self._engine, self._schemas, length, mode, bool(flatten)))
+
+    @property
+    def packing(self) -> _corpus.Packing | None:
+        """What `pack` does with the tokens. It is None for any other dataset, such as a split or a mix."""
+        return (counts := json.loads(self._engine.packing())) and _corpus.Packing(**counts)
 
 
 def mix(datasets: Iterable[Dataset], weights: Sequence[float], epoch_size: int | None = None) -> Dataset:

@@ -92,7 +92,7 @@ class Loader(_workers.TorchIterable):
             bytes fit in `memory_limit`.
         image_cache: An `ImageCache`, to decode each picture only once. It shrinks the pictures first.
         batch_transforms: `MixUp`, `CutMix`, or a `RandomChoice` or `RandomApply` of them.
-        buckets: `AspectBuckets`, to make each global batch of samples that are alike.
+        buckets: `AspectBuckets` or `LengthBuckets`, to make each global batch of samples that are alike.
         workers: The processes that run `map`, `decode` and `collate_fn` functions and a sequence's
             `__getitem__`. With 0 they run in this one. With any number, the global generators of Python,
             NumPy and torch are seeded for each sample; by default they are left alone.
@@ -129,7 +129,7 @@ class Loader(_workers.TorchIterable):
         prefetch: int | None = None,
         image_cache: _image_cache.ImageCache | None = None,
         batch_transforms: Iterable[Transform] | Transform | None = None,
-        buckets: _buckets.AspectBuckets | None = None,
+        buckets: _buckets.Buckets = None,
         workers: int | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         timeout: float = 300,
@@ -137,6 +137,15 @@ class Loader(_workers.TorchIterable):
     ) -> None:
         if not isinstance(data, Dataset):
             raise ArgumentTypeError(f"data must be a feedline.Dataset, not a {type(data).__name__}")
+        if isinstance(buckets, _buckets.LengthBuckets):
+            if any(schema.maps and not schema.pads for schema in data._schemas):
+                data = data.tokenized(workers=workers, on_error=on_error)
+            if buckets.budget is not None and (batch_size, global_batch_size) != (None, None):
+                raise ArgumentError(
+                    "the buckets' budget takes the place of a batch size. Leave one of them out"
+                )
+            # The engine sets each bucket's own.
+            batch_size = batch_size if buckets.budget is None else 1
         if (batch_size is None) == (global_batch_size is None):
             raise ArgumentError("give exactly one of batch_size (per rank) and global_batch_size")
         if batch_size is None:

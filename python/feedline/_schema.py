@@ -11,6 +11,7 @@ from feedline._annotations import Mask, Objects
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._fields import BaseField, Image, Valid
 from feedline._generators import generator
+from feedline._tokens import Packed, Tokens
 
 Fields = Mapping[str, BaseField] | Sequence[BaseField] | None
 
@@ -31,6 +32,8 @@ class Schema:
     provider: Any = None
     #: The datasets that were joined to this one, for the same reason.
     tables: tuple[Any, ...] = ()
+    #: Whether the packed rows of a batch are joined into one.
+    flattens: bool = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1 pickled `in_memory` as "held".
@@ -81,6 +84,21 @@ class Schema:
         """For each field, whether its rows stay apart in a batch. A mask's do if its picture's do."""
         shaped_like = [self._followed(field) if isinstance(field, Mask) else None for field in self.fields]
         return [self.fields[own if at is None else at]._is_unstacked for own, at in enumerate(shaped_like)]
+
+    @property
+    def keys(self) -> Sequence[str | int]:
+        """The name of each field, or else its position."""
+        return self.names or range(len(self.fields))
+
+    @functools.cached_property
+    def pads(self) -> dict[str | int, int]:
+        """The id that pads each `Tokens` field, by its key."""
+        named = zip(self.keys, self.fields, strict=True)
+        return {key: field._pad for key, field in named if isinstance(field, Tokens)}
+
+    @property
+    def is_packed(self) -> bool:
+        return any(isinstance(field, Packed) for field in self.fields)
 
     @property
     def decoded(self) -> list[bool]:

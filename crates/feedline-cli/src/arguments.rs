@@ -49,6 +49,8 @@ pub enum Command {
     },
     /// Write any source into shuffled tar shards. Run it again to go on after an interruption
     Pack(Pack),
+    /// Write a source's text as Megatron's token files. Run it again to go on after an interruption
+    Tokenize(Tokenize),
     /// Scan tar shards and put an index beside each, so that no reader has to scan them
     Index {
         #[command(flatten)]
@@ -141,7 +143,7 @@ pub struct Sources {
     #[arg(required = true, value_name = "SOURCE")]
     pub sources: Vec<String>,
     /// The sources' format, if it is not recognised rightly: tar, zip, folder, list, parquet, arrow, jsonl, csv,
-    /// mindrecord, tfrecord, mds, coco, yolo, voc, idx or cifar
+    /// mindrecord, tfrecord, mds, coco, yolo, voc, text, paragraphs, lines, tokens, idx or cifar
     #[arg(long)]
     pub format: Option<String>,
     /// The split to read, such as train
@@ -205,6 +207,38 @@ impl Ranks {
     pub fn share(&self) -> Share {
         Share { rank: self.rank, world_size: self.world_size }
     }
+}
+
+#[derive(Args)]
+pub struct Tokenize {
+    #[command(flatten)]
+    pub sources: Sources,
+    /// A folder
+    #[arg(value_name = "DEST")]
+    pub destination: String,
+    /// A tokenizer.json, a folder with one, or a model on the Hugging Face Hub, such as gpt2
+    #[arg(long, value_name = "NAME")]
+    pub tokenizer: String,
+    /// The member or column with the text [default: text or txt]
+    #[arg(long, alias = "column", value_name = "NAME")]
+    pub member: Option<String>,
+    /// End each document with this token, or with the tokenizer's own if none is named
+    #[arg(long, value_name = "TOKEN", num_args = 0..=1, require_equals = true)]
+    pub eos: Option<Option<String>>,
+    /// Leave out the tokens that the tokenizer puts round a text
+    #[arg(long, alias = "no_special_tokens")]
+    pub no_special_tokens: bool,
+    /// How many files to write, which ranks share [default: by the source's size]
+    #[arg(long)]
+    pub files: Option<NonZero<u64>>,
+    /// Leave out and list samples that cannot be read, rather than stopping
+    #[arg(long, alias = "skip_bad")]
+    pub skip_bad: bool,
+    /// By default this rank's share of the cores
+    #[arg(long)]
+    pub threads: Option<NonZero<u64>>,
+    #[command(flatten)]
+    pub ranks: Ranks,
 }
 
 #[derive(Args)]

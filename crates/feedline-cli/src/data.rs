@@ -1,13 +1,15 @@
-//! The `index`, `pack`, `verify` and `preview` commands, which read a dataset and report on the work.
+//! The `index`, `pack`, `tokenize`, `verify` and `preview` commands, which read a dataset and report on the work.
 
 use std::num::NonZero;
 
-use feedline::tools::{self, PackOptions, PreviewOptions};
-use feedline::{Cancel, Dataset, Downscale, ErrorKind, Field, Pipeline, Result, printable};
+use feedline::tools::{self, PackOptions, PreviewOptions, TokenizeJob};
+use feedline::{
+    Cancel, Dataset, Downscale, ErrorKind, Field, Pipeline, Result, Tokenizer, TokensOptions, printable,
+};
 use feedline_store::without_secrets;
 use serde_json::json;
 
-use crate::arguments::{Pack, Preview, Ranks, Sources};
+use crate::arguments::{Pack, Preview, Ranks, Sources, Tokenize};
 use crate::report::{Report, counted};
 
 pub fn index(sources: &Sources, ranks: &Ranks, cancel: &Cancel) -> Result<Report> {
@@ -41,21 +43,57 @@ pub fn pack(arguments: &Pack, cancel: &Cancel) -> Result<Report> {
     };
     let packed = tools::pack(&sources.sources, destination, &sources.options(cancel), &options)?;
     let mut lines: Vec<_> = packed.skipped.iter().map(|problem| format!("left out: {problem}")).collect();
-    let (total, on_this_rank) = (packed.shards.len() as u64, packed.written + packed.kept);
-    let mut summary = format!(
+    let total = packed.shards.len() as u64;
+    let summary = format!(
         "{} in {} at {}",
         counted(packed.samples - packed.skipped.len() as u64, "sample"),
         counted(total, "shard"),
         printable(&*without_secrets(destination))
     );
-    if packed.written < total {
-        summary += &format!(": {} written now, {} there already", packed.written, packed.kept);
-    }
-    if on_this_rank < total {
-        summary += &format!(", {} left to the other ranks", total - on_this_rank);
-    }
-    lines.push(summary);
+    lines.push(summary + &shares(total, packed.written, packed.kept));
     Ok(Report::new(lines.join("\n"), &packed, &packed.warnings))
+}
+
+/// Says what became of `total` files, unless this run has `written` all.
+fn shares(total: u64, written: u64, kept: u64) -> String {
+    match total - written - kept {
+        _ if written == total => String::new(),
+        0 => format!(": {written} written now, {kept} there already"),
+        left => format!(": {written} written now, {kept} there already, {left} left to the other ranks"),
+    }
+}
+
+pub fn tokenize(arguments: &Tokenize, cancel: &Cancel) -> Result<Report> {
+    let (Tokenize { sources, destination, .. }, mut field) = (arguments, TokensOptions::default());
+    let open = sources.options(cancel);
+    let tokenizer = Tokenizer::load(&arguments.tokenizer, &open.storage, cancel)?;
+    let eos = |token: &Option<String>| {
+        token.as_ref().map_or_else(|| tokenizer.known_eos(), |token| tokenizer.id_of(token))
+    };
+    field.eos = arguments.eos.as_ref().map(eos).transpose()?;
+    (field.tokenizer, field.skips_special_tokens) = (Some(tokenizer), arguments.no_special_tokens);
+    let job = TokenizeJob {
+        member: arguments.member.clone(),
+        field,
+        files: arguments.files.map(NonZero::get),
+        skip_bad: arguments.skip_bad,
+        threads: arguments.threads.map(NonZero::get),
+        share: arguments.ranks.share(),
+    };
+    let done = tools::tokenize(&sources.sources, destination, &open, job)?;
+    let (mut lines, total): (Vec<_>, _) = (
+        done.skipped.iter().map(|problem| format!("left out: {problem}")).collect(),
+        done.files.len() as u64,
+    );
+    lines.push(format!(
+        "{} of {} for {} at {}{}",
+        counted(done.tokens, "token"),
+        counted(done.documents, "document"),
+        counted(total, "file"),
+        printable(&*without_secrets(destination)),
+        shares(total, done.written, done.kept)
+    ));
+    Ok(Report::new(lines.join("\n"), &done, &done.warnings))
 }
 
 pub fn verify(sources: &Sources, threads: Option<NonZero<usize>>, cancel: &Cancel) -> Result<Report> {

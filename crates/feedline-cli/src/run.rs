@@ -45,6 +45,7 @@ fn dispatch(command: Command, cancel: &Cancel) -> Result<Report> {
         Command::Demo(_) | Command::Train(_) | Command::Predict(_) | Command::Convert(_) => Err(ErrorKind::Argument
             .error("this command needs a framework in Python. Install the Python package, and run its `feedline`")),
         Command::Pack(arguments) => data::pack(&arguments, cancel),
+        Command::Tokenize(arguments) => data::tokenize(&arguments, cancel),
         Command::Index { sources, ranks } => data::index(&sources, &ranks, cancel),
         Command::Inspect { sources } => {
             checkpoints::inspect(&sources, cancel).unwrap_or_else(|| inspect::run(&sources, cancel))

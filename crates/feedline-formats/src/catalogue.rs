@@ -9,6 +9,9 @@ use crate::annotated::{CocoFormat, FolderLayout};
 use crate::context::Context;
 use crate::format::{FileRole, Format};
 use crate::options::OpenOptions;
+use crate::selector::{Selector, read_text_files, read_token_files};
+use crate::text::{TextFormat, Unit};
+use crate::tokens::TokensFormat;
 use crate::{cifar, idx, image, lines, list, mds, mindrecord, tar, tfrecord, zip};
 
 /// Where several formats match, the earliest wins.
@@ -30,6 +33,17 @@ const BUILT_IN: &[&dyn Format] = &[
     &list::ListFormat,
     &lines::JSON_LINES,
     &lines::CSV,
+    &TokensFormat { goes_by_name: false },
+    &TextFormat { unit: Unit::File, goes_by_name: false },
+    &TextFormat { unit: Unit::Paragraph, goes_by_name: false },
+    &TextFormat { unit: Unit::Line, goes_by_name: false },
+];
+/// Formats whose endings usually mean something else. If one is given or the fields call for it, it comes before the others.
+const ON_REQUEST: [&dyn Format; 4] = [
+    &TokensFormat { goes_by_name: true },
+    &TextFormat { unit: Unit::File, goes_by_name: true },
+    &TextFormat { unit: Unit::Paragraph, goes_by_name: true },
+    &TextFormat { unit: Unit::Line, goes_by_name: true },
 ];
 /// The bytes that [`Format::matches_start`] is given.
 const START_BYTES: u64 = 512;
@@ -50,9 +64,20 @@ pub(crate) enum Given {
 }
 
 impl<'a> Catalogue<'a> {
-    pub fn new(options: &'a OpenOptions) -> Result<Self> {
-        let formats: Vec<_> =
-            options.formats.iter().map(|format| &**format).chain(BUILT_IN.iter().copied()).collect();
+    pub fn new(options: &'a OpenOptions, selectors: &[Selector]) -> Result<Self> {
+        let called_for = [("tokens", read_token_files(selectors)), ("text", read_text_files(selectors))];
+        let name =
+            options.format.as_deref().or(called_for.iter().find(|(_, is_so)| *is_so).map(|(name, _)| *name));
+        let requested = ON_REQUEST
+            .into_iter()
+            .filter(|format| name.is_some_and(|name| name.eq_ignore_ascii_case(format.name())));
+        let formats: Vec<_> = options
+            .formats
+            .iter()
+            .map(|format| &**format)
+            .chain(requested)
+            .chain(BUILT_IN.iter().copied())
+            .collect();
         let names: Vec<_> =
             formats.iter().map(|format| format.name()).chain(["folder"]).chain(FolderLayout::NAMES).collect();
         let find = |wanted: &str| match names.iter().position(|name| name.eq_ignore_ascii_case(wanted)) {

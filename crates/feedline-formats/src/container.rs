@@ -36,6 +36,14 @@ pub trait Container: Any + Send + Sync {
         None
     }
 
+    /// The file that a member's range lies in, given its `address`, and the address of that file's first byte.
+    ///
+    /// A container of several large files lays them far apart.
+    #[doc(hidden)]
+    fn volume(&self, _address: u64) -> Option<(&Object, u64)> {
+        self.object().map(|object| (object, 0))
+    }
+
     /// The file that holds `member` and nothing else, in a container with no [`Self::object`].
     fn file(&self, _record: &Record, _member: &Member) -> Option<Object> {
         None
@@ -88,6 +96,12 @@ pub trait Container: Any + Send + Sync {
     /// A stored checksum of the member's content. It shows whether the samples are sorted by a label.
     #[doc(hidden)]
     fn checksum(&self, _member: &Member) -> Option<u64> {
+        None
+    }
+
+    /// The number of tokens in `member`, if the container knows that without a read.
+    #[doc(hidden)]
+    fn tokens_in(&self, _member: &Member) -> Option<u64> {
         None
     }
 

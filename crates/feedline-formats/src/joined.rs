@@ -96,6 +96,10 @@ impl Container for Joined {
         self.own().object()
     }
 
+    fn volume(&self, address: u64) -> Option<(&Object, u64)> {
+        self.own().volume(address)
+    }
+
     fn file(&self, record: &Record, member: &Member) -> Option<Object> {
         self.own().file(record, member)
     }

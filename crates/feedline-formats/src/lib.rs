@@ -30,6 +30,8 @@ mod mds;
 mod mindrecord;
 pub mod names;
 mod options;
+#[doc(hidden)]
+pub mod packing;
 #[cfg(feature = "arrow")]
 mod parquet;
 #[cfg(feature = "probes")]
@@ -45,7 +47,10 @@ mod source;
 mod splits;
 mod table;
 pub mod tar;
+mod text;
 mod tfrecord;
+#[doc(hidden)]
+pub mod tokens;
 mod values;
 mod zip;
 

@@ -17,6 +17,7 @@ use crate::record::Record;
 use crate::rowwise::{Cell, Layout};
 use crate::table::{Offsets, OffsetsBuilder};
 use crate::tar::{Index, scan_file};
+use crate::tokens::megatron;
 use crate::{encoding, mds, mindrecord, tfrecord};
 
 fn scan(bytes: &[u8]) -> Option<Index> {
@@ -192,4 +193,15 @@ pub fn objects(bytes: &[u8]) -> bool {
     }
     assert!(plane.iter().all(|pixel| pixel & !4 == 0));
     true
+}
+
+/// Reads all of Megatron's index, for a `.bin` of 24 bytes.
+pub fn megatron(bytes: &[u8]) -> bool {
+    let read = |offset: u64, out: &mut [u8]| {
+        out.copy_from_slice(&bytes[offset as usize..][..out.len()]);
+        Ok(())
+    };
+    let Ok(header) = megatron::Header::read(&read, bytes.len() as u64, 24) else { return false };
+    let starts = header.starts(&read, 0..header.documents);
+    starts.inspect(|starts| assert!(starts.is_sorted() && starts.iter().all(|&start| start <= 24))).is_ok()
 }

@@ -3,7 +3,7 @@
 use std::slice;
 
 use feedline_core::path::{has_ending, split_ending};
-use feedline_core::{ErrorKind, Result, printable, spelt};
+use feedline_core::{DType, ErrorKind, Result, printable, spelt};
 use serde::{Deserialize, Serialize};
 
 use crate::names::{LABEL, NO_ENDING, PLUGIN_IMAGE_ENDINGS, is_image_member, member_name};
@@ -21,6 +21,9 @@ pub struct Selector {
     choice: Choice,
     read_as: ReadAs,
     default: Option<Vec<u8>>,
+    /// Whether the text is tokenised, so that a `.txt` source is the text itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_tokenised: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,14 +48,20 @@ pub enum ReadAs {
     Text,
     Bytes,
     Image,
+    /// Token ids, and their type in a file that has no header.
+    Tokens(Option<DType>),
 }
 
 impl Selector {
     /// For a field that needs only the sample's key or position.
-    pub const NOTHING: Self = Self { choice: Choice::Nothing, read_as: ReadAs::Bytes, default: None };
-    pub const EVERYTHING: Self = Self { choice: Choice::Everything, read_as: ReadAs::Bytes, default: None };
+    pub const NOTHING: Self = Self::of(Choice::Nothing, ReadAs::Bytes);
+    pub const EVERYTHING: Self = Self::of(Choice::Everything, ReadAs::Bytes);
     /// The sample's one image, whatever its name.
-    pub const ONLY_IMAGE: Self = Self { choice: Choice::OnlyImage, read_as: ReadAs::Image, default: None };
+    pub const ONLY_IMAGE: Self = Self::of(Choice::OnlyImage, ReadAs::Image);
+
+    const fn of(choice: Choice, read_as: ReadAs) -> Self {
+        Self { choice, read_as, default: None, is_tokenised: false }
+    }
 
     /// Selects a member by a name such as `cls`, or the first of alternatives such as `jpg;png`. Case is ignored.
     ///
@@ -64,7 +73,7 @@ impl Selector {
             let problem = format!("{member:?} is not a member's name. Write it like \"cls\" or \"jpg;png\"");
             return Err(ErrorKind::Argument.error(problem));
         }
-        Ok(Self { choice: Choice::Named(names.join(";")), read_as, default: None })
+        Ok(Self::of(Choice::Named(names.join(";")), read_as))
     }
 
     /// The sample's one image, apart from those that `masks` name.
@@ -80,7 +89,12 @@ impl Selector {
     /// Selects the column of a table with this very name, which is in lower case.
     #[doc(hidden)]
     pub fn exactly(name: &str) -> Self {
-        Self { choice: Choice::Named(name.into()), read_as: ReadAs::Bytes, default: None }
+        Self::of(Choice::Named(name.into()), ReadAs::Bytes)
+    }
+
+    #[doc(hidden)]
+    pub fn tokenised(self) -> Self {
+        Self { is_tokenised: true, ..self }
     }
 
     /// Makes `content` stand in for a member that is missing, null or an empty cell.
@@ -256,6 +270,23 @@ pub(crate) fn name_different_images(selectors: &[Selector]) -> bool {
     let named: Vec<_> = selectors.iter().map(image_names).filter(|names| !names.is_empty()).collect();
     selectors.iter().any(|selector| matches!(selector.choice, Choice::ImageBut(_)))
         || named.iter().any(|one| named.iter().any(|other| !one.iter().any(|name| other.contains(name))))
+}
+
+/// Whether all that `selectors` read is `members`, and one of those `is_special`.
+fn read_only(selectors: &[Selector], members: &[&str], is_special: impl Fn(&Selector) -> bool) -> bool {
+    let is_served = |selector: &Selector| members.iter().any(|member| selector.names(member));
+    selectors.iter().all(|selector| *selector == Selector::NOTHING || is_served(selector))
+        && selectors.iter().any(is_special)
+}
+
+/// Whether `selectors` are those of a plain text file.
+pub(crate) fn read_text_files(selectors: &[Selector]) -> bool {
+    read_only(selectors, &["text"], |selector| selector.is_tokenised)
+}
+
+/// Whether `selectors` are those of a token file.
+pub(crate) fn read_token_files(selectors: &[Selector]) -> bool {
+    read_only(selectors, &["tokens", "labels"], |selector| matches!(selector.read_as, ReadAs::Tokens(_)))
 }
 
 /// Whether some of `selectors` read `member`, and all of those as a single number.

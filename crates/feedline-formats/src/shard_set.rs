@@ -1,5 +1,6 @@
 //! The shards of a dataset, seen as one run of samples.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use feedline_core::{Cancel, Error, ErrorKind, Result};
@@ -13,6 +14,7 @@ use crate::selector::{Selector, name_different_images};
 use crate::shard::Shard;
 use crate::source::{Opened, Recognised, Reuse, SavedTable, Source, open_all, recognise};
 use crate::tar::unfinished_packs;
+use crate::tokens::is_token_file;
 
 pub struct ShardSet {
     pub store: Arc<Store>,
@@ -113,6 +115,22 @@ impl ShardSet {
         }
     }
 
+    /// A set of other samples, which `shard` makes from this one's.
+    pub(crate) fn derived(&self, shard: Shard, digest: u64) -> Self {
+        let (starts, bytes) = (vec![0, shard.samples], shard.bytes);
+        Self { starts, bytes, ..self.with_shards(vec![shard], digest, &[]) }
+    }
+
+    /// Whether every shard is a token file.
+    pub fn are_token_files(&self) -> bool {
+        self.list.iter().all(is_token_file)
+    }
+
+    /// The samples of shard number `shard`.
+    pub(crate) fn samples_of(&self, shard: usize) -> Range<u64> {
+        self.starts[shard]..self.starts[shard + 1]
+    }
+
     /// Saves the shards' tables if it can, so that another process on this machine need not list the sources.
     pub fn save_tables(&self) {
         // A shard that is a class has a label which its source lacks.
@@ -162,10 +180,10 @@ impl ShardSet {
         self.list[0].container.callback().is_some()
     }
 
-    /// The number of the shard that holds `sample`.
+    /// The number of the shard that holds `sample`. Packed rows of later rounds lie beyond the end, in the only shard.
     #[inline]
     pub fn shard_of(&self, sample: u64) -> usize {
-        self.starts.partition_point(|&start| start <= sample) - 1
+        self.starts[..self.list.len()].partition_point(|&start| start <= sample) - 1
     }
 
     /// Overwrites `record` with that of `sample`, and gives its shard's number.

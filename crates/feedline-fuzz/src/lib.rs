@@ -13,7 +13,7 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 16] = [
+pub const TARGETS: [Target; 17] = [
     Target { name: "tar", run: tar, seeds: seeds::tars },
     Target { name: "index", run: probes::index, seeds: seeds::indexes },
     Target { name: "list", run: probes::list, seeds: seeds::lists },
@@ -26,6 +26,7 @@ pub const TARGETS: [Target; 16] = [
     Target { name: "tfrecord", run: probes::tfrecord, seeds: seeds::tfrecords },
     Target { name: "mds", run: probes::mds, seeds: seeds::mds_shards },
     Target { name: "objects", run: probes::objects, seeds: seeds::annotations },
+    Target { name: "megatron", run: probes::megatron, seeds: seeds::megatron_indexes },
     Target { name: "braces", run: braces, seeds: seeds::braces },
     Target { name: "jpeg", run: jpeg, seeds: seeds::jpegs },
     Target { name: "profile", run: feedline_store::probes::profile, seeds: seeds::profiles },

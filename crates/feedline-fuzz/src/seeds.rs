@@ -188,3 +188,10 @@ pub fn annotations() -> Vec<Vec<u8>> {
          <bndbox><xmin>1</xmin><ymin>2</ymin><xmax>3</xmax><ymax>4</ymax></bndbox></object></annotation>",
     ])
 }
+
+pub fn megatron_indexes() -> Vec<Vec<u8>> {
+    use feedline_core::DType;
+    use feedline_formats::tokens::index_bytes;
+
+    vec![index_bytes(DType::UInt16, &[3, 0, 8, 1]), index_bytes(DType::Int32, &[6])]
+}

@@ -16,6 +16,7 @@ pub(crate) enum Purpose {
     Step = 9,
     Bucket = 10,
     Turn = 11,
+    Packing = 12,
 }
 
 /// SplitMix64's finaliser: a bijection in which every input bit reaches every output bit.

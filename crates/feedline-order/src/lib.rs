@@ -19,8 +19,10 @@
 
 mod blocks;
 mod cursor;
+mod fit;
 mod hash;
 mod interleave;
+mod lengths;
 mod line;
 mod order;
 mod permutation;
@@ -34,7 +36,9 @@ mod unit_line;
 
 pub use blocks::{Blocks, Extent, Sorted};
 pub use cursor::{Cursor, PassId, Position};
+pub use fit::Fitter;
 pub use hash::{Rng, hash};
+pub use lengths::bucket_ends;
 pub use order::{Draw, LastBatch, Order, Row, Source};
 pub use permutation::Permutation;
 pub use piece::Piece;

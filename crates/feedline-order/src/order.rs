@@ -86,6 +86,8 @@ pub struct Order {
     /// For each source that is resampled, the sample of each item.
     resampled: Vec<Option<Arc<Vec<u64>>>>,
     by_unit: Vec<Option<ByUnit>>,
+    /// For each source, whether its samples are packed anew each time round.
+    varies: Vec<bool>,
     global_batch: u64,
     last_batch: LastBatch,
     seed: u64,
@@ -118,6 +120,7 @@ impl Order {
             shuffled,
             resampled: Vec::new(),
             by_unit: Vec::new(),
+            varies: Vec::new(),
             global_batch,
             last_batch,
             seed,
@@ -150,6 +153,13 @@ impl Order {
             by_unit: blocks.into_iter().enumerate().take(self.shuffled.len()).map(shuffle).collect(),
             ..self
         }
+    }
+
+    /// Marks the sources that are packed anew each time round, if the order is shuffled.
+    ///
+    /// Their samples are then `sample + round * len`, with a round from 1 up that is drawn for each pass through them.
+    pub fn with_rounds(self, varies: Vec<bool>) -> Self {
+        Self { varies: if self.shuffled.is_empty() { Vec::new() } else { varies }, ..self }
     }
 
     pub fn steps(&self) -> u64 {
@@ -208,6 +218,17 @@ impl Order {
 
     /// The sample that is a source's `item` in this epoch.
     pub fn sample(&self, source: usize, item: u64) -> u64 {
+        let (Source { len, quota, .. }, sample) = (self.sources[source], self.plain_sample(source, item));
+        if self.varies.get(source) != Some(&true) {
+            return sample;
+        }
+        let passes =
+            ((u128::from(self.epoch) * u128::from(quota) + u128::from(item)) / u128::from(len)) as u64;
+        let first = hash(&[Purpose::Packing as u64, self.seed, source as u64]);
+        sample + len * (1 + first.wrapping_add(passes) % (u64::MAX / len - 1))
+    }
+
+    fn plain_sample(&self, source: usize, item: u64) -> u64 {
         let Source { len, quota, .. } = self.sources[source];
         if let Some(Some(samples)) = self.resampled.get(source) {
             return samples[item as usize];

@@ -1,7 +1,7 @@
 //! Takes each step of an epoch from one of several orders, one for each bucket of samples.
 
 use crate::hash::{Purpose, hash};
-use crate::interleave::Interleave;
+use crate::interleave::{Interleave, taken};
 use crate::order::{Draw, Order, Row};
 use crate::permutation::Permutation;
 
@@ -49,11 +49,14 @@ impl Schedule {
         (bucket, self.turns.count(bucket, first) + in_this_run as u64)
     }
 
-    /// The batch of one of `world_size` ranks, which must divide every bucket's global batch.
+    /// The batch of one of `world_size` ranks. If that does not divide the global batch, their rows differ by one.
     pub fn batch(&self, step: u64, rank: u64, world_size: u64) -> Vec<Row> {
         let (bucket, step) = self.turn(step);
-        let size = self.orders[bucket].global_batch() / world_size;
-        let mut rows = self.orders[bucket].batch(step, rank * size..(rank + 1) * size);
+        let edge = |rank: u64| taken(rank, self.orders[bucket].global_batch(), world_size);
+        let mut rows = self.orders[bucket].batch(step, edge(rank)..edge(rank + 1));
+        if rows.is_empty() {
+            rows.push(Row { slot: edge(rank), content: None });
+        }
         rows.iter_mut()
             .flat_map(|row| &mut row.content)
             .for_each(|(draw, _)| draw.source += self.first_sources[bucket]);

@@ -29,6 +29,9 @@ pub struct State {
     /// A hash of which samples each bucket has. The lists above then have an entry for each source of each bucket.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub buckets: Option<String>,
+    /// With a budget, the global batch of each bucket. `global_batch_size` is then the budget of all ranks together.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bucket_batches: Vec<u64>,
     pub epoch: u64,
     /// The number of this epoch's batches that have been yielded.
     pub step: u64,
@@ -45,7 +48,9 @@ impl State {
                 self.dataset, self.samples, ours.dataset, ours.samples
             ));
         }
-        if found.is_empty() && self.buckets != ours.buckets {
+        if found.is_empty()
+            && (&self.buckets, self.bucket_batches.len()) != (&ours.buckets, ours.bucket_batches.len())
+        {
             found.push("its buckets are not this loader's; use the same ones, or none if it had none".into());
         }
         let mut compare = |name: &str, saved: String, here: String| {
@@ -58,7 +63,8 @@ impl State {
         let spell = |flag: bool| spelt(["false", "true"], ["False", "True"])[usize::from(flag)].to_owned();
         compare("seed", self.seed.to_string(), ours.seed.to_string());
         compare("shuffle", spell(self.shuffle), spell(ours.shuffle));
-        compare("global_batch_size", self.global_batch_size.to_string(), ours.global_batch_size.to_string());
+        let size = if self.bucket_batches.is_empty() { "global_batch_size" } else { "budget * world_size" };
+        compare(size, self.global_batch_size.to_string(), ours.global_batch_size.to_string());
         if !found.is_empty() {
             return Some(found.join(". Also, "));
         }
@@ -67,7 +73,7 @@ impl State {
         // The loader knows how many steps its buckets make.
         let steps =
             if self.buckets.is_some() { u64::MAX } else { self.samples.div_ceil(self.global_batch_size) };
-        if !is_valid(&self.block_size) || !is_valid(&self.window) {
+        if !is_valid(&self.block_size) || !is_valid(&self.window) || self.bucket_batches.contains(&0) {
             return Some("its block_size or window is damaged; load an earlier state".to_owned());
         }
         (self.step > steps).then(|| {

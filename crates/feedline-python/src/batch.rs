@@ -1,6 +1,6 @@
 //! Converts batches to Python objects, without copying their arrays.
 
-use feedline::{Array, Column, Json, NamedArrays, RawSample};
+use feedline::{Array, Column, Json, NamedArrays, Ragged, RawSample};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyInt, PyString, PyTuple};
@@ -37,7 +37,7 @@ pub struct Batch(pub feedline::Batch);
 
 #[pymethods]
 impl Batch {
-    /// Moves the columns out: for each field a `Memory`, a list, or a tuple of rows that have their own memory.
+    /// Moves the columns out: for each field a `Memory`, a `Ragged`, a list, or a tuple of rows that have their own memory.
     fn take_columns<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let (columns, mut copied) = (std::mem::take(&mut self.0.columns), Vec::new());
         let converted = columns.into_iter().map(|column| convert(py, column, &mut copied)).collect();
@@ -78,6 +78,9 @@ pub fn convert<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     match column {
         Column::Array(array) => Memory::of(array).into_bound_py_any(py),
+        Column::Ragged(Ragged { values, offsets, .. }) => {
+            py.import("feedline._ragged")?.call_method1("Ragged", (Memory::of(values), offsets))
+        }
         Column::Unstacked(rows) => PyTuple::new(py, rows.into_iter().map(Memory::of))?.into_bound_py_any(py),
         Column::Named(rows) => {
             let dict = |row: NamedArrays| {

@@ -1,7 +1,9 @@
 //! The values that each option takes, read from the engine's enums so that Python keeps no lists of them.
 
 use feedline::checkpoint::{self, Names};
-use feedline::{BoxFormat, DType, ErrorKind, LastBatch, Layout, Mode, OnError, PaddingMode, Sample};
+use feedline::{
+    BoxFormat, DType, ErrorKind, LastBatch, Layout, Mode, OnError, PackMode, PaddingMode, Sample,
+};
 use pyo3::prelude::*;
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
@@ -24,6 +26,7 @@ pub fn choices(option: &str) -> PyResult<Vec<String>> {
         }
         "image_mode" => variants::<Mode>(),
         "box_format" => variants::<BoxFormat>(),
+        "pack_mode" => variants::<PackMode>(),
         "layout" => variants::<Layout>(),
         "padding_mode" => variants::<PaddingMode>(),
         "last_batch" => variants::<LastBatch>(),

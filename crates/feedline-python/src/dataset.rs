@@ -200,6 +200,21 @@ impl Dataset {
         detached(py, |cancel| self.0.resample(&weights, epoch_size, seed, cancel).map(Self))
     }
 
+    /// The documents as token files, and the error of each that was left out.
+    fn tokenized(&self, py: Python, options: &str) -> PyResult<(Self, Vec<String>)> {
+        let (data, skipped) =
+            detached(py, |cancel| self.0.tokenized(&from_json("tokenized", options)?, cancel))?;
+        Ok((Self(data), skipped))
+    }
+
+    fn pack(&self, py: Python, options: &str) -> PyResult<Self> {
+        detached(py, |cancel| self.0.pack(&from_json("pack", options)?, cancel).map(Self))
+    }
+
+    fn packing(&self) -> String {
+        to_json(&self.0.packing())
+    }
+
     fn select(&self, py: Python, indices: Vec<u64>) -> PyResult<Self> {
         detached(py, |_| self.0.select(indices).map(Self))
     }

@@ -13,6 +13,7 @@ mod loader;
 mod names;
 mod numpy;
 mod storage;
+mod tokens;
 mod workers;
 mod writer;
 
@@ -45,6 +46,8 @@ mod _native {
     use crate::names::{alternatives, split_key};
     #[pymodule_export]
     use crate::storage::Store;
+    #[pymodule_export]
+    use crate::tokens::{TokenWriter, load_tokenizer, token_id};
     #[pymodule_export]
     use crate::workers::{exit_with_parent, map_shared};
     #[pymodule_export]

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use feedline_core::{Cancel, ErrorKind, Result};
+use feedline_formats::packing::PackMode;
 use feedline_formats::{OpenOptions, Reuse, Selector, ShardSet, Source};
 use feedline_order::Resampling;
 use feedline_store::{CredentialsProvider, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::dataset::{Dataset, InMemory, Join, JoinOptions, Part, Selection};
+use crate::dataset::{Dataset, InMemory, Join, JoinOptions, Packed, Part, Selection};
 use crate::fields::catalogue::Field;
 use crate::fields::set::FieldSet;
 
@@ -33,6 +34,9 @@ struct PartDescription {
     weights: Option<Resampling>,
     #[serde(default)]
     joins: Vec<JoinOptions>,
+    /// The documents that are packed, the length of a row, and how.
+    #[serde(default)]
+    packed: Option<(Selection, u32, PackMode)>,
 }
 
 /// What the description of one of a dataset's parts cannot hold.
@@ -52,6 +56,10 @@ impl Dataset {
             selectors: Some(part.opened.selectors.clone()),
             weights: part.resampled.as_ref().map(|resampled| resampled.weights.clone()),
             joins: part.joins.iter().map(|join| join.options.clone()).collect(),
+            packed: part
+                .packed
+                .as_deref()
+                .map(|Packed { documents, length, mode, .. }| (Selection::clone(documents), *length, *mode)),
             sources: part.shards.sources.clone(),
             digest: part.opened.digest,
             options: part.shards.options.clone(),
@@ -103,7 +111,11 @@ impl PartDescription {
                 "it or a later source has changed since the dataset was pickled. Open the dataset anew";
             return Err(ErrorKind::Storage.at(&shards.list[0].location, problem));
         }
-        let mut part = Part::whole(Arc::new(shards), fields).labelled(cancel)?.with_selection(self.selection);
+        let mut part = Part::whole(Arc::new(shards), fields).labelled(cancel)?;
+        if let Some((documents, length, mode)) = self.packed {
+            part = part.with_selection(documents).packed_as(length, mode, cancel)?;
+        }
+        part = part.with_selection(self.selection);
         for (options, table) in self.joins.into_iter().zip(tables) {
             part = part.joined(Join { table: table.parts[0].clone(), options }, cancel)?;
         }

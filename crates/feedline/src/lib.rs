@@ -20,6 +20,7 @@
 
 mod batch;
 mod buckets;
+mod corpus;
 mod dataset;
 mod description;
 mod engine;
@@ -34,7 +35,10 @@ pub mod tools;
 mod writer;
 
 pub use batch::{Batch, Skipped};
-pub use buckets::{AspectBuckets, Buckets};
+pub use buckets::{AspectBuckets, Buckets, LengthBuckets};
+#[doc(hidden)]
+pub use corpus::CorpusWriter;
+pub use corpus::{PackingOptions, TokenizeOptions};
 pub use dataset::{Dataset, InMemory, InMemory as Held, JoinOptions, Missing, SplitBy};
 #[doc(hidden)]
 pub use description::Live;
@@ -52,6 +56,7 @@ pub use feedline_core::{
     Array, Cancel, Column, DType, DecodeError, Error, ErrorKind, Json, NamedArrays, Ragged, RawSample, Result,
 };
 pub use feedline_formats::content::objects::BoxFormat;
+pub use feedline_formats::packing::{PackMode, Packing};
 pub use feedline_formats::{Memory, OpenOptions, Sequence, ShardInfo, Values};
 pub use feedline_image::{
     AutoAugmentPolicy, Interpolation, Layout, Mode, Padding, PaddingMode, Pipeline, ResizeTo, Sample,
@@ -61,10 +66,12 @@ pub use feedline_image::{
 pub use feedline_image::{Downscale, Normalisation};
 pub use feedline_order::LastBatch;
 pub use feedline_store::{CacheOptions, Credentials, CredentialsProvider, StorageOptions};
+pub use feedline_text::Tokenizer;
 pub use fields::array::ArrayOptions;
 pub use fields::catalogue::Field;
 pub use fields::image::ImageCacheOptions;
 pub use fields::objects::ObjectsOptions;
+pub use fields::tokens::TokensOptions;
 #[doc(hidden)]
 pub use loader::Poll;
 pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass};

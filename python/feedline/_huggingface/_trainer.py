@@ -11,13 +11,14 @@ from torch.utils.data import DataLoader
 from feedline import _warnings
 from feedline._collate import uncollate
 from feedline._errors import ArgumentError, StateError
-from feedline._frameworks import _hooks
+from feedline._frameworks import _hooks, _outputs
 from feedline._huggingface._accelerate import PreparedLoader, as_prepared
 from feedline._loader import Loader
 
 _Call = Callable[..., Any]
 #: The key of the loader's state among the callbacks' states, which the Trainer saves in each checkpoint.
 _ENTRY = "feedline"
+_STACKING = "default_data_collator", "DataCollatorWithPadding"
 
 
 def patch(trainer: Any) -> None:
@@ -42,6 +43,12 @@ def _get_dataloader(original: _Call, trainer: Any, *arguments: Any, **keywords: 
         trainer._get_collator_with_removed_columns(collator, description=given["description"]),
         is_custom and 1 in (given["batch_size"], args.per_device_train_batch_size),
     )
+    # These two would only stack the rows again, and one would add a mask that lets documents see each other.
+    if (
+        loader.dataset._schemas[0].is_packed
+        and getattr(collator, "__name__", type(collator).__name__) in _STACKING
+    ):
+        collate = functools.partial(_packed_tensors, loader.dataset._schemas[0].names)
     workers = {"num_workers": args.dataloader_num_workers, "prefetch_factor": args.dataloader_prefetch_factor}
     workers["persistent_workers"] = args.dataloader_persistent_workers and given.get("is_training", False)
     workers["multiprocessing_context"] = getattr(args, "dataloader_multiprocessing_context", None)
@@ -50,6 +57,13 @@ def _get_dataloader(original: _Call, trainer: Any, *arguments: Any, **keywords: 
         # The Trainer takes `len(prepared.dataset)` for the number of samples.
         prepared.dataset = loader.dataset
     return prepared
+
+
+def _packed_tensors(names: Any, batch: dict[str, Any]) -> Any:
+    """The batch for the model, which does not take a `Valid` field after the three of a packed row."""
+    return _outputs.map_arrays(
+        _outputs.to_torch, {name: batch[name] for name in batch if name not in names[3:]}
+    )
 
 
 def _collate(collator: _Call, takes_batches: bool, batch: Any) -> Any:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from feedline import _extras, _native
+from feedline._arrays import aligned
 
 #: Each array starts at a multiple of this, as the engine's do.
 _ALIGNMENT = 64
@@ -70,8 +71,7 @@ def receive(connection: socket.socket) -> Any:
     finally:
         os.close(descriptors[0])
     if size < _SMALLEST_MAPPED:
-        room = np.empty(size + _ALIGNMENT, np.uint8)
-        room = room[-room.ctypes.data % _ALIGNMENT :][:size]
+        room = aligned(memory.dtype, (size,))
         room[:], memory = memory, room
     numbers = memory.view(np.int64)
     sizes = numbers[1 : 1 + numbers[0]].tolist()

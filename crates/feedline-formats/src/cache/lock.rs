@@ -8,7 +8,7 @@ use feedline_core::{Cancel, Result};
 
 /// The system releases the lock if its holder dies. If its file cannot be made it locks nothing, and at worst two
 /// processes then do the same work.
-pub(crate) struct FileLock(Option<File>);
+pub struct FileLock(Option<File>);
 
 impl FileLock {
     /// Takes the lock on the making of the file at `path`. Without `wait`, `None` says that another has it.

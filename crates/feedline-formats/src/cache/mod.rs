@@ -4,4 +4,4 @@ mod entry;
 mod lock;
 
 pub use entry::{Body, Entry};
-pub(crate) use lock::FileLock;
+pub use lock::FileLock;

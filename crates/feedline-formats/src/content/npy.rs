@@ -7,8 +7,16 @@ use super::text::excerpt;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// The array in an npy `file`. One that is big-endian or in Fortran order is converted into `scratch`.
-pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'a>, String> {
+pub(crate) struct Header {
+    pub dtype: DType,
+    pub shape: Shape,
+    pub is_big_endian: bool,
+    pub is_fortran: bool,
+}
+
+/// The header at the start of an npy `file`, and the bytes after it.
+#[inline]
+pub(crate) fn header(file: &[u8]) -> Result<(Header, &[u8]), String> {
     let damaged = || "its npy header is damaged".to_owned();
     let unsupported =
         |problem: &str| format!("{problem}. Use {}", spelt("a Bytes field", "Field(member, decode=...)"));
@@ -17,7 +25,7 @@ pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'
         .unwrap_or_else(|| ["descr", "fortran_order", "shape"].map(|key| value_of(header, key)));
     let (descr, fortran, axes) =
         (descr.ok_or_else(damaged)?, fortran.ok_or_else(damaged)?, axes.ok_or_else(damaged)?);
-    let (dtype, big_endian) = match descr.as_bytes() {
+    let (dtype, is_big_endian) = match descr.as_bytes() {
         [b'\'' | b'"', order, kind, size @ b'1'..=b'8', b'\'' | b'"', ..] => {
             DType::of(char::from(*kind), usize::from(size - b'0')).map(|dtype| (dtype, *order == b'>'))
         }
@@ -37,6 +45,15 @@ pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'
     for axis in axes.split([',']).map(str::trim).filter(|axis| !axis.is_empty()) {
         shape = shape.with(axis.trim_end_matches('L').parse().map_err(|_| damaged())?)?;
     }
+    Ok((
+        Header { dtype, shape, is_big_endian, is_fortran: fortran.starts_with("True") && shape.len() > 1 },
+        bytes,
+    ))
+}
+
+/// The array in an npy `file`. One that is big-endian or in Fortran order is converted into `scratch`.
+pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'a>, String> {
+    let (Header { dtype, shape, is_big_endian: big_endian, is_fortran: fortran }, bytes) = header(file)?;
     if shape.bytes(dtype) != Some(bytes.len()) {
         return Err(format!(
             "its {} bytes are not an array of {} in the shape {:?}, as its npy header says",
@@ -46,7 +63,6 @@ pub fn parse<'a>(file: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<ArrayView<'
         ));
     }
 
-    let fortran = fortran.starts_with("True") && shape.len() > 1;
     if !fortran && !big_endian {
         return Ok(ArrayView { bytes, dtype, shape });
     }

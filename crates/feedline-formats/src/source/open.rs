@@ -45,7 +45,7 @@ pub fn open_all(
     selectors: &[Selector],
     reuse: Option<Reuse>,
 ) -> Result<Opened> {
-    let catalogue = Catalogue::new(options)?;
+    let catalogue = Catalogue::new(options, selectors)?;
     let context = Context {
         store,
         cancel: &options.cancel.child(),

@@ -34,7 +34,7 @@ pub fn recognise(
         return Err(ErrorKind::Argument.error("the list of sources is empty. Name at least one"));
     }
     let names: Vec<String> = names.iter().map(|name| name.as_ref().to_owned()).collect();
-    let (catalogue, cancel) = (&Catalogue::new(options)?, &options.cancel);
+    let (catalogue, cancel) = (&Catalogue::new(options, selectors)?, &options.cancel);
     let split = options.split.as_deref().map(Split);
     let mut recogniser = Recogniser { store, catalogue, options, selectors, cancel, warnings: Vec::new() };
     let (mut sources, mut folders) = (Vec::new(), Vec::new());

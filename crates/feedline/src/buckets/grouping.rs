@@ -19,6 +19,34 @@ pub(crate) struct Grouping {
     pub buckets: Vec<Range<usize>>,
     /// With buckets, the dataset of the mix that each part was cut from.
     pub origins: Option<Arc<[usize]>>,
+    /// The budget of a rank's batch, if there is one, and the rows of each bucket that it holds.
+    pub budget: Option<(f64, Vec<u64>)>,
+}
+
+/// The bucket of each sample of each part.
+struct Assigned {
+    buckets: Vec<Vec<usize>>,
+    count: usize,
+    /// With a budget, the rows of a rank's batch of each bucket.
+    rows: Option<Vec<u64>>,
+}
+
+fn assign(buckets: &Buckets, parts: &[(usize, &Part)], cancel: &Cancel) -> Result<Assigned> {
+    let parts = parts.iter().map(|(_, part)| part);
+    Ok(match buckets {
+        Buckets::Aspect(aspect) => {
+            let buckets = parts.map(|part| aspect.assign(part, cancel)).collect::<Result<_>>()?;
+            Assigned { buckets, count: aspect.sizes.len(), rows: None }
+        }
+        Buckets::Length(length) => {
+            let lengths = parts.map(|part| length.lengths(part, cancel)).collect::<Result<Vec<_>>>()?;
+            let (ends, rows) = length.choose(&lengths)?;
+            let bucket = |length: u64| ends.partition_point(|&end| end < length);
+            let buckets =
+                lengths.into_iter().map(|lengths| lengths.into_iter().map(bucket).collect()).collect();
+            Assigned { buckets, count: ends.len(), rows }
+        }
+    })
 }
 
 /// For each of `count` buckets, the samples of `part` that are `assigned` to it, if they have a share of its quota.
@@ -40,27 +68,31 @@ fn cut(part: &Part, assigned: &[usize], count: usize) -> Vec<Option<Part>> {
 impl Grouping {
     /// `data`, with its parts cut by any `buckets`, and how they are grouped.
     pub fn of(data: Dataset, buckets: Option<&Buckets>, cancel: &Cancel) -> Result<(Dataset, Self)> {
-        let Some(Buckets::Aspect(buckets)) = buckets else {
+        let Some(buckets) = buckets else {
             let all = 0..data.parts.len();
-            return Ok((data, Self { buckets: vec![all], origins: None }));
+            return Ok((data, Self { buckets: vec![all], origins: None, budget: None }));
         };
-        let mut by_bucket = vec![Vec::new(); buckets.sizes.len()];
-        for (origin, part) in data.parts.iter().enumerate().filter(|(_, part)| part.quota > 0) {
-            for (bucket, piece) in
-                cut(part, &buckets.assign(part, cancel)?, by_bucket.len()).into_iter().enumerate()
-            {
-                if let Some(mut piece) = piece {
-                    buckets.fit(&mut piece, bucket)?;
-                    by_bucket[bucket].push((origin, piece));
+        let used: Vec<_> = data.parts.iter().enumerate().filter(|(_, part)| part.quota > 0).collect();
+        let Assigned { buckets: assigned, count, mut rows } = assign(buckets, &used, cancel)?;
+        let mut by_bucket = vec![Vec::new(); count];
+        for ((origin, part), assigned) in used.into_iter().zip(assigned) {
+            for (bucket, piece) in cut(part, &assigned, count).into_iter().enumerate() {
+                let Some(mut piece) = piece else { continue };
+                if let Buckets::Aspect(aspect) = buckets {
+                    aspect.fit(&mut piece, bucket)?;
                 }
+                by_bucket[bucket].push((origin, piece));
             }
         }
+        let mut is_used = by_bucket.iter().map(|pieces| !pieces.is_empty());
+        rows.iter_mut().for_each(|rows| rows.retain(|_| is_used.next() == Some(true)));
         by_bucket.retain(|pieces| !pieces.is_empty());
         let range =
             |end: &mut usize, pieces: &Vec<_>| Some(std::mem::replace(end, *end + pieces.len())..*end);
         let ranges = by_bucket.iter().scan(0, range).collect();
         let (origins, parts): (Vec<_>, Vec<_>) = by_bucket.into_iter().flatten().unzip();
-        Ok((Dataset { parts: parts.into() }, Self { buckets: ranges, origins: Some(origins.into()) }))
+        let budget = if let Buckets::Length(length) = buckets { length.budget.zip(rows) } else { None };
+        Ok((Dataset { parts: parts.into() }, Self { buckets: ranges, origins: Some(origins.into()), budget }))
     }
 
     /// The number of samples that each bucket supplies to an epoch.
@@ -71,10 +103,16 @@ impl Grouping {
             .collect()
     }
 
+    /// For each part, the value of its bucket among `values`.
+    pub fn by_part<'a>(&'a self, values: &'a [u64]) -> impl Iterator<Item = u64> + 'a {
+        self.buckets.iter().zip(values).flat_map(|(parts, &value)| parts.clone().map(move |_| value))
+    }
+
     /// With buckets, a hash of which samples each has.
     pub fn digest(&self, data: &Dataset) -> Option<String> {
+        self.origins.as_ref()?;
         let parts = data.parts.iter().flat_map(|part| [part.selection.digest(), part.quota]);
         let words: Vec<_> = self.buckets.iter().map(|parts| parts.end as u64).chain(parts).collect();
-        self.origins.as_ref().map(|_| format!("{:016x}", hash(&words)))
+        Some(format!("{:016x}", hash(&words)))
     }
 }

@@ -2,7 +2,8 @@
 
 mod aspect;
 mod grouping;
+mod length;
 mod options;
 
 pub(crate) use grouping::Grouping;
-pub use options::{AspectBuckets, Buckets};
+pub use options::{AspectBuckets, Buckets, LengthBuckets};

@@ -14,6 +14,6 @@ pub use definition::Dataset;
 pub use join::{JoinOptions, Missing};
 pub(crate) use mix::check_epoch_size;
 pub use open::InMemory;
-pub(crate) use part::{Join, Part};
+pub(crate) use part::{Join, Packed, Part};
 pub(crate) use selection::Selection;
 pub use split::SplitBy;

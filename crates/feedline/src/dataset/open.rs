@@ -39,6 +39,20 @@ impl Dataset {
         Self::of_shards(ShardSet::open(sources, options, &fields.selectors)?, fields, &options.cancel)
     }
 
+    /// Opens local `files` by their very names, which are no patterns.
+    pub(crate) fn open_files(files: &[Location], fields: Vec<Field>, options: &OpenOptions) -> Result<Self> {
+        let (fields, store) = (FieldSet::new(fields)?, Store::new(&options.storage));
+        let sources = files
+            .iter()
+            .map(|file| store.stat(file, &options.cancel).map(Source::File))
+            .collect::<Result<_>>()?;
+        Self::of_shards(
+            ShardSet::from_sources(store, sources, options, &fields.selectors, Reuse::Never)?,
+            fields,
+            &options.cancel,
+        )
+    }
+
     /// A dataset with one sample for each of `paths`, in that order. A label is a number or a class's name.
     pub fn from_files(
         paths: &[impl AsRef<str>],

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use feedline_core::{ErrorKind, Result, memory};
+use feedline_core::{Cancel, ErrorKind, Result, memory};
+use feedline_formats::packing::{PackMode, Packing, pack_rows};
 use feedline_formats::{Member, Record, Selector, ShardSet};
 use feedline_order::{Extent, Resampling};
 
@@ -23,6 +24,15 @@ pub(crate) struct Part {
     /// The shards as they were opened, and the joins that have made [`Self::shards`] of them.
     pub opened: Arc<ShardSet>,
     pub joins: Vec<Join>,
+    /// Set if [`Self::shards`] are rows that are packed from the documents of [`Self::opened`].
+    pub packed: Option<Arc<Packed>>,
+}
+
+pub(crate) struct Packed {
+    pub documents: Arc<Selection>,
+    pub length: u32,
+    pub mode: PackMode,
+    pub packing: Packing,
 }
 
 #[derive(Clone)]
@@ -43,6 +53,29 @@ impl Part {
             selection,
             resampled: None,
             joins: Vec::new(),
+            packed: None,
+        }
+    }
+
+    /// The rows that this part's documents make, which must be those of token files. The caller sets the fields.
+    pub fn packed_as(&self, length: u32, mode: PackMode, cancel: &Cancel) -> Result<Self> {
+        let documents = self.selection.clone();
+        let (rows, packing) =
+            pack_rows(&self.shards, (documents.runs(), documents.digest()), length, mode, cancel)?;
+        let packed = Some(Arc::new(Packed { documents, length, mode, packing }));
+        Ok(Self { opened: self.opened.clone(), packed, ..Self::whole(Arc::new(rows), self.fields.clone()) })
+    }
+
+    /// Whether its rows are packed anew for each epoch. Some chosen rows stay as they are, so that they share no token with others.
+    pub fn varies(&self) -> bool {
+        self.packed.is_some() && self.selection.is_all_of(self.shards.len()) && self.resampled.is_none()
+    }
+
+    /// Fails if the part is packed, since `what` needs the documents.
+    pub fn refuse_packed(&self, what: &str) -> Result<()> {
+        match self.packed {
+            Some(_) => Err(ErrorKind::Argument.error(format!("{what} must come before pack"))),
+            None => Ok(()),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Which of the stored samples a dataset holds.
 
+use std::ops::Range;
+
 use feedline_order::hash;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +31,11 @@ impl Selection {
         self.len
     }
 
+    /// Whether it has each of `len` stored samples once.
+    pub fn is_all_of(&self, len: u64) -> bool {
+        self.len == len && self.runs == [[0, 0]]
+    }
+
     pub fn push(&mut self, stored: u64) {
         if self.runs.last().is_none_or(|[index, first]| first + (self.len - index) != stored) {
             self.runs.push([self.len, stored]);
@@ -36,7 +43,7 @@ impl Selection {
         self.len += 1;
     }
 
-    /// The stored sample at `index`.
+    /// The stored sample at `index`. The last run goes on without end, which serves the rounds of packed rows.
     pub fn get(&self, index: u64) -> u64 {
         let [start, first] = self.runs[self.runs.partition_point(|run| run[0] <= index) - 1];
         first + (index - start)
@@ -50,8 +57,13 @@ impl Selection {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u64> {
+        self.runs().flatten()
+    }
+
+    /// The stored samples of each run.
+    pub fn runs(&self) -> impl Iterator<Item = Range<u64>> + Clone {
         let ends = self.runs.iter().skip(1).map(|run| run[0]).chain([self.len]);
-        self.runs.iter().zip(ends).flat_map(|(&[start, first], end)| first..first + (end - start))
+        self.runs.iter().zip(ends).map(|(&[start, first], end)| first..first + (end - start))
     }
 
     pub fn digest(&self) -> u64 {

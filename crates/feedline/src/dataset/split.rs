@@ -54,9 +54,9 @@ impl Dataset {
         let mut splits = vec![Vec::new(); shares.len()];
         for (at, part) in self.parts.iter().enumerate() {
             // Datasets from the same shards are split as one, so that no sample is on two sides.
-            let kin = || {
-                self.parts.iter().zip(&quotas).filter(|(other, _)| other.opened.digest == part.opened.digest)
-            };
+            let digest =
+                |part: &Part| if part.packed.is_some() { part.shards.digest } else { part.opened.digest };
+            let kin = || self.parts.iter().zip(&quotas).filter(|(other, _)| digest(other) == digest(part));
             let union: BTreeSet<_> = kin().flat_map(|(other, _)| other.selection.iter()).collect();
             let union =
                 kin().next().map_or(part, |(first, _)| first).with_selection(union.into_iter().collect());

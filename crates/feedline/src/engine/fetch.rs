@@ -117,18 +117,18 @@ impl Fetcher {
         let (files, others) = (&context.files, if has_others { &samples[..] } else { &[] });
         for Wanted { shard, range, file } in wanted_ranges(part, others.iter().copied(), self.is_sparing) {
             let len = range.end - range.start;
-            match (file, part.shards.list[shard].container.object()) {
+            match (file, part.shards.list[shard].container.volume(range.start)) {
                 (Some(file), _) if file.is_local() => local_files.extend((!self.is_sparing).then_some(file)),
                 (Some(file), _) => fetched.chunks.push(self.spawn(&part.shards, shard, range, *file, 0)?),
-                (None, Some(object)) if !object.is_local() => {
-                    let offset = range.start;
+                (None, Some((object, base))) if !object.is_local() => {
+                    let offset = range.start - base;
                     fetched.chunks.push(self.spawn(&part.shards, shard, range, object.clone(), offset)?);
                 }
-                (None, object) => {
+                (None, volume) => {
                     // A file that cannot be opened is reported when it is read.
-                    object
-                        .and_then(|object| files.get(object).ok())
-                        .inspect(|file| file.read_ahead(range.clone()));
+                    if let Some((Ok(file), base)) = volume.map(|(object, base)| (files.get(object), base)) {
+                        file.read_ahead(range.start - base..range.end - base);
+                    }
                     // Without room for a chunk, the samples are read one by one.
                     let room =
                         (buffers_local && len <= LARGEST_CHUNK).then(|| self.budget.reserve(len)).flatten();

@@ -19,9 +19,11 @@ use super::key::KeyCodec;
 use super::mask::MaskCodec;
 use super::number::NumberCodec;
 use super::objects::{ObjectsCodec, ObjectsOptions};
+use super::packed::PackedCodec;
 use super::raw::RawCodec;
 use super::tags::{FoundTags, TagsCodec};
 use super::text::TextCodec;
+use super::tokens::{TokensCodec, TokensOptions};
 use super::valid::ValidCodec;
 
 /// Looks at one sample's text, and may find fault with it.
@@ -60,6 +62,11 @@ pub enum Field {
     /// A class map of any stored size, which follows the picture of the field at `image`, or else the only one.
     /// The pixels that borders and rotations add are `fill`.
     Mask { member: String, image: Option<usize>, fill: i64, dtype: Sample },
+    /// A document's token ids, as a ragged column of int64. With no member, it reads `text` or else stored ids.
+    Tokens { member: Option<String>, options: TokensOptions },
+    /// See [`Dataset::pack`](crate::Dataset::pack).
+    #[doc(hidden)]
+    Packed(PackedCodec),
     /// See [`Self::or`].
     #[doc(hidden)]
     WithDefault { field: Box<Field>, default: Vec<u8> },
@@ -125,6 +132,8 @@ impl Field {
             Self::Json { member } => Arc::new(JsonCodec { member }),
             Self::Array { member, options } => Arc::new(ArrayCodec { member, options }),
             Self::Bytes { member } => Arc::new(BytesCodec { member }),
+            Self::Tokens { member, options } => Arc::new(TokensCodec::new(member, options)?),
+            Self::Packed(codec) => Arc::new(codec),
             Self::Key => Arc::new(KeyCodec),
             Self::Valid => Arc::new(ValidCodec),
             Self::Raw => Arc::new(RawCodec),

@@ -13,11 +13,13 @@ mod mask;
 mod number;
 pub(crate) mod objects;
 pub(crate) mod output;
+pub(crate) mod packed;
 mod raw;
 pub(crate) mod set;
 pub(crate) mod stack;
 mod tags;
 mod text;
+pub(crate) mod tokens;
 mod valid;
 mod workspace;
 

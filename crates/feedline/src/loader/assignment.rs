@@ -1,7 +1,7 @@
 //! Works out a rank's part in the job.
 
 use feedline_core::{ErrorKind, Result, spelt};
-use feedline_order::Blocks;
+use feedline_order::{Blocks, LastBatch};
 
 use super::options::{BatchSize, LoaderOptions};
 use super::shuffle::Layout;
@@ -13,7 +13,10 @@ use crate::ranks::{self, RankReport, Ranks};
 #[derive(Clone)]
 pub(super) struct Assignment {
     pub ranks: Ranks,
+    /// The rows of all ranks in a step, or with a budget the most of them.
     pub global_batch: u64,
+    /// That number for each bucket.
+    pub batches: Vec<u64>,
     /// The number of batches in an epoch.
     pub steps: u64,
     /// How each dataset of a mix is cut into blocks.
@@ -47,7 +50,13 @@ impl Assignment {
             }
         };
         let quotas = grouping.quotas(data);
-        let steps = quotas.iter().map(|&quota| options.last_batch.steps(quota, global_batch)).sum();
+        let batches = match &grouping.budget {
+            Some((_, rows)) => {
+                rows.iter().map(|&rows| rows.saturating_mul(world_size).min(global_batch)).collect()
+            }
+            None => vec![global_batch; quotas.len()],
+        };
+        let steps = count_steps(&quotas, &batches, options.last_batch);
         if steps == 0 {
             let (drop, others) = spelt(
                 ("`LastBatch::Drop`", "`Short` or `Pad`"),
@@ -68,7 +77,14 @@ impl Assignment {
             .parts
             .iter()
             .zip(layouts)
-            .map(|(part, layout)| layout.blocks(part, samples, global_batch, options));
-        Ok(Ok(Self { ranks, global_batch, steps, blocks: blocks.collect(), by_unit }))
+            .zip(grouping.by_part(&batches))
+            .map(|((part, layout), batch)| layout.blocks(part, samples, batch, options))
+            .collect();
+        Ok(Ok(Self { ranks, global_batch, batches, steps, blocks, by_unit }))
     }
+}
+
+/// The steps of an epoch whose buckets have these `quotas` and global `batches`.
+pub(super) fn count_steps(quotas: &[u64], batches: &[u64], last_batch: LastBatch) -> u64 {
+    quotas.iter().zip(batches).map(|(&quota, &batch)| last_batch.steps(quota, batch)).sum()
 }

@@ -7,7 +7,7 @@ use feedline_core::{Cancel, ErrorKind, PerProcess, Result, lock};
 use feedline_order::{Position, State};
 
 use super::assignment::Assignment;
-use super::options::LoaderOptions;
+use super::options::{BatchSize, LARGEST_BATCH, LoaderOptions};
 use super::pass::Pass;
 use super::shared::{Progress, Shared};
 use super::shuffle::Layout;
@@ -30,7 +30,7 @@ impl Loader {
 
     /// As [`Self::new`], but another thread may interrupt the sorting into buckets.
     #[doc(hidden)]
-    pub fn cancellable(data: Dataset, options: LoaderOptions, cancel: &Cancel) -> Result<Self> {
+    pub fn cancellable(data: Dataset, mut options: LoaderOptions, cancel: &Cancel) -> Result<Self> {
         options.check()?;
         if data.is_empty() {
             return Err(ErrorKind::Argument
@@ -42,6 +42,9 @@ impl Loader {
         let reports = ranks::with_launchers(options.rank, options.world_size, &options.rank_reports)?;
         let identity = data.identity();
         let (data, grouping) = Grouping::of(data, options.buckets.as_ref(), cancel)?;
+        if let Some(&most) = grouping.budget.as_ref().and_then(|(_, rows)| rows.iter().max()) {
+            options.batch_size = BatchSize::PerRank(most.min(LARGEST_BATCH));
+        }
         let layouts: Vec<_> = data.parts.iter().map(|part| Layout::of(part, &options)).collect();
         let assignment = Assignment::new(&data, &grouping, &options, &layouts, &reports)?;
         if !ranks::may_be_reported_later() {

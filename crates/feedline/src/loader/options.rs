@@ -12,7 +12,7 @@ use crate::fields::image::ImageCacheOptions;
 use crate::ranks::{self, RankReport};
 
 /// Batches larger than this are surely a slip, and would exhaust memory before failing.
-const LARGEST_BATCH: u64 = 1 << 24;
+pub(super) const LARGEST_BATCH: u64 = 1 << 24;
 const MOST_THREADS: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

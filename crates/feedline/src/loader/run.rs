@@ -40,11 +40,13 @@ impl Run {
             data,
             options,
             layouts,
-            (assignment.global_batch, assignment.ranks.world_size),
+            (loader.grouping.by_part(&assignment.batches).collect(), assignment.ranks.world_size),
             &assignment.blocks,
         );
-        let is_unused = |quota: &u64| options.last_batch.steps(*quota, assignment.global_batch) == 0;
-        if let unused @ 1.. = loader.grouping.quotas(data).into_iter().filter(is_unused).sum::<u64>() {
+        let unused = |(quota, &batch)| if options.last_batch.steps(quota, batch) == 0 { quota } else { 0 };
+        if let unused @ 1.. =
+            loader.grouping.quotas(data).into_iter().zip(&assignment.batches).map(unused).sum::<u64>()
+        {
             warnings.first.push(format!(
                 "{unused} samples are in buckets with less than one batch, so they are dropped in every epoch. \
                  Use fewer buckets, or keep the last batches"

@@ -15,7 +15,7 @@ use super::shuffle::Layout;
 use super::unit_blocks::unit_blocks;
 use crate::batch::Skipped;
 use crate::buckets::Grouping;
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Part};
 use crate::engine::job::{Job, Resources, Stride};
 use crate::engine::preload::Preload;
 use crate::engine::queue::{Depth, EARLY_ROWS, Queue};
@@ -140,18 +140,17 @@ impl Shared {
     }
 
     fn schedule(&self, assignment: &Assignment, epoch: u64) -> Schedule {
-        let (
-            Assignment { global_batch, blocks, by_unit, .. },
-            &LoaderOptions { last_batch, shuffle, seed, .. },
-        ) = (assignment, &self.options);
+        let (Assignment { batches, blocks, by_unit, .. }, &LoaderOptions { last_batch, shuffle, seed, .. }) =
+            (assignment, &self.options);
         let (sources, resampled) = (self.data.sources(blocks), self.data.resampled(epoch));
         let order = |(bucket, parts): (usize, &Range<usize>)| {
             let units =
                 parts.clone().map(|at| by_unit[at].then(|| unit_blocks(&self.data.parts[at], blocks[at])));
             let seed = Schedule::bucket_seed(seed, bucket);
-            Order::new(sources[parts.clone()].to_vec(), *global_batch, last_batch, shuffle, seed, epoch)
+            Order::new(sources[parts.clone()].to_vec(), batches[bucket], last_batch, shuffle, seed, epoch)
                 .with_samples(resampled[parts.clone()].to_vec())
                 .with_units(units.collect())
+                .with_rounds(self.data.parts[parts.clone()].iter().map(Part::varies).collect())
         };
         Schedule::new(self.grouping.buckets.iter().enumerate().map(order).collect(), shuffle, seed, epoch)
     }

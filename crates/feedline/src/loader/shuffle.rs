@@ -50,7 +50,7 @@ impl Layout {
             let is_table = part.shards.list.iter().all(|shard| shard.container.is_table());
             let has_short_rows = part.len() >= MANY_ROWS && part.extent().sample_bytes() <= SHORT_ROW;
             if is_table && has_short_rows && blocks.is_none() { Self::ShortRows } else { Self::Mixed }
-        } else if part.shards.list.iter().all(|shard| shard.container.object().is_none()) {
+        } else if part.shards.list.iter().all(|shard| shard.container.volume(0).is_none()) {
             Self::Separate
         } else {
             let Survey { sorted, has_labels } = Survey::of(part);
@@ -121,14 +121,15 @@ impl ShuffleWarnings {
         data: &Dataset,
         options: &LoaderOptions,
         layouts: &[Layout],
-        (global_batch, world_size): (u64, u64),
+        (global_batches, world_size): (Vec<u64>, u64),
         used: &[Blocks],
     ) -> Self {
-        let first =
-            data.parts.iter().zip(layouts).zip(used).filter_map(|((part, layout), &used)| match layout {
+        let first = data.parts.iter().zip(layouts).zip(used).zip(global_batches).filter_map(
+            |(((part, layout), &used), global_batch)| match layout {
                 Layout::Units(_) => sharing_warning(part, used, world_size),
                 _ => layout.warning(part, layout.blocks(part, data.len(), global_batch, options), used),
-            });
+            },
+        );
         let watches = layouts.iter().zip(used).enumerate().filter_map(|(at, (layout, used))| match *layout {
             Layout::Unlabelled | Layout::ShortRows if used.len > 1 => Some((Watch::new(at), used.len)),
             Layout::Units(len) => Some((Watch::new(at), len.max(used.len))),

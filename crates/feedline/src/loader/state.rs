@@ -3,7 +3,8 @@
 use feedline_core::{ErrorKind, Result, lock, spelt};
 use feedline_order::{BUCKET_STATE_VERSION, Blocks, Position, STATE_VERSION, State, UNIT_STATE_VERSION};
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, count_steps};
+use super::options::LARGEST_BATCH;
 use super::shared::Shared;
 use super::unit_blocks::has_units;
 
@@ -51,6 +52,11 @@ impl Shared {
         if saved.by_unit.len() != entries || !by_unit.clone().enumerate().all(may_be) {
             return Err(ErrorKind::State.error("the state's by_unit is damaged. Load an earlier state"));
         }
+        if !saved.bucket_batches.is_empty() {
+            assignment.batches = saved.bucket_batches.iter().map(|&batch| batch.min(LARGEST_BATCH)).collect();
+            assignment.steps =
+                count_steps(&self.grouping.quotas(&self.data), &assignment.batches, self.options.last_batch);
+        }
         if saved.buckets.is_some() && saved.step > assignment.steps {
             let problem =
                 format!("the state is at step {}, but an epoch has {} steps", saved.step, assignment.steps);
@@ -69,6 +75,11 @@ impl Shared {
     }
 
     fn state_at(&self, assignment: &Assignment, Position { epoch, step }: Position) -> State {
+        let budget = self
+            .grouping
+            .budget
+            .as_ref()
+            .map(|(budget, _)| (budget * assignment.ranks.world_size as f64).round() as u64);
         let buckets = self.grouping.digest(&self.data);
         let by_unit =
             Some(assignment.by_unit.clone()).filter(|by_unit| by_unit.contains(&true) || buckets.is_some());
@@ -79,12 +90,13 @@ impl Shared {
                 _ => STATE_VERSION,
             },
             buckets,
+            bucket_batches: budget.map(|_| assignment.batches.clone()).unwrap_or_default(),
             by_unit: by_unit.unwrap_or_default(),
             dataset: self.identity.clone(),
             samples: self.data.len(),
             seed: self.options.seed,
             shuffle: self.options.shuffle,
-            global_batch_size: assignment.global_batch,
+            global_batch_size: budget.unwrap_or(assignment.global_batch),
             block_size: assignment.blocks.iter().map(|blocks| blocks.len).collect(),
             window: assignment.blocks.iter().map(|blocks| blocks.window).collect(),
             epoch,

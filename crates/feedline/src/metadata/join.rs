@@ -38,6 +38,7 @@ impl Dataset {
 
 impl Part {
     pub(crate) fn joined(&self, join: Join, cancel: &Cancel) -> Result<Self> {
+        self.refuse_packed("join")?;
         let (table, options) = (&join.table, &join.options);
         let right_on = options.right_on.as_deref().unwrap_or(&options.on);
         let (rows, own_keys) =

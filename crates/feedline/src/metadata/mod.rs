@@ -12,4 +12,4 @@ mod table_labels;
 
 pub use column::ColumnOptions;
 pub use resample::Weights;
-pub(crate) use scan::{Measure, read_measures, read_numbers};
+pub(crate) use scan::{Measure, read_measures, read_numbers, stored_identity};

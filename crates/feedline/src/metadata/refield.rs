@@ -28,6 +28,7 @@ impl Dataset {
 impl Part {
     /// This part, with shards that were opened for `fields`. They may hold other samples only if this part `is_alone`.
     fn opened_for(&self, fields: &FieldSet, is_alone: bool, cancel: &Cancel) -> Result<Self> {
+        self.refuse_packed("with_fields")?;
         let (old, own_names) = (&self.opened, self.opened.list[0].names.len());
         let is_joined = |selector: &&Selector| {
             self.shards.list[0].names[own_names..].iter().any(|name| selector.reads(&name.text))

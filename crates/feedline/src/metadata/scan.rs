@@ -9,6 +9,7 @@ use feedline_formats::cache::Entry;
 use feedline_formats::content::{Content, Number};
 use feedline_formats::{ReadAs, Record, Selector};
 use feedline_store::OpenFiles;
+use serde::Serialize;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::cells::Cells;
@@ -98,6 +99,18 @@ pub(super) fn read_rows(part: &Part, selectors: &[Selector], cancel: &Cancel) ->
 
 /// Where the column is cached, and a hash of the versions of all the files that it is read from.
 fn cache_entry(part: &Part, selector: &Selector, measure: Option<&Measure>) -> Option<(Entry, u64)> {
+    let (name, versions) = stored_identity(part, selector)?;
+    let entry = measure
+        .map_or_else(|| Entry::new("column", &name), |measure| Entry::new("column", &(&name, measure.name)));
+    Some((entry, versions))
+}
+
+/// A name for what `selector` reads of `part`, and a hash of the versions of its files. `None` if it is in no such files.
+pub(crate) fn stored_identity<'a>(
+    part: &'a Part,
+    selector: &'a Selector,
+) -> Option<(impl Serialize + 'a, u64)> {
+    part.packed.is_none().then_some(())?;
     let (shards, mut record, mut versions) = (&part.shards, Record::default(), Xxh3::new());
     let first = &shards.list[(part.len() > 0).then(|| part.locate(0, &mut record))?];
     let member = selector.select(&record, first).ok().and_then(<[_]>::first);
@@ -120,9 +133,7 @@ fn cache_entry(part: &Part, selector: &Selector, measure: Option<&Measure>) -> O
     }
     let name =
         (shards.store.full_name(&first.location).ok()?, &shards.selectors, selector, part.selection.digest());
-    let entry = measure
-        .map_or_else(|| Entry::new("column", &name), |measure| Entry::new("column", &(&name, measure.name)));
-    Some((entry, versions.digest()))
+    Some((name, versions.digest()))
 }
 
 impl<'a> Scan<'a> {

@@ -20,7 +20,7 @@ const SMALL_SAMPLE: u64 = 16 << 10;
 /// One thread's reader. It reuses one buffer, so each result must be dropped before the next read.
 pub(super) struct RangeReader {
     files: Arc<OpenFiles>,
-    /// The open files that this thread has used, by the address of their shard. Looking here takes no lock.
+    /// The open files that this thread has used, by the address of their object. Looking here takes no lock.
     used_files: HashMap<usize, Weak<LocalFile>>,
     cancel: Cancel,
     member_limit: u64,
@@ -113,7 +113,7 @@ impl RangeReader {
     /// The bytes of `range` of `shard`, which is a single local file.
     pub fn read_local(&mut self, shard: &Shard, range: Range<u64>) -> Result<&[u8]> {
         let (began, len) = (Instant::now(), range.end - range.start);
-        let file = self.open(shard, shard.container.object().expect("the shard is a single file"))?;
+        let file = self.open(shard.container.object().expect("the shard is a single file"))?;
         self.buffered = 0..0;
         let out = room_in(&mut self.buffer, len as usize)?;
         self.files.read_open(file, range.start, out)?;
@@ -122,9 +122,9 @@ impl RangeReader {
         Ok(out)
     }
 
-    /// Opens `object`, which is the local file of `shard`.
-    fn open(&mut self, shard: &Shard, object: &Object) -> Result<Arc<LocalFile>> {
-        let used = self.used_files.entry(std::ptr::from_ref(shard).addr()).or_default();
+    /// Opens `object`, which is a local file of a shard.
+    fn open(&mut self, object: &Object) -> Result<Arc<LocalFile>> {
+        let used = self.used_files.entry(std::ptr::from_ref(object).addr()).or_default();
         used.upgrade().map_or_else(|| self.files.get(object).inspect(|file| *used = Arc::downgrade(file)), Ok)
     }
 
@@ -132,16 +132,16 @@ impl RangeReader {
     fn load(&mut self, sample: &Located, member: &Member, mut range: Range<u64>) -> Result<()> {
         let (began, store, container) = (Instant::now(), &sample.shards.store, &sample.shard.container);
         self.buffered = 0..0;
-        let traffic = if let Some(object) = container.object() {
+        let traffic = if let Some((object, base)) = container.volume(range.start) {
             range = small_range(sample).unwrap_or(range);
-            let file = object.is_local().then(|| self.open(sample.shard, object)).transpose()?;
+            let file = object.is_local().then(|| self.open(object)).transpose()?;
             let out = room_in(&mut self.buffer, (range.end - range.start) as usize)?;
             match file {
                 Some(file) => self
                     .files
-                    .read_open(file, range.start, out)
+                    .read_open(file, range.start - base, out)
                     .map(|()| Traffic::local(range.end - range.start))?,
-                None => store.read(object, range.start, out, &self.files, &self.cancel)?,
+                None => store.read(object, range.start - base, out, &self.files, &self.cancel)?,
             }
         } else if member.size > self.member_limit {
             let over = Limit::MEMBER_BYTES.exceeded(self.member_limit);

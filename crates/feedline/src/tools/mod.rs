@@ -9,6 +9,7 @@ mod preview;
 mod samples;
 mod save;
 mod share;
+mod tokenize;
 mod verify;
 
 pub use files::{Copied, CopyOptions, copy, ls};
@@ -18,4 +19,5 @@ pub use pack::{PackOptions, Packed, pack};
 pub use preview::{Preview, PreviewOptions, Tile};
 pub use save::save;
 pub use share::Share;
+pub use tokenize::{TokenizeJob, Tokenized, tokenize};
 pub use verify::{Fault, Verification, verify};

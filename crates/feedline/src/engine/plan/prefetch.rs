@@ -137,7 +137,8 @@ impl<'a> Prefetcher<'a> {
             Strategy::InMemory => return Ok(None),
             Strategy::PerStep => return Ok(Some(self.of_step.clone())),
             Strategy::PerStrand => return self.of_strand(piece).map(Some),
-            Strategy::Resident(len) => sample - sample % len,
+            // A packed row lies in about the same place in every round.
+            Strategy::Resident(len) => sample % self.part.len() / len * len,
             Strategy::PerStretch => piece.stretch().0.start,
             Strategy::PerPiece => piece.id(),
         };

@@ -50,8 +50,8 @@ impl Residency {
             &part.shards.list[shard].container,
             part.selected(&record, shard).max_by_key(|member| member.size),
         );
-        let place = largest.and_then(|member| match container.object() {
-            Some(object) => Some((object.clone(), member.range()?.end.checked_sub(1)?)),
+        let place = largest.and_then(|member| match container.volume(member.range()?.start) {
+            Some((object, base)) => Some((object.clone(), (member.range()?.end - base).checked_sub(1)?)),
             None => Some((container.file(&record, member)?, 0)),
         });
         let (Some((file, offset)), hits) = (place.filter(|(file, _)| file.is_local()), self.hits.clone())
