@@ -20,6 +20,7 @@ nav:
       - Choose samples by metadata: metadata.md
       - Augment images: images.md
       - Detect and segment objects: detection.md
+      - Feed a language model: tokens.md
       - Load batches and resume: loader.md
       - Run your own Python in parallel: workers.md
       - Shuffle sorted data: shuffling.md

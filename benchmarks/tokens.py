@@ -60,9 +60,9 @@ def first_epoch(folder: Path) -> float:
 
 
 def bare_crate(folder: Path) -> float:
-    command = ["cargo", "run", "-q", "--release", "-p", "feedline-text", "--features", "tokenizers", "--example", "bare", "--"]
+    command = ["cargo", "run", "-q", "--release", "-p", "feedline-text", "--features", "tokenizers"]
     files = folder / "tokenizer.json", folder / "text.nul"
-    return float(subprocess.check_output([*command, *files], cwd=Path(__file__).parent))
+    return float(subprocess.check_output([*command, "--example", "bare", *files], cwd=Path(__file__).parent))
 
 
 def streaming(folder: Path) -> float:

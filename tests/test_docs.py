@@ -3,14 +3,18 @@
 import re
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from support import code_in, files_of, numbered, run_code_in, tar_bytes
+import feedline as fl
+from support import code_in, files_of, numbered, run_code_in, tar_bytes, write_folder
+from texts import sentences, trained, write_jsonl
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: Those whose examples run in frameworks/, or in a test of their own.
-ELSEWHERE = ("hub.md", "jax.md", "mindspore.md", "xla.md")
+ELSEWHERE = ("hub.md", "jax.md", "mindspore.md", "tokens.md", "xla.md")
 
 
 @pytest.mark.usefixtures("docs_bucket")
@@ -31,6 +35,18 @@ def test_the_examples_of_the_hub_run(hub):
     hub.push("datasets/owner/pets", {"train/0000.tar": shard, "test/0000.tar": shard})
     hub.push("datasets/owner/stories", {f"{name}/train.jsonl": '{"text": "a"}' for name in ("en", "fr")})
     run_code_in(ROOT / "docs" / "hub.md")
+
+
+@pytest.mark.usefixtures("docs_bucket")
+def test_the_examples_of_tokens_run(hub, s3, monkeypatch, tmp_path):
+    hub.push("models/openai-community/gpt2", {"tokenizer.json": trained().to_str()})
+    pq.write_table(pa.table({"text": sentences(100)}), tmp_path / "stories.parquet")
+    write_jsonl(tmp_path / "sums.jsonl", [{"question": f"{n} + 1", "answer": f"{n + 1}"} for n in range(30)])
+    write_folder(tmp_path, [("nanogpt/train.bin", bytes(range(256)) * 9)])
+    fl.copy(tmp_path, "s3://bucket/", storage_options=s3.options)
+    for name, value in s3.environment.items():
+        monkeypatch.setenv(name, value)
+    run_code_in(ROOT / "docs" / "tokens.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

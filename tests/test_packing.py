@@ -153,7 +153,11 @@ def test_a_model_has_the_same_loss_on_packed_rows_as_on_their_documents(mode):
 
 
 def test_length_buckets_spare_the_padding(data):
-    for source in (data, data.map(masked)):
+    for source in (
+        data,
+        data.map(masked),
+        data.with_fields({"x": fl.Tokens()}).map(lambda one: {"input_ids": one["x"]}),
+    ):
         batches = list(fl.Loader(source, 8, shuffle=True, buckets=fl.LengthBuckets(count=10)))
         masks = [batch["attention_mask"] for batch in batches]
         assert sum(mask.sum() for mask in masks) == TOKENS > 0.9 * sum(mask.size for mask in masks)

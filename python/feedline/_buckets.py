@@ -34,7 +34,8 @@ class AspectBuckets:
 class LengthBuckets:
     """Gives each global batch samples of about one length, for a `Loader`'s `buckets`.
 
-    The edges of the buckets are chosen for the least padding. A dataset with a `map` is `tokenized` first.
+    The edges of the buckets are chosen for the least padding. If the ids come from a `map` and not from a
+    field, the dataset is `tokenized` first.
 
     Attributes:
         field: The name or the position of the `Tokens` field.

@@ -138,7 +138,11 @@ class Loader(_workers.TorchIterable):
         if not isinstance(data, Dataset):
             raise ArgumentTypeError(f"data must be a feedline.Dataset, not a {type(data).__name__}")
         if isinstance(buckets, _buckets.LengthBuckets):
-            if any(schema.maps and not schema.pads for schema in data._schemas):
+            if (
+                data._schemas[0].maps
+                and buckets.field == "input_ids"
+                and buckets.field not in data._schemas[0].pads
+            ):
                 data = data.tokenized(workers=workers, on_error=on_error)
             if buckets.budget is not None and (batch_size, global_batch_size) != (None, None):
                 raise ArgumentError(

@@ -20,6 +20,7 @@ __all__ = [
     "ShardWriter",
     "Store",
     "Tensor",
+    "TokenWriter",
     "alternatives",
     "cache_folder",
     "check_field",
@@ -30,6 +31,7 @@ __all__ = [
     "expand_braces",
     "fail_at_exit",
     "find_rank",
+    "load_tokenizer",
     "map_shared",
     "pcg64_seed",
     "read_weights",
@@ -37,6 +39,7 @@ __all__ = [
     "set_pillow_command",
     "share_of_cores",
     "split_key",
+    "token_id",
     "write_weights",
 ]
 

@@ -7,7 +7,8 @@ from typing import ParamSpec, TypeVar
 
 from feedline._errors import ArgumentTypeError
 
-_Arguments, _Result = ParamSpec("_Arguments"), TypeVar("_Result")
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 _IN_THE_FIELD = "Give the transforms to the picture's field, as fl.Image(transforms=...), or use data.map(fn)"
 _BY_THE_DATASET = (

@@ -49,7 +49,7 @@ class Tokens(BaseField):
         storage_options: _storage.Options = None,
     ) -> None:
         loaded = None if tokenizer is None else _loaded(tokenizer, storage_options)
-        options = {
+        options: dict[str, Any] = {
             "tokenizer": loaded,
             "eos": _eos_id(eos, loaded),
             "skips_special_tokens": not special_tokens,
@@ -105,7 +105,7 @@ def _eos_id(eos: Any, tokenizer: dict[str, Any] | None) -> int | None:
         return _arguments.integer("eos", eos, bits=32)
     if tokenizer is None:
         raise ArgumentError(f"Tokens: eos={eos!r} needs a tokenizer. For stored ids, give the token's id")
-    return _native.token_id(json.dumps(tokenizer), None if eos is True else eos)
+    return _native.token_id(json.dumps(tokenizer), eos if isinstance(eos, str) else None)
 
 
 def padded(batch: Any, pads: Mapping[Any, int]) -> Any:

@@ -73,7 +73,8 @@ impl Fitter {
         None
     }
 
-    /// Fills each row with the longest documents that fit, and ends it with an exact pair if there is one.
+    /// Starts each row with the longest document left, and goes on in the given order while room for two average ones remains.
+    /// That keeps all lengths at hand to the end. Then come the longest that fit, and an exact pair if there is one.
     ///
     /// `place` gets each document's row and length. Returns the number of rows. No length may be 0.
     fn fill(&mut self, lengths: &[u32], mut place: impl FnMut(usize, usize)) -> usize {
@@ -81,18 +82,20 @@ impl Fitter {
             self.counts[length as usize] += 1;
             self.present.0[length as usize / 64] |= 1 << (length % 64);
         }
-        let (mut rows, mut longest) = (0, self.capacity);
+        let mut in_order = lengths.iter().map(|&length| length as usize).peekable();
+        let (mut rows, mut longest, kept_free) =
+            (0, self.capacity, 2 * in_order.clone().sum::<usize>() / lengths.len().max(1));
         while let Some(first) = self.present.largest_up_to(longest) {
             let (mut room, mut next) = (self.capacity, Some(first));
             while let Some(length) = next {
                 self.take(length);
                 place(rows, length);
                 room -= length;
-                next = self.present.largest_up_to(room.min(first));
-                next = next
-                    .filter(|&fitting| fitting < room)
-                    .and_then(|fitting| self.exact_pair(room, fitting))
-                    .or(next);
+                while in_order.next_if(|&length| self.counts[length] == 0).is_some() {}
+                next = in_order.next_if(|length| length + kept_free <= room).or_else(|| {
+                    let fitting = self.present.largest_up_to(room.min(first))?;
+                    (fitting < room).then(|| self.exact_pair(room, fitting)).flatten().or(Some(fitting))
+                });
             }
             (rows, longest) = (rows + 1, first);
         }

@@ -78,4 +78,4 @@ def receive(connection: socket.socket) -> Any:
     stream, *buffers = (
         memory[start : start + size] for start, size in zip(_starts(sizes), sizes, strict=False)
     )
-    return pickle.loads(stream, buffers=buffers)
+    return pickle.loads(stream.data, buffers=buffers)

@@ -32,7 +32,8 @@ def fit_for_timm(preset: str) -> dict[str, Any]:
 
 
 def _normalize(statistics: Statistics) -> T.Transform:
-    return T.Normalize(*((statistics or _STATISTICS)[name] for name in ("mean", "std")))
+    chosen = statistics or _STATISTICS
+    return T.Normalize(chosen["mean"], chosen["std"])
 
 
 def for_evaluation(preset: str, side: int, statistics: Statistics = None) -> fl.Image:

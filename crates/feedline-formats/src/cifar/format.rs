@@ -87,7 +87,7 @@ impl Format for CifarFormat {
         }
         let Some(edition) = EDITIONS.iter().find(|edition| edition.fits(&bytes)) else {
             let problem = format!(
-                "its {} bytes are not rows of CIFAR-10 (3,073 bytes each) or CIFAR-100 (3,074). Download the binary version again",
+                "its {} bytes are not rows of CIFAR-10 (3,073 bytes each) or CIFAR-100 (3,074). Download the binary version again. If it holds token ids, give a Tokens field, or the format \"tokens\"",
                 bytes.len()
             );
             return Err(ErrorKind::Data.at(location, problem));

@@ -27,7 +27,7 @@ pub(crate) enum Documents {
         count: u64,
         length: u64,
     },
-    Indexed(Index),
+    Indexed(Box<Index>),
 }
 
 pub(crate) struct Index {

@@ -144,7 +144,7 @@ impl Format for TokensFormat {
             Some(index) => {
                 let (index, header) =
                     Index::open(&index.location, local_copy(context, &index)?, object.size)?;
-                (header.dtype, 0, Documents::Indexed(index))
+                (header.dtype, 0, Documents::Indexed(Box::new(index)))
             }
             None => unindexed(context, &object, given)?,
         };

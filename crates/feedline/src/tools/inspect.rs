@@ -151,7 +151,10 @@ fn probe(reader: &mut MemberReader, _: &mut PictureDecoder, sample: &Located) ->
     for member in sample.members() {
         let name = &sample.shard.names[member.name];
         let kind = MemberKind::of(name);
-        if kind == MemberKind::Cell {
+        if sample.shard.kind == "tokens" {
+            probes.push((name.text.clone(), None, Some("Tokens")));
+            continue;
+        } else if kind == MemberKind::Cell {
             probes.extend(probe_cell(reader, sample, member).ok().flatten());
             continue;
         } else if !matches!(kind, MemberKind::Image | MemberKind::Array | MemberKind::Number) {
