@@ -21,6 +21,7 @@ nav:
       - Augment images: images.md
       - Detect and segment objects: detection.md
       - Feed a language model: tokens.md
+      - Feed speech and video models: media.md
       - Load batches and resume: loader.md
       - Run your own Python in parallel: workers.md
       - Shuffle sorted data: shuffling.md

@@ -16,6 +16,7 @@ import growth
 import image_formats
 import latency
 import learning
+import media
 import memory
 import metadata
 import mindrecord
@@ -47,6 +48,9 @@ BENCHMARKS = {
     "tokens": tokens.speed,
     "padding": tokens.padding,
     "corpus": tokens.scale,
+    "sound": media.sound,
+    "crops": media.crops,
+    "video": media.video,
     "mindrecord": mindrecord.run,
     "parquet": tables.photos,
     "text-rows": tables.text,
@@ -105,6 +109,7 @@ def main() -> None:
     )
     parser.add_argument("--photos", type=Path, help="a folder of JPEG photos")
     parser.add_argument("--text", type=Path, help="a folder with shakespeare.txt and gsm8k-test.jsonl")
+    parser.add_argument("--media", type=Path, help="a folder with the files that benchmarks/media.py names")
     parser.add_argument("--coco", type=Path, help="a folder with some of COCO's annotations/ and val2017/")
     parser.add_argument(
         "--fashion-mnist", type=Path, help="a folder with its four IDX files (default: fetch them)"

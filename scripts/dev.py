@@ -38,6 +38,7 @@ FUZZ_TARGETS = [
     "mds",
     "objects",
     "megatron",
+    "mp4",
     "braces",
     "jpeg",
     "profile",

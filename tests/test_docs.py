@@ -8,13 +8,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
+from media import sound_file, tune, video_file
 from support import code_in, files_of, numbered, run_code_in, tar_bytes, write_folder
 from texts import sentences, trained, write_jsonl
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: Those whose examples run in frameworks/, or in a test of their own.
-ELSEWHERE = ("hub.md", "jax.md", "mindspore.md", "tokens.md", "xla.md")
+ELSEWHERE = ("hub.md", "jax.md", "media.md", "mindspore.md", "tokens.md", "xla.md")
 
 
 @pytest.mark.usefixtures("docs_bucket")
@@ -47,6 +48,17 @@ def test_the_examples_of_tokens_run(hub, s3, monkeypatch, tmp_path):
     for name, value in s3.environment.items():
         monkeypatch.setenv(name, value)
     run_code_in(ROOT / "docs" / "tokens.md")
+
+
+@pytest.mark.usefixtures("docs_bucket")
+def test_the_examples_of_sound_and_video_run(s3, monkeypatch, tmp_path):
+    speech = [(f"1-2-{n}.flac", sound_file(tune(n + 1))) for n in range(2)]
+    write_folder(tmp_path / "LibriSpeech/dev-clean/1/2", [*speech, ("1-2.trans.txt", b"1-2-0 A\n1-2-1 B\n")])
+    write_folder(tmp_path / "kinetics/train", [(f"{name}/0.mp4", video_file()) for name in ("row", "ski")])
+    fl.copy(tmp_path, "s3://bucket/", storage_options=s3.options)
+    for name, value in s3.environment.items():
+        monkeypatch.setenv(name, value)
+    run_code_in(ROOT / "docs" / "media.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -6,6 +6,7 @@ import pytest
 
 import feedline as fl
 from annotated import coco_files
+from media import sound_file, tune, video_file
 from support import example, get, numbered, write_folder, write_shards
 
 
@@ -53,3 +54,25 @@ def test_dino_views(remote_shards, clouds):
         env=clouds,
     )
     assert re.fullmatch(r"epoch 1: loss \d+\.\d+ over 18 pairs of views\n", out)
+
+
+@pytest.mark.slow
+def test_whisper_fine_tuning(tmp_path):
+    from transformers import AutoConfig
+
+    try:
+        AutoConfig.from_pretrained("openai/whisper-tiny")
+    except OSError:
+        pytest.skip("the model hub cannot be reached")
+    files = [(f"1/2/1-2-{n}.flac", sound_file(tune(n + 1))) for n in range(2)]
+    source = write_folder(tmp_path / "data", [*files, ("1/2/1-2.trans.txt", b"1-2-0 UP\n1-2-1 SLOWLY UP\n")])
+    out = example("whisper_fine_tuning.py", source, tmp_path / "out", "--batch-size", 2, "--steps", 3)
+    first, _, last = map(float, re.findall(r"loss (\S+)", out))
+    assert (last < first, (tmp_path / "out" / "model.safetensors").exists()) == (True, True)
+
+
+@pytest.mark.slow
+def test_video_classification(tmp_path, upload, clouds):
+    source = upload(write_folder(tmp_path, [(f"class{n % 2}/{n}.mp4", video_file(20 + n)) for n in range(4)]))
+    out = example("video_classification.py", source, "--size", 32, "--frames", 4, "--epochs", 1, env=clouds)
+    assert re.fullmatch(r"epoch 1: loss \d+\.\d+ on 4 videos\n", out)

@@ -1,6 +1,6 @@
 """Feeds training jobs from shards, folders, tables and token files: fast, and in one exact order."""
 
-from feedline import _huggingface, transforms
+from feedline import _huggingface, audio, transforms
 from feedline._annotations import Mask, Objects
 from feedline._buckets import AspectBuckets, LengthBuckets
 from feedline._checkpoints import Checkpoint, Checkpoints
@@ -31,6 +31,7 @@ from feedline._files import Copied, copy, open
 from feedline._frameworks import _install
 from feedline._image_cache import ImageCache
 from feedline._loader import Loader, Skipped
+from feedline._media import Audio, Length, Video
 from feedline._native import VERSION as _VERSION
 from feedline._storage import Cache
 from feedline._tokens import Tokens
@@ -44,6 +45,7 @@ __all__ = [
     "ArgumentTypeError",
     "Array",
     "AspectBuckets",
+    "Audio",
     "Bytes",
     "Cache",
     "Checkpoint",
@@ -64,6 +66,7 @@ __all__ = [
     "InternalError",
     "Json",
     "Key",
+    "Length",
     "LengthBuckets",
     "Loader",
     "Mask",
@@ -84,7 +87,9 @@ __all__ = [
     "Tokens",
     "UnavailableError",
     "Valid",
+    "Video",
     "WorkerError",
+    "audio",
     "convert",
     "copy",
     "mix",

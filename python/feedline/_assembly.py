@@ -4,6 +4,7 @@ It needs no engine, so it runs alike in the training process and in a worker.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -67,6 +68,7 @@ class Assembler:
         self._joins: dict[Any, Callable[[list[Any]], Any]] = {
             key: Rows for key, is_apart in zip(first.keys, first.unstacked, strict=True) if is_apart
         }
+        self._joins |= {key: functools.partial(_collate.pad_ends, pad) for key, pad in first.sounds.items()}
         if first.pads:
             self._joins |= dict.fromkeys([*first.pads, *_tokens.PER_TOKEN], _ragged_ids)
         self.maps = any(schema.maps for schema in schemas)
@@ -98,6 +100,8 @@ class Assembler:
         for at, is_decoded in enumerate(self._decoded):
             if is_decoded:
                 columns[at] = (Rows if schema.unstacked[at] else _collate.stack)([row[at] for row in rows])
+            elif isinstance(columns[at], Rows) and schema.keys[at] in schema.sounds:
+                columns[at] = self._joins[schema.keys[at]](columns[at])
         return self._finished(schema.pack(columns))
 
     def _finished(self, batch: Any) -> Any:
@@ -131,7 +135,8 @@ class Assembler:
     def _restacked(self, field: int, column: Any, substitutes: dict[int, Any], engine: Engine) -> Any:
         """Stacks `column` again with the substitutes in their rows, or raises if the shapes then differ."""
         values = [substitutes[row][field][0] if row in substitutes else one for row, one in enumerate(column)]
-        if self._schemas[0].fields and self._schemas[0].unstacked[field]:
+        schema = self._schemas[0]
+        if schema.fields and (schema.unstacked[field] or schema.keys[field] in schema.sounds):
             return Rows(values)
         if isinstance(column, Ragged):
             return Ragged.of(values)

@@ -38,9 +38,9 @@ class LengthBuckets:
     field, the dataset is `tokenized` first.
 
     Attributes:
-        field: The name or the position of the `Tokens` field.
+        field: The name or the position of the `Tokens` or `Audio` field.
         count: The most buckets to make.
-        budget: In place of a batch size, the most tokens in a rank's batch, padding included.
+        budget: In place of a batch size, the most tokens or seconds in a rank's batch, padding included.
     """
 
     field: str | int = "input_ids"

@@ -87,3 +87,17 @@ def stack(values: list[Any]) -> Any:
     # `np.stack` would give each array a new axis, in a Python loop.
     np.concatenate(arrays, out=out.reshape(len(arrays) * shape[0], *shape[1:]))
     return out
+
+
+def pad_ends(value: float, rows: list[Any]) -> Any:
+    """Stacks sounds, with their last axes padded to the longest, unless a map has made them no arrays."""
+    if not all(isinstance(row, np.ndarray) and row.ndim and row.dtype == rows[0].dtype for row in rows):
+        return stack(rows)
+    if len(shapes := sorted({row.shape[:-1] for row in rows})) > 1:
+        raise ArgumentError(
+            f"the sounds of a batch have {shapes[0]} and {shapes[1]} channels. Make the field mono"
+        )
+    out = aligned(rows[0].dtype, (len(rows), *shapes[0], max(row.shape[-1] for row in rows)))
+    for place, row in zip(out, rows, strict=True):
+        place[..., : row.shape[-1]], place[..., row.shape[-1] :] = row, value
+    return out

@@ -76,7 +76,7 @@ class Dataset:
         storage_options: The endpoint, credentials and other settings of a remote store.
         cache: A folder, a `Cache` or True, to keep fetched data on the local disk.
         format: "tar", "zip", "folder", "list", "idx", "cifar", "parquet", "arrow", "jsonl", "csv",
-            "mds", "tfrecord", "mindrecord", "coco", "yolo", "voc" or "tokens", if the source is not
+            "mds", "tfrecord", "mindrecord", "coco", "yolo", "voc", "speech" or "tokens", if the source is not
             recognised rightly. Text files are cut into samples by "text", "paragraphs" or "lines".
         split: The split to read, such as "train". It is looked for in the names of files and folders, and in
             a label list's `split` column.

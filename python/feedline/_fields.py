@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import _arguments, _native, _pillow, _spellings, _translation, _warnings
+from feedline import _arguments, _native, _pillow, _pyav, _spellings, _translation, _warnings
 from feedline._description import Description
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._untranslated import Untranslated
@@ -20,7 +20,7 @@ from feedline.transforms._base import Transform, specs_of
 
 # In a frozen program, `sys.executable` would start that program again.
 if sys.executable and not getattr(sys, "frozen", False):
-    _native.set_pillow_command(_pillow.command())
+    _native.set_helper_commands(_pillow.command(), _pyav.command())
 
 
 class BaseField(Description):

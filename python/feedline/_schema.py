@@ -11,6 +11,7 @@ from feedline._annotations import Mask, Objects
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._fields import BaseField, Image, Valid
 from feedline._generators import generator
+from feedline._media import Audio, Length
 from feedline._tokens import Packed, Tokens
 
 Fields = Mapping[str, BaseField] | Sequence[BaseField] | None
@@ -67,7 +68,9 @@ class Schema:
         return _arguments.integer(argument, field)
 
     def _followed(self, field: BaseField) -> int | None:
-        """The position of the picture that `field` follows, if it is known."""
+        """The position of the picture or the sound that `field` follows, if it is known."""
+        if isinstance(field, Length):
+            return self.position("Length: field", field._field)
         if not isinstance(field, Mask | Objects):
             return None
         images = [at for at, other in enumerate(self.fields) if isinstance(other, Image)]
@@ -95,6 +98,12 @@ class Schema:
         """The id that pads each `Tokens` field, by its key."""
         named = zip(self.keys, self.fields, strict=True)
         return {key: field._pad for key, field in named if isinstance(field, Tokens)}
+
+    @functools.cached_property
+    def sounds(self) -> dict[str | int, float]:
+        """The value that pads each `Audio` field, by its key."""
+        named = zip(self.keys, self.fields, strict=True)
+        return {key: field._pad for key, field in named if isinstance(field, Audio)}
 
     @property
     def is_packed(self) -> bool:

@@ -143,7 +143,7 @@ pub struct Sources {
     #[arg(required = true, value_name = "SOURCE")]
     pub sources: Vec<String>,
     /// The sources' format, if it is not recognised rightly: tar, zip, folder, list, parquet, arrow, jsonl, csv,
-    /// mindrecord, tfrecord, mds, coco, yolo, voc, text, paragraphs, lines, tokens, idx or cifar
+    /// mindrecord, tfrecord, mds, coco, yolo, voc, speech, text, paragraphs, lines, tokens, idx or cifar
     #[arg(long)]
     pub format: Option<String>,
     /// The split to read, such as train

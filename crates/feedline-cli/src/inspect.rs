@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use feedline::tools::{self, Inspection, MemberFacts};
+use feedline::tools::{self, Inspection, MediaFacts, MemberFacts};
 use feedline::{Cancel, Result, printable};
 use indicatif::HumanBytes;
 use serde_json::json;
@@ -15,11 +15,15 @@ use crate::terminal;
 const MAX_LINES: usize = 20;
 
 pub fn run(sources: &Sources, cancel: &Cancel) -> Result<Report> {
-    let facts = tools::inspect(&sources.sources, &sources.options(cancel))?;
+    let (facts, media) = tools::inspect_with_media(&sources.sources, &sources.options(cancel))?;
     let snippet = snippet(sources, &facts);
-    let mut report =
-        Report::new(format!("{}\n\nTo load it:\n\n{snippet}", describe(&facts)), &facts, &facts.warnings);
+    let mut report = Report::new(
+        format!("{}\n\nTo load it:\n\n{snippet}", describe(&facts, &media)),
+        &facts,
+        &facts.warnings,
+    );
     report.json["snippet"] = snippet.into();
+    report.json["media"] = json!(media);
     Ok(report)
 }
 
@@ -35,7 +39,7 @@ fn span(least: String, most: String) -> String {
     if least == most { least } else { format!("{least} to {most}") }
 }
 
-fn describe(facts: &Inspection) -> String {
+fn describe(facts: &Inspection, media: &BTreeMap<String, MediaFacts>) -> String {
     let mut kinds = BTreeMap::new();
     facts.shards.iter().for_each(|shard| *kinds.entry(shard.kind).or_insert(0) += 1);
     let kinds = kinds.into_iter().map(|(kind, count)| match kind {
@@ -51,8 +55,13 @@ fn describe(facts: &Inspection) -> String {
         let shape = |axes: &[usize]| axes.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
         let shapes =
             member.shapes.as_ref().map(|[least, most]| format!(", {}", span(shape(least), shape(most))));
+        let rounded = |value: f64| ((value * 100.0).round() / 100.0).to_string();
+        let quantities = media.get(&member.name).into_iter().flat_map(|facts| &facts.0);
+        let played: String = quantities
+            .map(|(unit, [least, most])| format!(", {} {unit}", span(rounded(*least), rounded(*most))))
+            .collect();
         format!(
-            "{:<12} {:<6} in {}: {}{}",
+            "{:<12} {:<6} in {}: {}{}{played}",
             printable(&member.name),
             member.field,
             counted(member.count, "sample"),
@@ -95,10 +104,19 @@ fn fields(facts: &Inspection) -> Vec<(String, String)> {
     let images: Vec<_> = facts.members.iter().filter(|member| member.field == "Image").collect();
     let one_image = images.iter().map(|member| member.count).sum::<u64>() == facts.samples;
     let mut fields = Vec::from_iter(one_image.then(|| ("image".to_owned(), image(None, &images))));
+    let sounds = || facts.members.iter().filter(|member| member.field == "Audio");
+    let one_sound = sounds().map(|member| member.count).sum::<u64>() == facts.samples;
+    let names = sounds().map(|member| &member.name[..]).collect::<Vec<_>>().join(";");
+    fields.extend(one_sound.then(|| ("audio".to_owned(), format!("fl.Audio({})", quoted(&names)))));
     for member in facts.members.iter().filter(|member| member.count == facts.samples) {
         let code = match (member.field, &member.shapes) {
             ("Image", _) if one_image => continue,
             ("Image", _) => image(Some(&member.name), &[member]),
+            ("Audio", _) if one_sound => continue,
+            ("Video", _) => format!(
+                "fl.Video({}, [T.Resize(256), T.CenterCrop(224), T.ToTensor()])",
+                quoted(&member.name)
+            ),
             ("Array", Some([least, most]))
                 if (member.min_bytes != member.max_bytes || least != most) && !most.is_empty() =>
             {
@@ -174,7 +192,7 @@ fn snippet(sources: &Sources, facts: &Inspection) -> String {
     if !fields.is_empty() {
         arguments.push(format!("fields={{\n{lines}}}"));
     }
-    let transforms = if lines.contains("fl.Image(") { "from feedline import transforms as T\n" } else { "" };
+    let transforms = if lines.contains("[T.") { "from feedline import transforms as T\n" } else { "" };
     format!(
         "import feedline as fl\n{transforms}\ndata = fl.Dataset({})\nloader = fl.Loader(data, batch_size=64, shuffle=True)",
         arguments.join(", ")

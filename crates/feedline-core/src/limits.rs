@@ -10,6 +10,8 @@ pub struct Limit {
 
 impl Limit {
     pub const PIXELS: Self = Self { variable: "FEEDLINE_MAX_PIXELS", default: 1 << 28 };
+    /// The samples that are decoded of one sound, in all its channels.
+    pub const SOUND_SAMPLES: Self = Self { variable: "FEEDLINE_MAX_SOUND_SAMPLES", default: 1 << 28 };
     pub const MEMBER_BYTES: Self = Self { variable: "FEEDLINE_MAX_MEMBER_BYTES", default: 8 << 30 };
     pub const UNPACKED_BYTES: Self = Self { variable: "FEEDLINE_MAX_UNPACKED_BYTES", default: 256 << 30 };
     /// A member's long name and extended headers together.

@@ -8,6 +8,7 @@ use feedline_store::{Location, Object, Store};
 use crate::annotated::{CocoFormat, FolderLayout};
 use crate::context::Context;
 use crate::format::{FileRole, Format};
+use crate::names::SPEECH;
 use crate::options::OpenOptions;
 use crate::selector::{Selector, read_text_files, read_token_files};
 use crate::text::{TextFormat, Unit};
@@ -78,8 +79,12 @@ impl<'a> Catalogue<'a> {
             .chain(requested)
             .chain(BUILT_IN.iter().copied())
             .collect();
-        let names: Vec<_> =
-            formats.iter().map(|format| format.name()).chain(["folder"]).chain(FolderLayout::NAMES).collect();
+        let names: Vec<_> = formats
+            .iter()
+            .map(|format| format.name())
+            .chain(["folder", SPEECH])
+            .chain(FolderLayout::NAMES)
+            .collect();
         let find = |wanted: &str| match names.iter().position(|name| name.eq_ignore_ascii_case(wanted)) {
             Some(rank) if rank < formats.len() => Ok(Given::Rank(rank)),
             Some(_) => Ok(Given::Folder),

@@ -75,6 +75,12 @@ pub trait Container: Any + Send + Sync {
         Err(ErrorKind::Internal.error("a container with units must implement Container::unpack").into())
     }
 
+    /// If [`Self::content`] only checks so many first bytes and gives the rest as they are, a part of a member can be read alone.
+    #[doc(hidden)]
+    fn plain_after(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether the samples are rows, whose members have types. A raw sample then holds each one's [`Self::value`].
     #[doc(hidden)]
     fn is_table(&self) -> bool {

@@ -59,7 +59,7 @@ pub use context::Context;
 pub use format::Format;
 pub use joined::JoinedRows;
 pub use list::find_label_heading;
-pub use names::{LABEL, SIDECAR_SUFFIX};
+pub use names::{LABEL, SIDECAR_SUFFIX, SOUND_ENDINGS, VIDEO_ENDINGS};
 pub use options::OpenOptions;
 pub use record::{Member, Record};
 pub use selector::{ReadAs, Selector};

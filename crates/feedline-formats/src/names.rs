@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub const LABEL: &str = "cls";
 /// The member that holds the annotation of a picture's objects.
 pub const OBJECTS: &str = "objects";
+/// The format of a folder of sounds and their transcripts.
+pub(crate) const SPEECH: &str = "speech";
 /// No class has a number from this one up.
 pub const MOST_CLASSES: usize = 1 << 20;
 /// The member name of a file with no ending.
@@ -23,9 +25,9 @@ const IMAGE_ENDINGS: [&str; 16] = [
 ];
 /// Images that need a plugin of Pillow's. Among other images they are left out, so that those can be read without it.
 pub(crate) const PLUGIN_IMAGE_ENDINGS: [&str; 3] = ["heic", "heif", "jxl"];
-/// The endings of sounds and videos.
-pub(crate) const MEDIA_ENDINGS: [&str; 11] =
-    ["wav", "flac", "mp3", "ogg", "opus", "m4a", "mp4", "avi", "mkv", "mov", "webm"];
+pub const SOUND_ENDINGS: [&str; 10] =
+    ["flac", "wav", "mp3", "ogg", "opus", "m4a", "aac", "sph", "aiff", "wma"];
+pub const VIDEO_ENDINGS: [&str; 6] = ["mp4", "mkv", "webm", "mov", "avi", "m4v"];
 const SPLITS: [&str; 9] =
     ["train", "training", "val", "valid", "validation", "test", "testing", "dev", "eval"];
 const JUNK_FILES: [&[u8]; 6] =
@@ -49,7 +51,7 @@ pub(crate) fn is_image_member(name: &str) -> bool {
 }
 
 pub fn is_media(path: &[u8]) -> bool {
-    has_ending(path, &MEDIA_ENDINGS)
+    has_ending(path, &SOUND_ENDINGS) || has_ending(path, &VIDEO_ENDINGS)
 }
 
 pub(crate) fn is_split_name(name: &[u8]) -> bool {

@@ -6,7 +6,9 @@ use feedline_core::path::{has_ending, split_ending};
 use feedline_core::{DType, ErrorKind, Result, printable, spelt};
 use serde::{Deserialize, Serialize};
 
-use crate::names::{LABEL, NO_ENDING, PLUGIN_IMAGE_ENDINGS, is_image_member, member_name};
+use crate::names::{
+    LABEL, NO_ENDING, PLUGIN_IMAGE_ENDINGS, SOUND_ENDINGS, VIDEO_ENDINGS, is_image_member, member_name,
+};
 use crate::record::{Member, Record};
 use crate::shard::Shard;
 
@@ -24,6 +26,9 @@ pub struct Selector {
     /// Whether the text is tokenised, so that a `.txt` source is the text itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_tokenised: bool,
+    /// Whether it reads sound or video, so that a folder's transcripts or label list belong to those files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_media: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +65,7 @@ impl Selector {
     pub const ONLY_IMAGE: Self = Self::of(Choice::OnlyImage, ReadAs::Image);
 
     const fn of(choice: Choice, read_as: ReadAs) -> Self {
-        Self { choice, read_as, default: None, is_tokenised: false }
+        Self { choice, read_as, default: None, is_tokenised: false, is_media: false }
     }
 
     /// Selects a member by a name such as `cls`, or the first of alternatives such as `jpg;png`. Case is ignored.
@@ -95,6 +100,22 @@ impl Selector {
     #[doc(hidden)]
     pub fn tokenised(self) -> Self {
         Self { is_tokenised: true, ..self }
+    }
+
+    /// Selects `member`, or else the first that is named like a sound.
+    #[doc(hidden)]
+    pub fn sound(member: Option<&str>) -> Result<Self> {
+        Self::media(member.unwrap_or(&(SOUND_ENDINGS.join(";") + ";audio")))
+    }
+
+    /// Selects `member`, or else the first that is named like a video.
+    #[doc(hidden)]
+    pub fn video(member: Option<&str>) -> Result<Self> {
+        Self::media(member.unwrap_or(&(VIDEO_ENDINGS.join(";") + ";video")))
+    }
+
+    fn media(member: &str) -> Result<Self> {
+        Ok(Self { is_media: true, ..Self::named(member, ReadAs::Bytes)? })
     }
 
     /// Makes `content` stand in for a member that is missing, null or an empty cell.
@@ -282,6 +303,12 @@ fn read_only(selectors: &[Selector], members: &[&str], is_special: impl Fn(&Sele
 /// Whether `selectors` are those of a plain text file.
 pub(crate) fn read_text_files(selectors: &[Selector]) -> bool {
     read_only(selectors, &["text"], |selector| selector.is_tokenised)
+}
+
+/// Whether some of `selectors` read sound or video, and none reads a picture.
+pub(crate) fn read_media(selectors: &[Selector]) -> bool {
+    selectors.iter().any(|selector| selector.is_media)
+        && selectors.iter().all(|selector| selector.read_as != ReadAs::Image)
 }
 
 /// Whether `selectors` are those of a token file.

@@ -2,6 +2,7 @@
 
 mod seeds;
 
+use feedline_audio::{MediaFile, edited_span};
 use feedline_formats::probes;
 use feedline_image::{EntryPoints, Input, Pipeline, Scratch, Transform};
 
@@ -13,7 +14,7 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 17] = [
+pub const TARGETS: [Target; 18] = [
     Target { name: "tar", run: tar, seeds: seeds::tars },
     Target { name: "index", run: probes::index, seeds: seeds::indexes },
     Target { name: "list", run: probes::list, seeds: seeds::lists },
@@ -27,6 +28,11 @@ pub const TARGETS: [Target; 17] = [
     Target { name: "mds", run: probes::mds, seeds: seeds::mds_shards },
     Target { name: "objects", run: probes::objects, seeds: seeds::annotations },
     Target { name: "megatron", run: probes::megatron, seeds: seeds::megatron_indexes },
+    Target {
+        name: "mp4",
+        run: |bytes| edited_span(MediaFile::Bytes(bytes)).is_some(),
+        seeds: seeds::edit_lists,
+    },
     Target { name: "braces", run: braces, seeds: seeds::braces },
     Target { name: "jpeg", run: jpeg, seeds: seeds::jpegs },
     Target { name: "profile", run: feedline_store::probes::profile, seeds: seeds::profiles },

@@ -195,3 +195,12 @@ pub fn megatron_indexes() -> Vec<Vec<u8>> {
 
     vec![index_bytes(DType::UInt16, &[3, 0, 8, 1]), index_bytes(DType::Int32, &[6])]
 }
+
+pub fn edit_lists() -> Vec<Vec<u8>> {
+    let boxed =
+        |name: &[u8], content: &[u8]| [&(content.len() as u32 + 8).to_be_bytes(), name, content].concat();
+    let numbers = |numbers: [u32; 4]| numbers.map(u32::to_be_bytes).concat();
+    let handler = boxed(b"mdia", &boxed(b"hdlr", b"\0\0\0\0\0\0\0\0soun"));
+    let track = [boxed(b"edts", &boxed(b"elst", &numbers([0, 1, 2500, 1024]))), handler].concat();
+    vec![boxed(b"moov", &[boxed(b"mvhd", &numbers([0, 0, 0, 1000])), boxed(b"trak", &track)].concat())]
+}

@@ -91,8 +91,9 @@ mod _native {
     }
 
     #[pyfunction]
-    fn set_pillow_command(command: Vec<OsString>) {
-        feedline_image::set_pillow_command(command);
+    fn set_helper_commands(pillow: Vec<OsString>, pyav: Vec<OsString>) {
+        feedline_image::set_pillow_command(pillow);
+        feedline::PYAV.set_command(pyav);
     }
 
     #[pyfunction]

@@ -48,6 +48,9 @@ pub use engine::collate::{Mixing, MixingChoice};
 #[doc(hidden)]
 pub use engine::job::Stride;
 #[doc(hidden)]
+pub use feedline_audio::pyav::HELPERS as PYAV;
+pub use feedline_audio::{AudioPipeline, AudioTransform, Mel};
+#[doc(hidden)]
 pub use feedline_checkpoint as checkpoint;
 pub use feedline_core::metrics::{Bottleneck, Stats};
 #[doc(hidden)]
@@ -72,6 +75,7 @@ pub use fields::catalogue::Field;
 pub use fields::image::ImageCacheOptions;
 pub use fields::objects::ObjectsOptions;
 pub use fields::tokens::TokensOptions;
+pub use fields::video::{Clip, ClipPlace};
 #[doc(hidden)]
 pub use loader::Poll;
 pub use loader::{BatchSize, Loader, LoaderOptions, OnError, Pass};

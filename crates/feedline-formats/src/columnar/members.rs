@@ -44,7 +44,10 @@ impl Members {
         let mut members = Self::default();
         for (at, field) in schema.fields().iter().enumerate() {
             let (bytes, kind) = (bytes_of_media(field), feature(field)["_type"].as_str());
-            let is_image = kind.map_or(bytes.is_some(), |kind| kind == "Image") || is_binary_image(field);
+            let is_image =
+                kind.map_or(bytes.is_some() && !["audio", "video"].contains(&&field.name()[..]), |kind| {
+                    kind == "Image"
+                }) || is_binary_image(field);
             let is_composite = are_structs_split && matches!(field.data_type(), DataType::Struct(_));
             let path: Vec<_> = [at].into_iter().chain(bytes).collect();
             let source = Source { is_media: bytes.is_some(), ..source_of(&path) };

@@ -14,6 +14,10 @@ pub(crate) struct SeparateFiles {
 }
 
 impl Container for SeparateFiles {
+    fn plain_after(&self) -> Option<u64> {
+        Some(0)
+    }
+
     fn samples(&self) -> u64 {
         self.table.samples()
     }

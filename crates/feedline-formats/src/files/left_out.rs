@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use feedline_core::path::split_ending;
 use feedline_core::printable;
 
-use crate::names::{MEDIA_ENDINGS, NO_ENDING, is_image_member, is_paperwork, member_name};
+use crate::names::{NO_ENDING, SOUND_ENDINGS, VIDEO_ENDINGS, is_image_member, is_paperwork, member_name};
 use crate::selector::Selector;
 
 /// The files that were left out for one reason.
@@ -37,7 +37,7 @@ impl LeftOut {
     ) -> Option<String> {
         let could_read = |selector: &Selector, member: &String, count: u64| {
             if *selector == Selector::EVERYTHING {
-                MEDIA_ENDINGS.contains(&&member[..])
+                SOUND_ENDINGS.iter().chain(&VIDEO_ENDINGS).any(|ending| ending == member)
                     || members.contains(member)
                     || count >= 10.max(samples / 10)
             } else if *selector == Selector::ONLY_IMAGE {

@@ -21,11 +21,16 @@ pub(crate) struct FileTree<'a> {
 impl FileTree<'_> {
     /// The text of a small file that describes the others.
     pub fn text(&self, file: &File) -> Result<String> {
-        let (bytes, charset) = ((self.read)(file)?, self.context.charset.unwrap_or(DEFAULT_CHARSET));
+        self.text_of(file, &(self.read)(file)?)
+    }
+
+    /// The same, from the `bytes` of `file`.
+    pub fn text_of(&self, file: &File, bytes: &[u8]) -> Result<String> {
+        let charset = self.context.charset.unwrap_or(DEFAULT_CHARSET);
         let problem =
             || format!("it is not {}. Save it as UTF-8, or give {}", charset.name(), option("encoding"));
         Ok(charset
-            .decode(&bytes)
+            .decode(bytes)
             .ok_or_else(|| ErrorKind::Data.at(self.root.join(&file.path), problem()))?
             .into())
     }

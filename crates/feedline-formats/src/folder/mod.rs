@@ -5,6 +5,7 @@ mod groups;
 mod open;
 mod parallel;
 mod samples;
+mod speech;
 mod split;
 
 pub(crate) use archive::{find_in_archive, open_archive};

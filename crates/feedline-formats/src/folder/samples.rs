@@ -7,12 +7,14 @@ use feedline_core::{Error, ErrorKind, Limit, Result, memory, option, printable};
 
 use super::groups::{Group, group_files, is_label_file};
 use super::parallel::{ParallelFolders, unlikely_classes};
+use super::speech::read_speech;
 use super::split::{Narrowed, narrow};
 use crate::annotated::{CocoFormat, FolderLayout, read_annotated};
 use crate::files::{File, FileTree, LeftOut, MemberData, TableBuilder};
 use crate::format::Format;
 use crate::list::{find_in_tree, read_in_tree};
-use crate::names::{Ignored, LABEL, is_junk, is_split_name, member_name};
+use crate::names::{Ignored, LABEL, SPEECH, is_junk, is_split_name, member_name};
+use crate::selector::read_media;
 
 /// The memory that sorting and grouping take for each file.
 const BYTES_PER_FILE: usize = 320;
@@ -44,6 +46,17 @@ pub(super) fn find_samples(mut tree: FileTree, mut named_list: Option<Vec<u8>>) 
         }
     }
     let (ignored, without_ending) = remove_non_samples(&mut tree.files);
+    let is_speech = tree.context.format.is_some_and(|format| format.eq_ignore_ascii_case(SPEECH));
+    if (is_speech || read_media(tree.context.selectors)) && named_list.is_none() && unfound.is_none() {
+        match read_speech(&tree)? {
+            Some(builder) => return Ok(builder),
+            None if is_speech => {
+                let problem = "it has no transcripts as LibriSpeech, LibriTTS or LJ Speech do. Name its label list instead";
+                return Err(ErrorKind::Data.at(tree.root, problem));
+            }
+            None => {}
+        }
+    }
     let list = match &named_list {
         Some(path) => tree.files.iter().find(|file| file.path == *path),
         None => find_in_tree(&tree)?,

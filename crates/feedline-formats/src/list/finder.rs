@@ -33,7 +33,14 @@ pub(crate) struct Finder<'a> {
 /// The usual folders that the paths in the list called `name` start from, relative to its own.
 pub(super) fn usual_bases(name: &[u8]) -> Vec<String> {
     let stem = String::from_utf8_lossy(split_ending(name).0);
-    vec![String::new(), "images/".into(), format!("{stem}/"), "../".into(), format!("{stem}_images/")]
+    vec![
+        String::new(),
+        "images/".into(),
+        format!("{stem}/"),
+        "../".into(),
+        format!("{stem}_images/"),
+        "clips/".into(),
+    ]
 }
 
 fn join(base: &str, path: &str, ending: &str) -> String {

@@ -3,7 +3,7 @@
 use feedline_core::option;
 
 /// The headings of path columns, the surest first.
-pub(super) const PATH_HEADINGS: [&str; 14] = [
+pub(super) const PATH_HEADINGS: [&str; 15] = [
     "path",
     "filepath",
     "imagepath",
@@ -14,6 +14,7 @@ pub(super) const PATH_HEADINGS: [&str; 14] = [
     "img",
     "imagename",
     "audio",
+    "audiofilepath",
     "路径",
     "文件名",
     "图片",

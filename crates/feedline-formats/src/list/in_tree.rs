@@ -11,7 +11,8 @@ use super::format::is_list_file;
 use super::samples::read_list;
 use crate::encoding::has_byte_order_mark;
 use crate::files::{File, FileTree, LeftOut, TableBuilder};
-use crate::names::{Ignored, is_image_file};
+use crate::names::{Ignored, is_image_file, is_media};
+use crate::selector::read_media;
 
 /// A list with one of these names is meant for its whole folder.
 const USUAL_NAMES: [&str; 3] = ["dataset", "labels", "metadata"];
@@ -20,8 +21,18 @@ const MAX_CANDIDATES: usize = 16;
 /// The start of a text file that shows whether it is a list.
 pub(crate) const HEAD_BYTES: usize = 1 << 14;
 
-/// The list that is plainly meant to label the images of `tree`, if there is one.
+/// The list that is plainly meant to label the images of `tree`, or the sounds or videos that are read, if there is one.
 pub(crate) fn find_in_tree<'a>(tree: &'a FileTree) -> Result<Option<&'a File>> {
+    if read_media(tree.context.selectors) && !tree.rules.is_selection {
+        let folder = tree
+            .files
+            .iter()
+            .filter(|file| is_media(&file.path))
+            .map(|file| folder_of(&file.path))
+            .reduce(common_folder);
+        let is_above = |file: &File| folder.is_some_and(|folder| folder.starts_with(folder_of(&file.path)));
+        return Ok(tree.files.iter().find(|file| is_usual_list(&file.path) && is_above(file)));
+    }
     let Some(image_folder) = image_folder(tree).filter(|_| !tree.rules.is_selection) else { return Ok(None) };
     let has_class_folders = image_paths(tree).any(|path| folder_of(path) != image_folder);
     let is_candidate =

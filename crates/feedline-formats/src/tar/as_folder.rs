@@ -109,6 +109,10 @@ pub(super) fn into_archive<'a>(context: &'a Context, shard: Shard) -> Result<Arc
 }
 
 impl Container for TarFolder {
+    fn plain_after(&self) -> Option<u64> {
+        self.tar.plain_after()
+    }
+
     fn samples(&self) -> u64 {
         self.table.samples()
     }

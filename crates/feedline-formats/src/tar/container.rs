@@ -72,6 +72,10 @@ pub fn unfinished_packs(folders: &[Range<usize>], shards: &[Shard]) -> Vec<Strin
 }
 
 impl Container for Tar {
+    fn plain_after(&self) -> Option<u64> {
+        Some(TAR_BLOCK)
+    }
+
     fn samples(&self) -> u64 {
         self.index.summary.samples
     }

@@ -1,15 +1,23 @@
 //! Asks Pillow for a picture. `python/feedline/_pillow.py` is the other side, and describes the messages.
 
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 
+use feedline_core::Helpers;
 use image::ColorType;
 
-use super::helper::with_helper;
 use crate::buffer::check_allocation;
 use crate::codecs::{Input, Settings};
 use crate::error::ImageError;
 use crate::geometry::Size;
 use crate::tolerance::Tolerance;
+
+static HELPERS: Helpers = Helpers::new();
+
+/// Sets the program and arguments that start a helper. Until then, Pillow counts as missing.
+pub fn set_pillow_command(command: Vec<OsString>) {
+    HELPERS.set_command(command);
+}
 
 /// What Pillow has made of a file.
 pub(super) enum Reply {
@@ -50,7 +58,7 @@ pub(super) fn ask(file: &[u8], format: &str, settings: Settings, wants_pixels: b
     };
     let truncated = tolerance == Tolerance::Truncated;
     let head = [wanted, exif.into(), truncated.into(), max_pixels, format.len() as u64, file.len() as u64];
-    let exchange = with_helper(|requests, replies| {
+    let exchange = HELPERS.exchange(|requests, replies| {
         let parts = [bytemuck::cast_slice(&head), format.as_bytes(), file];
         parts.into_iter().try_for_each(|part| requests.write_all(part))?;
         read_reply(replies, mode.keeps_values())

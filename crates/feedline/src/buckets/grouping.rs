@@ -39,8 +39,9 @@ fn assign(buckets: &Buckets, parts: &[(usize, &Part)], cancel: &Cancel) -> Resul
             Assigned { buckets, count: aspect.sizes.len(), rows: None }
         }
         Buckets::Length(length) => {
-            let lengths = parts.map(|part| length.lengths(part, cancel)).collect::<Result<Vec<_>>>()?;
-            let (ends, rows) = length.choose(&lengths)?;
+            let lengths =
+                parts.clone().map(|part| length.lengths(part, cancel)).collect::<Result<Vec<_>>>()?;
+            let (ends, rows) = length.choose(&lengths, parts.last().expect("a loader has samples"))?;
             let bucket = |length: u64| ends.partition_point(|&end| end < length);
             let buckets =
                 lengths.into_iter().map(|lengths| lengths.into_iter().map(bucket).collect()).collect();

@@ -38,7 +38,7 @@ pub struct LengthBuckets {
     pub field: usize,
     /// The most buckets.
     pub count: usize,
-    /// The most tokens in a rank's batch, padding included. It takes the place of the loader's batch size.
+    /// The most tokens or seconds in a rank's batch, padding included. It takes the place of the loader's batch size.
     pub budget: Option<f64>,
 }
 

@@ -3,6 +3,7 @@
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+use feedline_audio::AudioPipeline;
 use feedline_core::{DType, ErrorKind, Result};
 use feedline_formats::content::Content;
 use feedline_formats::{ReadAs, Selector};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::annotation::AnnotationReader;
 use super::array::{ArrayCodec, ArrayOptions};
+use super::audio::{AudioCodec, LengthCodec};
 use super::bytes::BytesCodec;
 use super::codec::FieldCodec;
 use super::image::ImageCodec;
@@ -25,6 +27,7 @@ use super::tags::{FoundTags, TagsCodec};
 use super::text::TextCodec;
 use super::tokens::{TokensCodec, TokensOptions};
 use super::valid::ValidCodec;
+use super::video::{Clip, VideoCodec};
 
 /// Looks at one sample's text, and may find fault with it.
 pub(crate) type TextVisitor<'a> = &'a mut dyn FnMut(&str) -> Result<(), String>;
@@ -64,6 +67,12 @@ pub enum Field {
     Mask { member: String, image: Option<usize>, fill: i64, dtype: Sample },
     /// A document's token ids, as a ragged column of int64. With no member, it reads `text` or else stored ids.
     Tokens { member: Option<String>, options: TokensOptions },
+    /// A sound as float32, with time as its last axis. Unless all have one length, the column is unstacked.
+    Audio { member: Option<String>, pipeline: AudioPipeline },
+    /// The length of the sound in the field at this index, without its padding.
+    Length { field: usize },
+    /// The frames of a clip, which PyAV decodes and `pipeline` transforms alike. It works only from Python.
+    Video { member: Option<String>, pipeline: Pipeline, clip: Clip },
     /// See [`Dataset::pack`](crate::Dataset::pack).
     #[doc(hidden)]
     Packed(PackedCodec),
@@ -133,6 +142,9 @@ impl Field {
             Self::Array { member, options } => Arc::new(ArrayCodec { member, options }),
             Self::Bytes { member } => Arc::new(BytesCodec { member }),
             Self::Tokens { member, options } => Arc::new(TokensCodec::new(member, options)?),
+            Self::Audio { member, pipeline } => Arc::new(AudioCodec { member, pipeline }),
+            Self::Length { field } => Arc::new(LengthCodec(field)),
+            Self::Video { member, pipeline, clip } => Arc::new(VideoCodec { member, pipeline, clip }),
             Self::Packed(codec) => Arc::new(codec),
             Self::Key => Arc::new(KeyCodec),
             Self::Valid => Arc::new(ValidCodec),

@@ -1,6 +1,7 @@
 //! A codec's view of the sample that it decodes.
 
-use feedline_core::{RawSample, Result};
+use feedline_audio::MediaFile;
+use feedline_core::{DecodeError, RawSample, Result};
 use feedline_formats::content::Content;
 use feedline_formats::{Member, Name, Selector};
 
@@ -40,6 +41,14 @@ impl<'a> Input<'a> {
     /// As [`Self::content`], but a string that a path leads to stays JSON.
     pub(super) fn json(&mut self) -> Result<Content<'_>> {
         self.reader.read_selected(self.sample, &self.members[0], &self.selectors[self.field], false)
+    }
+
+    /// Calls `work` with the selected member, which is a sound or a video.
+    pub(super) fn with_media<T>(
+        &mut self,
+        work: impl FnOnce(MediaFile) -> Result<T, DecodeError>,
+    ) -> Result<T, DecodeError> {
+        self.reader.with_media(self.sample, &self.members[0], &self.selectors[self.field], work)
     }
 
     /// The name of the selected member, if there is one.

@@ -2,6 +2,7 @@
 
 mod annotation;
 pub(crate) mod array;
+pub(crate) mod audio;
 mod bytes;
 pub(crate) mod catalogue;
 mod codec;
@@ -21,6 +22,7 @@ mod tags;
 mod text;
 pub(crate) mod tokens;
 mod valid;
+pub(crate) mod video;
 mod workspace;
 
 pub use codec::FieldCodec;

@@ -30,6 +30,7 @@ pub(crate) struct ReadContext {
     pub max_inflated: u64,
     pub max_member: u64,
     pub max_pixels: u64,
+    pub max_samples: u64,
 }
 
 impl ReadContext {
@@ -41,6 +42,7 @@ impl ReadContext {
             max_inflated: Limit::INFLATED_BYTES.get()?,
             max_member: Limit::MEMBER_BYTES.get()?,
             max_pixels: Limit::PIXELS.get()?,
+            max_samples: Limit::SOUND_SAMPLES.get()?,
         })
     }
 }

@@ -4,6 +4,7 @@ mod callback;
 mod chunks;
 mod fetched;
 mod located;
+mod media;
 mod members;
 mod preloaded;
 mod ranges;

@@ -7,6 +7,7 @@ use feedline_formats::content::{Content, Number, npy};
 use feedline_formats::{LABEL, Member, Name, OpenOptions, Record, Selector, ShardInfo};
 use serde::Serialize;
 
+use super::media_facts::{MediaFacts, probe_media};
 use super::member_kind::MemberKind;
 use super::samples::map_samples;
 use crate::dataset::Dataset;
@@ -37,7 +38,7 @@ pub struct Inspection {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct MemberFacts {
     pub name: String,
-    /// The field that reads it: `Image`, `Int`, `Float`, `Text`, `Json`, `Array` or `Bytes`.
+    /// The field that reads it: `Image`, `Audio`, `Video`, `Tokens`, `Int`, `Float`, `Text`, `Json`, `Array` or `Bytes`.
     pub field: &'static str,
     pub count: u64,
     pub min_bytes: u64,
@@ -53,6 +54,8 @@ impl MemberFacts {
     fn new(name: &Name, member: &Member) -> Self {
         let field = match MemberKind::of(name) {
             MemberKind::Image => "Image",
+            MemberKind::Sound => "Audio",
+            MemberKind::Video => "Video",
             MemberKind::Number => "Int",
             MemberKind::Json => "Json",
             MemberKind::Array => "Array",
@@ -82,6 +85,15 @@ impl MemberFacts {
 }
 
 pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Inspection> {
+    inspect_with_media(sources, options).map(|(inspection, _)| inspection)
+}
+
+/// Also gives the facts of each member that is a sound or a video.
+#[doc(hidden)]
+pub fn inspect_with_media(
+    sources: &[impl AsRef<str>],
+    options: &OpenOptions,
+) -> Result<(Inspection, BTreeMap<String, MediaFacts>)> {
     let data = Dataset::open(sources, vec![Field::Raw], options)?;
     let (part, mut record) = (&data.parts[0], Record::default());
     let mut members = BTreeMap::<&str, MemberFacts>::new();
@@ -102,8 +114,15 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
     let keys_only = data.with_field(|_| Field::Key)?;
     // Each probe of a table may cost a whole row group, so there they lie together.
     let spread = if part.shards.are_all_in_units { count } else { part.len() };
+    let mut media = BTreeMap::new();
+    let probe_all = |reader: &mut MemberReader, _: &mut PictureDecoder, sample: &Located| {
+        Ok((probe(reader, sample)?, probe_media(reader, sample)))
+    };
     let evenly_spaced = (0..count).map(|at| at * spread / count);
-    map_samples(&keys_only.parts[0], evenly_spaced, 16, &options.cancel, probe, |probes| {
+    map_samples(&keys_only.parts[0], evenly_spaced, 16, &options.cancel, probe_all, |(probes, played)| {
+        for (name, one) in played {
+            media.entry(name).and_modify(|all: &mut MediaFacts| all.widen(&one)).or_insert(one);
+        }
         for (name, shape, field) in probes {
             let Some(facts) = members.get_mut(&name[..]) else { continue };
             facts.has_nulls |= field == Some(NULL);
@@ -131,7 +150,7 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
         if matches!(error.kind(), ErrorKind::MissingField | ErrorKind::Data) { Ok(()) } else { Err(error) }
     })?;
     let (shards, members) = (data.shards(), members.into_values().collect::<Vec<_>>());
-    Ok(Inspection {
+    let inspection = Inspection {
         samples: data.len(),
         bytes: members.iter().map(|facts| facts.bytes).sum(),
         members,
@@ -140,13 +159,14 @@ pub fn inspect(sources: &[impl AsRef<str>], options: &OpenOptions) -> Result<Ins
         ignored: shards.iter().map(|shard| shard.ignored).sum(),
         shards,
         warnings: data.warnings(),
-    })
+    };
+    Ok((inspection, media))
 }
 
 /// A member's name, its shape, and a field that suits its content better than the one its name suggests.
 type Probe = (String, Option<Vec<usize>>, Option<&'static str>);
 
-fn probe(reader: &mut MemberReader, _: &mut PictureDecoder, sample: &Located) -> Result<Vec<Probe>> {
+fn probe(reader: &mut MemberReader, sample: &Located) -> Result<Vec<Probe>> {
     let mut probes = Vec::new();
     for member in sample.members() {
         let name = &sample.shard.names[member.name];

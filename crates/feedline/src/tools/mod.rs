@@ -3,6 +3,7 @@
 mod files;
 mod index;
 mod inspect;
+mod media_facts;
 mod member_kind;
 mod pack;
 mod preview;
@@ -14,7 +15,11 @@ mod verify;
 
 pub use files::{Copied, CopyOptions, copy, ls};
 pub use index::{Indexed, index};
+#[doc(hidden)]
+pub use inspect::inspect_with_media;
 pub use inspect::{Inspection, MemberFacts, inspect};
+#[doc(hidden)]
+pub use media_facts::MediaFacts;
 pub use pack::{PackOptions, Packed, pack};
 pub use preview::{Preview, PreviewOptions, Tile};
 pub use save::save;

@@ -1,10 +1,13 @@
 //! The `verify` command, which decodes a whole dataset to find every bad sample.
 
+use std::sync::OnceLock;
+
+use feedline_audio::Sound;
 use feedline_core::{ErrorKind, Result, progress};
 use feedline_formats::content::{Content, npy, parse_json, parse_text};
 use feedline_formats::encoding::DEFAULT_CHARSET;
 use feedline_formats::tar::unfinished_packs;
-use feedline_formats::{LABEL, Member, Name, OpenOptions, Recognised, Record, ShardSet};
+use feedline_formats::{LABEL, Member, Name, OpenOptions, Recognised, Record, Selector, ShardSet};
 use feedline_image::{Mode, Pipeline, Run};
 use feedline_store::Store;
 use serde::Serialize;
@@ -15,8 +18,9 @@ use crate::dataset::Dataset;
 use crate::fields::catalogue::Field;
 use crate::fields::image::PictureDecoder;
 use crate::fields::set::FieldSet;
+use crate::fields::video::Timeline;
 use crate::ranks;
-use crate::read::{Located, MemberReader};
+use crate::read::{Located, MemberReader, ReadContext};
 
 /// A bad sample or, if there is no key, a source that cannot be opened.
 #[derive(Clone, Debug, Serialize)]
@@ -70,6 +74,7 @@ pub fn verify(
     }
     // If at least half the samples have an image, or a label, then all should.
     let expected = counts.map(|count| 2 * count >= part.len());
+    let unchecked = OnceLock::new();
     let check = |reader: &mut MemberReader, pictures: &mut PictureDecoder, sample: &Located| {
         let has = has_image_and_label(sample.record, &sample.shard.names);
         let checked = match (0..2).find(|&at| expected[at] && !has[at]) {
@@ -86,6 +91,11 @@ pub fn verify(
                 key: Some(String::from_utf8_lossy(&sample.record.key).into()),
                 error: error.to_string(),
             })),
+            // PyAV is not installed.
+            Err(error) if error.kind() == ErrorKind::Argument => {
+                unchecked.get_or_init(|| format!("some files were not decoded, since {error}"));
+                Ok(None)
+            }
             checked => checked.map(|()| None),
         }
     };
@@ -96,12 +106,28 @@ pub fn verify(
         bar.inc(1);
         Ok(())
     })?;
+    report.warnings.extend(unchecked.into_inner());
     Ok(report)
 }
 
 fn has_image_and_label(record: &Record, names: &[Name]) -> [bool; 2] {
     let mut names = record.members.iter().map(|member| &names[member.name]);
     [names.clone().any(|name| name.is_image), names.any(|name| name.text == LABEL)]
+}
+
+fn decode_media(
+    reader: &mut MemberReader,
+    sample: &Located,
+    member: &Member,
+    kind: MemberKind,
+) -> Result<()> {
+    let (ReadContext { max_pixels, max_samples, .. }, selector) =
+        (reader.context.clone(), Selector::exactly(sample.name_of(member)));
+    let decoded = reader.with_media(sample, member, &selector, |file| match kind {
+        MemberKind::Video => Timeline::of(file, Some(max_pixels)).map(drop),
+        _ => Sound::open(file, max_samples)?.verify(),
+    });
+    decoded.map_err(|error| sample.placed(Some(member), error))
 }
 
 fn decode(
@@ -112,7 +138,9 @@ fn decode(
 ) -> Result<()> {
     let max_pixels = reader.context.max_pixels;
     let name = &sample.shard.names[member.name];
-    if name.is_composite && !name.is_image {
+    if let kind @ (MemberKind::Sound | MemberKind::Video) = MemberKind::of(name) {
+        return decode_media(reader, sample, member, kind);
+    } else if name.is_composite && !name.is_image {
         // Its fields are read apart, in smaller units.
         let parts =
             sample.record.members.iter().filter(|part| sample.shard.names[part.name].heading == name.heading);
@@ -136,7 +164,7 @@ fn decode(
         MemberKind::Text => parse_text(bytes, DEFAULT_CHARSET).map(drop),
         MemberKind::Json => parse_json(bytes).map(drop),
         MemberKind::Array => npy::parse(bytes, &mut Vec::new()).map(drop),
-        MemberKind::Number | MemberKind::Cell | MemberKind::Unknown => Ok(()),
+        _ => Ok(()),
     };
     decoded.map_err(|problem| sample.bad(member, problem))
 }

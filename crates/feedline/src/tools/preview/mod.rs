@@ -1,5 +1,6 @@
 //! The `preview` command, which draws a contact sheet of samples as a model would receive them.
 
+mod media;
 mod overlay;
 mod sheet;
 mod tiles;

@@ -8,6 +8,7 @@ use feedline_image::{Pipeline, Sample, encode_png};
 use feedline_order::{Permutation, hash};
 use serde::Serialize;
 
+use super::media::{draw_clip, draw_spectrogram, media_field};
 use super::overlay::{draw_class_map, draw_objects};
 use super::sheet::{Sheet, paste};
 use crate::dataset::{Dataset, Part};
@@ -52,6 +53,9 @@ pub struct Preview {
 
 /// The first image field of `part`, and then the fields that follow it. An annotated source shows its objects unasked.
 fn shown_fields(part: &Part) -> Vec<Field> {
+    if let Some(field) = media_field(part) {
+        return vec![field];
+    }
     let fields = &part.fields.fields;
     let first = fields.iter().position(|field| matches!(field, Field::Image { .. }));
     let follows = |image: Option<usize>| image.is_none() || image == first;
@@ -89,8 +93,11 @@ fn draw_tile(
         Column::Unstacked(rows) => rows.first(),
         _ => None,
     };
-    let (Some(picture), Field::Image { pipeline, .. }) = (array(0), &part.fields.fields[0]) else {
-        return Ok(());
+    let (picture, pipeline) = match (array(0), &part.fields.fields[0]) {
+        (Some(picture), Field::Image { pipeline, .. }) => (picture, pipeline),
+        (Some(clip), Field::Video { pipeline, .. }) => return draw_clip(sheet, clip, pipeline, side, [x, y]),
+        (Some(spectrogram), _) => return draw_spectrogram(sheet, spectrogram, side, [x, y]),
+        (None, _) => return Ok(()),
     };
     let placement = paste(picture, pipeline, side, sheet, x, y)?;
     let name =
