@@ -1,4 +1,4 @@
-"""Fine-tunes Whisper on sounds and their transcripts: LibriSpeech, Common Voice, a NeMo manifest or a table."""
+"""Fine-tunes Whisper on sounds and their transcripts: LibriSpeech, Common Voice, NeMo or a table."""
 
 import argparse
 import itertools
