@@ -7,6 +7,7 @@ from pathlib import Path
 
 import accuracy
 import arrays
+import billion
 import checkpoints
 import deit
 import detection
@@ -26,6 +27,7 @@ import records
 import remote
 import s3_server
 import scale
+import sharded
 import sources
 import speed
 import table_fetching
@@ -71,6 +73,8 @@ BENCHMARKS = {
     "transfer": transfer.run,
     "latency": latency.run,
     "checkpoints": checkpoints.run,
+    "sharded": sharded.run,
+    "billion": billion.run,
     "accuracy": accuracy.run,
     "memory": memory.run,
     "mixing": mixing.run,

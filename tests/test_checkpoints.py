@@ -38,7 +38,8 @@ class Place:
             found = [f"s3://{name}" for name in S3FileSystem(**self.options).find(self.url)]
         else:
             found = sorted(str(path) for path in Path(self.url).rglob("*") if path.is_file())
-        return [name for name in found if part in name.removeprefix(self.url)]
+        saved = (name for name in found if not name.endswith("/.job.json"))
+        return [name for name in saved if part in name.removeprefix(self.url)]
 
     def change(self, part, how):
         (url,) = (
@@ -184,6 +185,7 @@ def test_save_returns_before_the_upload_and_later_changes_are_not_stored(proxy, 
     gate.set()
     assert [list(value) for value in run.load().values()] == [[1] * 9, [1] * 9, [1]]
     assert [request.path.rpartition("/")[2] for request in proxy.requests if request.method == "PUT"] == [
+        ".job.json",
         "plan.json",
         "tensors-000.safetensors",
         "manifest.json",
@@ -274,14 +276,14 @@ def test_latest_passes_over_damage_with_a_warning_until_nothing_is_left(place, d
 
 
 def test_a_later_version_is_refused_and_left_alone(place):
-    def as_version_2(content):
-        text = json.dumps(json.loads(content)["checkpoint"] | {"version": 2})
+    def as_version_9(content):
+        text = json.dumps(json.loads(content)["checkpoint"] | {"version": 9})
         return f'{{"xxh3": "{xxhash.xxh3_128_hexdigest(text.encode())}", "checkpoint": {text}}}'.encode()
 
     run = save_all(place.run(keep_last=1), {1: None})
-    place.change("manifest", as_version_2)
+    place.change("manifest", as_version_9)
     for use in (run.load, lambda: save_all(run, {2: None})):
-        with pytest.raises(fl.StateError, match=r"version 2.*Upgrade"):
+        with pytest.raises(fl.StateError, match=r"version 9.*Upgrade"):
             use()
     assert len(place.files()) == 3
 

@@ -83,7 +83,7 @@ def test_ranks_share_a_pack_and_an_index_and_write_the_same_bytes(photos, tmp_pa
     assert tars(tmp_path / "one") == tars(tmp_path / "three")
     write_folder(tmp_path / "bare", tars(tmp_path / "one").items())
     assert [len(out["shards"]) for out in on_ranks("index", tmp_path / "bare")] == [3, 2, 2]
-    assert len(list((tmp_path / "bare").glob("*.flidx"))) == 7
+    assert len(list((tmp_path / "bare").glob("*.tar.flidx"))) == 7
 
 
 def test_a_killed_pack_goes_on_where_it_stopped(photos, tmp_path, s3, proxy):
@@ -107,7 +107,7 @@ def test_a_killed_pack_goes_on_where_it_stopped(photos, tmp_path, s3, proxy):
     assert {
         name: client.get_object(Bucket="data", Key=f"packed/{name}")["Body"].read() for name in tars(tmp_path)
     } == tars(tmp_path)
-    assert client.list_objects_v2(Bucket="data", Prefix="packed/")["KeyCount"] == 12
+    assert client.list_objects_v2(Bucket="data", Prefix="packed/")["KeyCount"] == 13
 
 
 def test_pack_overwrites_nothing(photos, tmp_path):

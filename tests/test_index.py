@@ -50,7 +50,8 @@ def test_many_shards_are_listed_and_not_asked_for_one_by_one(tmp_path, upload, p
     fl.Dataset(url, storage_options=proxy.options)
     proxy.requests.clear()
     assert len(fl.Dataset(url, storage_options=proxy.options)) == 40
-    assert len(proxy.requests) == 1
+    # One listing, and one look for a manifest.
+    assert len(proxy.requests) == 2
     proxy.rule = lambda request: 403 if "list-type" in request.path else None
     assert len(fl.Dataset(url, storage_options=proxy.options)) == 40
 

@@ -89,7 +89,7 @@ def test_what_a_save_abandons(disk, loads, steps, expected):
     assert lines(disk.run()) == expected
     assert run.load()["step"] == expected[0][-1]
     assert (run.load(steps[-1])["step"], run.loaded.metrics) == (steps[-1], {"score": 0.5})
-    assert len(os.listdir(disk.url)) == len(run.steps())
+    assert len(set(os.listdir(disk.url)) - {".job.json"}) == len(run.steps())
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """The frameworks' own formats, and converting weights. MindSpore itself is in test_frameworks.py."""
 
+import io
 import json
 import os
+from pathlib import Path
 
 import lightning
 import pytest
@@ -51,6 +53,26 @@ def test_a_distributed_checkpoint_of_two_ranks_loads_on_one(url, tmp_path):
     for reader in (StorageReader(url), dcp.FileSystemReader(tmp_path / "copy")):
         dcp.load(state := {"sharded": torch.zeros(10, 3), "step": 0}, storage_reader=reader)
         assert (state["sharded"].flatten().tolist(), state["step"]) == (list(range(0, 60, 2)), 7)
+
+
+def test_changed_bytes_in_a_distributed_checkpoint_are_noticed(tmp_path):
+    dcp.save({"a": torch.ones(1 << 19)}, storage_writer=StorageWriter(tmp_path))
+    for file in tmp_path.iterdir():
+        good = file.read_bytes()
+        file.write_bytes(good[: len(good) // 2] + b"\1\2\3\4" + good[len(good) // 2 + 4 :])
+        with pytest.raises(dcp.CheckpointException, match="checksum does not fit"):
+            dcp.load({"a": torch.empty(1 << 19)}, storage_reader=StorageReader(tmp_path))
+        file.write_bytes(good)
+
+
+def test_checksums_of_version_1_are_verified_and_torchs_own_files_load(tmp_path):
+    from feedline._checked_files import verified
+
+    good = (Path(__file__).parent / "frozen" / "checked-v1").read_bytes()
+    assert verified(io.BytesIO(good)).read() == b"some content"
+    dcp.save({"a": torch.ones(3)}, checkpoint_id=tmp_path)
+    dcp.load(state := {"a": torch.empty(3)}, storage_reader=StorageReader(tmp_path))
+    assert state["a"].tolist() == [1, 1, 1]
 
 
 def test_one_that_fails_leaves_the_one_before_it_whole(proxy, prefix):

@@ -55,9 +55,8 @@ def test_shards_roll_over(tmp_path, limits, counts):
         for number in range(10):
             writer.write({"__key__": str(number), "bin": bytes(1000)})
     assert [len(tarfile.open(shard).getnames()) for shard in writer.shards] == counts  # noqa: SIM115
-    assert sorted(os.listdir(tmp_path)) == sorted(
-        f"{7 + at}.tar{end}" for at in range(len(counts)) for end in ("", ".flidx")
-    )
+    names = {f"{7 + at}.tar{end}" for at in range(len(counts)) for end in ("", ".flidx")}
+    assert set(os.listdir(tmp_path)) == names | {"manifest.flidx"}
 
 
 @pytest.mark.parametrize("size", [10, 3 << 20])

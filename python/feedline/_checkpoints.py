@@ -6,18 +6,22 @@ import dataclasses
 import json
 import math
 import os
+import signal
 import sys
 import threading
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from feedline import _arguments, _native, _storage, _tree, _warnings
-from feedline._errors import ArgumentTypeError, Error
-from feedline._frameworks import _ranks, _tensors
+from feedline import _arguments, _native, _preemption, _sharded, _storage, _tree, _warnings
+from feedline._errors import ArgumentError, ArgumentTypeError, Error
+from feedline._frameworks import _collectives, _ranks, _shards, _tensors
 
 #: Runs whose last save nobody has waited for. They are kept alive until the process exits.
 _pending: set[_native.Checkpoints] = set()
 _watched_children: set[int] = set()
+#: Runs that this process may have claimed, by saving there.
+_claimed: "weakref.WeakSet[Checkpoints]" = weakref.WeakSet()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -50,7 +54,7 @@ class Checkpoints:
     """A run's checkpoints, in a folder on any store. Each is there whole or not at all.
 
     A checkpoint stays if any of the three `keep_` rules keeps it, and with no rule all stay. The last one
-    saved always stays. Leaving a `with` block waits for the last save.
+    saved always stays. Leaving a `with` block waits for the last save, and lets another job save there.
 
     Saving a step below the latest rolls the run back, and the later checkpoints become abandoned: "latest",
     "best" and the rules ignore them, and they stay until `delete` or a save of their step. A rollback warns
@@ -65,8 +69,11 @@ class Checkpoints:
         metric: The name in `metrics` that says which checkpoint is best.
         mode: "max" if a higher `metric` is better, or "min".
         storage_options: The endpoint, credentials and other settings of a remote store.
-        rank: Only rank 0 writes. By default it comes from the framework or the launcher. Give 0 to a process
-            that has a folder of its own.
+        rank: By default it comes from the framework or the launcher. Give 0 to a process that has a folder of
+            its own.
+        per_rank: Keep what differs between the ranks' states, such as random generators. Every rank must then
+            call `save`. A state with sharded tensors is always saved so.
+        timeout: The seconds for which such a save waits for the other ranks' parts.
 
     Attributes:
         loaded: The `Checkpoint` that `load` last read, or None.
@@ -83,6 +90,8 @@ class Checkpoints:
         mode: str = "max",
         storage_options: _storage.Options = None,
         rank: int | None = None,
+        per_rank: bool = False,
+        timeout: float = 600,
     ) -> None:
         counts = {"keep_last": keep_last, "keep_best": keep_best, "keep_every": keep_every}
         retention = {
@@ -91,6 +100,9 @@ class Checkpoints:
             "mode": _arguments.engine_choice("mode", mode, "metric_mode"),
         }
         self._metric, self._rank = metric, _arguments.optional_int("rank", rank)
+        self._per_rank, self._timeout = bool(per_rank), _arguments.number("timeout", timeout)
+        if not 0 < self._timeout < math.inf:
+            raise ArgumentError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         self._open(_arguments.path("url", url), json.dumps(retention), _storage.storage(storage_options))
 
     def _open(self, url: str, *settings: Any) -> None:
@@ -99,10 +111,11 @@ class Checkpoints:
         self.loaded: Checkpoint | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._metric, self._rank, self._init_args
+        return self._metric, self._rank, self._init_args, self._per_rank, self._timeout
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._metric, self._rank, init_args = state
+        self._metric, self._rank, init_args, *sharding = state
+        self._per_rank, self._timeout = sharding or (False, 600)
         self._open(*init_args)
 
     def __repr__(self) -> str:
@@ -115,24 +128,65 @@ class Checkpoints:
         numbers. The call first waits for the previous save. If that failed, its error is raised and this save
         is not made.
 
-        Only rank 0 writes. Another rank warns, at a later `save` or `wait`, if its state was not the same.
+        With sharded tensors or `per_rank`, every rank must call it, and each writes its own part. Otherwise
+        only rank 0 writes, and another warns, at a later `save` or `wait`, if its state was not the same.
         """
         step = _arguments.integer("step", step, bits=63)
         scores, flat = _scores(metrics), _tree.Flattened(state)
-        rank, has_peers = self._rank_and_peers()
-        if rank != 0:
+        (rank, has_peers), tensors = self._rank_and_peers(), flat.tensors().values()
+        is_sharded = (self._per_rank and has_peers) or any(map(_shards.is_sharded, tensors))
+        if rank != 0 and not is_sharded:
             _wait_at_exit(self._engine)
-            for warning in self._engine.compare(step, flat.json, flat.stored_bytes()):
+            for warning in self._engine.compare(step, flat.json, flat.each(_tensors.stored_bytes)):
                 _warnings.warn(warning)
             return
-        if scores and self._metric is not None and self._metric not in scores:
+        if scores and rank == 0 and self._metric is not None and self._metric not in scores:
             _warnings.warn(
                 f"metrics has {list(scores)} but not {self._metric!r}, so this checkpoint cannot be the best"
             )
         with self._lock:
+            _claimed.add(self)
+            if is_sharded:
+                _sharded.save(
+                    self._engine,
+                    self._group("saving on every rank"),
+                    self.wait,
+                    flat,
+                    step,
+                    scores,
+                    self._timeout,
+                )
+                _wait_at_exit(self._engine)
+            else:
+                self.wait()
+                _wait_at_exit(self._engine)
+                sizes, copies = [value.nbytes for value in tensors], flat.each(_tensors.snapshot)
+                self._engine.save(step, json.dumps(scores), flat.json, sizes, copies, has_peers)
+
+    def exit_if_preempted(
+        self, step: int, state: Callable[[], Any], metrics: Mapping[str, Any] | None = None
+    ) -> None:
+        """If any rank has had SIGTERM, saves `state()` as `step`, waits for that, and exits with 143.
+
+        Every rank must call it at the same steps, on the main thread. From the first call until the end of a
+        `with` block, the signal no longer ends the process by itself.
+        """
+        if not callable(state):
+            raise ArgumentTypeError("state must be a function that returns the state, such as lambda: {...}")
+        group = _collectives.group("exit_if_preempted")
+        if group.largest(int(_preemption.is_requested()))[0]:
+            self.save(step, state(), metrics)
             self.wait()
-            _wait_at_exit(self._engine)
-            self._engine.save(step, json.dumps(scores), flat.json, flat.snapshot(), has_peers)
+            # A launcher kills the other ranks as soon as one has exited.
+            group.largest(0)
+            _preemption.settle()
+            sys.exit(128 + signal.SIGTERM)
+
+    def _group(self, purpose: str) -> _collectives.Group:
+        group = _collectives.group(purpose)
+        if self._rank is not None and (self._rank, group.size) != (0, 1):
+            raise ArgumentError(f"{purpose} takes all ranks and one folder. Leave rank= out")
+        return group
 
     def _rank_and_peers(self) -> tuple[int, bool]:
         """This process's rank, and whether there may be others."""
@@ -171,7 +225,7 @@ class Checkpoints:
         """Returns the step of each checkpoint in `list()`."""
         return [checkpoint.step for checkpoint in self.list()]
 
-    def load(self, which: str | int = "latest", output: str = "numpy") -> Any:
+    def load(self, which: str | int = "latest", output: str | None = None, *, like: Any = None) -> Any:
         """Reads and verifies a checkpoint. Returns its state, or None if the run has no checkpoint.
 
         `loaded` then tells its step and metrics. A folder that holds only another tool's checkpoints gives a
@@ -180,27 +234,48 @@ class Checkpoints:
         Args:
             which: "latest", "best" (by `metric`) or a step.
             output: The kind of tensors to return: "numpy", "torch", "jax", "mindspore", or "saved" for the
-                framework that each came from.
+                framework that each came from. By default "numpy", or with `like` "saved".
+            like: A state with DTensors or JAX arrays. The tensors under the same keys are sharded as those
+                are, and only this rank's shards are read. Every rank must then call `load`.
         """
-        step = None if isinstance(which, str) else _arguments.integer("which", which)
-        best = step is None and _arguments.choice("which", which, "latest", "best") == "best"
+        step = 0 if isinstance(which, str) else _arguments.integer("which", which)
+        kind = _arguments.choice("which", which, "latest", "best") if isinstance(which, str) else "step"
+        output = ("numpy" if like is None else "saved") if output is None else output
         if _arguments.choice("output", output, *_tensors.FRAMEWORKS, "saved") != "saved":
             _tensors.converter(output)
         self.loaded = None
-        found, warnings = self._engine.load(step, best)
+        layouts, warnings = dict(_tree.laid_out(like)), []
+        regions = {name: (list(one.shape), _shards.regions(one)) for name, one in layouts.items()}
+        rank, ranks = (self._rank, 1) if self._rank is not None else _ranks.known()
+        wanted = json.dumps({"rank": rank, "ranks": ranks, "regions": regions, "is_compared": bool(layouts)})
+
+        def read(kind: str, step: int) -> Any:
+            found, more = self._engine.load(kind, step, wanted)
+            warnings.extend(more)
+            return found
+
+        found = (
+            _sharded.load_together(self._group("load(like=...)"), read, kind, step)
+            if layouts
+            else read(kind, step)
+        )
         for warning in warnings:
             _warnings.warn(warning)
         if found is None:
             return None
         summary, state, tensors = found
         self.loaded = Checkpoint._of(json.loads(summary))
-        return _tree.restore(state, dict(tensors), output, self.loaded.url)
+        return _tree.restore(state, tensors, layouts, output, self.loaded.url)
 
     def __enter__(self) -> "Checkpoints":
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.wait()
+        try:
+            self.wait()
+        finally:
+            self._engine.release()
+            _preemption.stop_listening()
 
 
 def _scores(metrics: Mapping[str, Any] | None) -> dict[str, float | None]:
@@ -243,11 +318,14 @@ def _finish_all() -> bool:
             committed, problems = False, [f"{engine.url()}: the last save was interrupted"]
         for problem in problems:
             print(f"feedline: {problem}", file=sys.stderr, flush=True)
+        engine.release()
+    for run in _claimed:
+        run._engine.release()
     sys.stdout.flush()
     return committed
 
 
 @atexit.register
 def _at_exit() -> None:
-    if _pending and not _finish_all() and not _native.fail_at_exit():
+    if (_pending or _claimed) and not _finish_all() and not _native.fail_at_exit():
         os._exit(1)

@@ -72,7 +72,7 @@ def _read(source: _Source, key: str | None, options: _storage.Options) -> _Weigh
     try:
         store.stat(url)
     except (NotFoundError, ArgumentError):
-        state = Checkpoints(url, storage_options=options).load(output="saved")
+        state = Checkpoints(url, storage_options=options, rank=0).load(output="saved")
         if state is None:
             raise
         return _of_state(state, key)

@@ -477,7 +477,7 @@ class Dataset:
 
     def select(self, indices: Iterable[int] | slice) -> "Dataset":
         """Keeps the samples at `indices`, or where a mask is true, in storage order and with any repeats."""
-        return self._of(self._engine.select(_selection.indices(indices, len(self))), self._schemas)
+        return self._of(_selection.selected(self._engine, indices, len(self)), self._schemas)
 
     def map(self, fn: Callable[..., Any], *, rng: bool = False) -> "Dataset":
         """Returns a dataset that applies `fn` to each decoded sample.

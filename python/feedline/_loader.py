@@ -406,11 +406,14 @@ class Loader(_workers.TorchIterable):
             )
         return self._position.state(_arguments.optional_int("step", step))
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Makes the next pass continue from `state`, which `state_dict` returned.
 
+        With `strict=False` the state may have another global batch size or other mix weights. The samples
+        that it has yet to give then come first, as the last steps of its epoch.
+
         Raises:
-            StateError: The state is for other data, another seed or another global batch size.
+            StateError: The state is for other data or another seed, or differs where `strict` forbids it.
         """
         try:
             # Checkpoint libraries may give numbers back as arrays or tensors.
@@ -418,7 +421,7 @@ class Loader(_workers.TorchIterable):
         except (TypeError, ValueError, AttributeError):
             raise StateError("this is not a loader's state. Pass what state_dict() returned") from None
         self._synced_engine()
-        self._position.load(saved)
+        self._position.load(saved, strict)
 
     @property
     def skipped(self) -> list[Skipped]:

@@ -94,8 +94,8 @@ class Position:
         self._repeats.forget()
         self._epochs.publish(self._engine.loaded_state() or "")
 
-    def load(self, state: str) -> None:
-        self._engine.load_state(state)
+    def load(self, state: str, strict: bool = True) -> None:
+        (self._engine.load_state if strict else self._engine.adapt_state)(state)
         self._epochs.set(self._engine.epoch())
         self._synced_epoch, self.reached = self._engine.epoch(), None
         self.seeks, self.loads = self.seeks + 1, self.loads + 1

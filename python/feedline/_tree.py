@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline import _native
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError
-from feedline._frameworks import _tensors
+from feedline._frameworks import _shards, _tensors
 
 _MAPPINGS = {"counter": collections.Counter, "ordered": collections.OrderedDict, "dict": dict}
 _COLLECTIONS = {"tuple": tuple, "frozenset": frozenset, "set": set}
@@ -26,6 +26,19 @@ def _place(path: tuple[Any, ...]) -> str:
     return "state" + "".join(f"[{step!r}]" for step in path[:12])
 
 
+def _dotted(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path)).encode(errors="replace").decode() or "state"
+
+
+def laid_out(like: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Yields the tensors in `like` that say where their shards lie, by the names that a save gives them."""
+    if isinstance(like, Mapping | list | tuple) and len(path) <= _DEEPEST:
+        for key, item in like.items() if isinstance(like, Mapping) else enumerate(like):
+            yield from laid_out(item, (*path, key))
+    elif _shards.has_layout(like) and not str(like.dtype).startswith("key<"):
+        yield _dotted(path), like
+
+
 class Flattened:
     """`state` as JSON text, with its tensors named but not yet copied."""
 
@@ -35,18 +48,22 @@ class Flattened:
         self.json = json.dumps(self._encode(state, ()), separators=(",", ":"))
         _tensors.sync_xla([value for value, _ in self._tensors.values()])
 
-    def snapshot(self) -> list[tuple[str, _native.Tensor]]:
-        return [(name, _at(path, _tensors.snapshot, value)) for name, (value, path) in self._tensors.items()]
+    def tensors(self) -> dict[str, Any]:
+        return {name: value for name, (value, _) in self._tensors.items()}
 
-    def stored_bytes(self) -> Iterator[tuple[str, Any]]:
-        """Yields each tensor's bytes in turn, so that at most one copy exists at a time."""
-        for name, (value, path) in self._tensors.items():
-            yield name, _at(path, _tensors.stored_bytes, value)
+    def apply(self, function: Callable[[Any], Any], name: str) -> Any:
+        """Calls `function` on the tensor of that name. An error gets the tensor's place in the state."""
+        value, path = self._tensors[name]
+        return _at(path, function, value)
+
+    def each(self, function: Callable[[Any], Any]) -> Iterator[tuple[str, Any]]:
+        """Applies `function` to one tensor at a time, as the results are asked for."""
+        return ((name, self.apply(function, name)) for name in self._tensors)
 
     def _name(self, value: Any, path: tuple[Any, ...]) -> str:
         key = _at(path, _tensors.storage_key, value)
         if key not in self._names:
-            name = ".".join(map(str, path)).encode(errors="replace").decode() or "state"
+            name = _dotted(path)
             while name in self._tensors or name == "__metadata__":
                 name += "_"
             self._names[key], self._tensors[name] = name, (value, path)
@@ -104,13 +121,26 @@ def _at(path: tuple[Any, ...], function: Callable[[Any], Any], value: Any) -> An
         raise type(error)(f"{_place(path)}: {error}") from None
 
 
-def restore(text: str, tensors: Mapping[str, _native.Tensor], output: str, place: str) -> Any:
-    """Rebuilds a state. With `output="saved"`, each tensor returns to the framework that it came from."""
+def restore(
+    text: str, loaded: list[tuple[str, _native.Tensor]], like: Mapping[str, Any], output: str, place: str
+) -> Any:
+    """Rebuilds a state. With `output="saved"`, each tensor returns to the framework that it came from.
+
+    A tensor that is in `like` was `loaded` by regions, and is laid out as that one is.
+    """
+    parts = collections.defaultdict(list)
+    for name, part in loaded:
+        parts[name].append(part)
+    tensors = dict(loaded)
     made: dict[tuple[str, str], Any] = {}
 
     def tensor(name: str, framework: str) -> Any:
         if (name, framework) not in made:
-            made[name, framework] = _tensors.converter(framework)(tensors[name])
+            made[name, framework] = (
+                _shards.assembled(like[name], parts[name])
+                if name in like
+                else _tensors.converter(framework)(tensors[name])
+            )
         return made[name, framework]
 
     def decode(node: Any) -> Any:

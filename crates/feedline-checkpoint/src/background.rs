@@ -7,7 +7,7 @@ use feedline_core::{Cancel, Error, ErrorKind, PerProcess, Result, lock};
 use crate::checksums::Checksums;
 use crate::manifest::Summary;
 use crate::retention::Retention;
-use crate::run::{History, Loaded, Run, Snapshot, Which};
+use crate::run::{Heartbeat, History, Loaded, RankSnapshot, Run, Saved, Snapshot, Wanted, Which};
 
 /// The most comparisons in progress. A rank that is further ahead of rank 0 skips the comparison.
 const MAX_COMPARISONS: usize = 16;
@@ -30,6 +30,8 @@ struct Shared {
 struct State {
     is_saving: bool,
     history: History,
+    /// Set while this process claims the run.
+    heartbeat: Option<Heartbeat>,
     /// The number of comparisons with rank 0's state that are in progress.
     comparisons: usize,
     /// Set once a comparison has given a warning. No more comparisons are made after that.
@@ -42,6 +44,14 @@ struct State {
 fn start_thread(work: impl FnOnce() + Send + 'static) -> Result<()> {
     let started = std::thread::Builder::new().name("feedline-save".into()).spawn(work);
     started.map(drop).map_err(|error| ErrorKind::Storage.error(format!("a thread did not start: {error}")))
+}
+
+impl Shared {
+    fn claim(&self, run: &Arc<Run>, cancel: &Cancel) -> Result<()> {
+        run.claim(cancel)?;
+        lock(&self.state).heartbeat.get_or_insert_with(|| Heartbeat::start(run.clone()));
+        Ok(())
+    }
 }
 
 impl Checkpoints {
@@ -81,13 +91,51 @@ impl Checkpoints {
 
     /// Waits for the last save, and begins to save `snapshot`. If the last save failed, returns its error instead.
     pub fn save(&self, snapshot: Snapshot, cancel: &Cancel) -> Result<()> {
+        let (step, shared) = (snapshot.step, self.shared().clone());
+        let save = move |run: &Arc<Run>, (retention, history): (&Retention, &History)| {
+            shared.claim(run, &Cancel::default())?;
+            run.save(snapshot, retention, history, &Cancel::default()).map(Some)
+        };
+        self.in_background(step, save, cancel)
+    }
+
+    /// Makes the folder of a sharded save. Rank 0 calls this, and passes the name that it returns to every rank.
+    pub fn begin_sharded(&self, step: u64, ranks: u64, cancel: &Cancel) -> Result<String> {
+        self.shared().claim(&self.run, cancel).and_then(|()| self.run.begin_sharded(step, ranks, cancel))
+    }
+
+    /// As [`Self::save`], for one rank's part. Every rank must call it, and the save ends when all parts are committed.
+    pub fn save_sharded(&self, snapshot: RankSnapshot, cancel: &Cancel) -> Result<()> {
+        self.in_background(
+            snapshot.step,
+            move |run, rules| run.save_sharded(snapshot, rules, &Cancel::default()),
+            cancel,
+        )
+    }
+
+    /// Lets another job save into the run, unless a save is in progress. The next save claims it again.
+    pub fn release(&self) {
+        let mut state = lock(&self.shared().state);
+        let heartbeat = if state.is_saving { None } else { state.heartbeat.take() };
+        drop(state);
+        heartbeat.into_iter().for_each(Heartbeat::stop);
+    }
+
+    fn in_background(
+        &self,
+        step: u64,
+        save: impl FnOnce(&Arc<Run>, (&Retention, &History)) -> Result<Option<Saved>> + Send + 'static,
+        cancel: &Cancel,
+    ) -> Result<()> {
         let (run, retention, shared) = (self.run.clone(), self.retention.clone(), self.shared().clone());
-        let step = snapshot.step;
         let work = move |history: History| {
-            let outcome = Error::catching(|| run.save(snapshot, &retention, &history, &Cancel::default()));
+            let outcome = Error::catching(|| save(&run, (&retention, &history)));
             let mut state = lock(&shared.state);
             match outcome {
-                Ok((url, effect, warnings)) => {
+                Ok(None) => {}
+                // The caller has stopped supplying tensors, and knows why.
+                Err(error) if error.kind() == ErrorKind::Closed => {}
+                Ok(Some((url, effect, warnings))) => {
                     state.history.record_save(&run, &url, &effect);
                     state.warnings.extend(warnings);
                 }
@@ -141,9 +189,14 @@ impl Checkpoints {
     }
 
     /// Waits for any save, and calls [`Run::load`]. The load is recorded, since the next save may be a rollback to it.
-    pub fn load(&self, which: Which, cancel: &Cancel) -> Result<(Option<Loaded>, Vec<String>)> {
+    pub fn load(
+        &self,
+        which: Which,
+        wanted: &Wanted,
+        cancel: &Cancel,
+    ) -> Result<(Option<Loaded>, Vec<String>)> {
         self.when_idle(cancel, |_| ())?;
-        let (loaded, warnings) = self.run.load(which, &self.retention, cancel)?;
+        let (loaded, warnings) = self.run.load(which, wanted, &self.retention, cancel)?;
         if let Some(loaded) = &loaded {
             lock(&self.shared().state).history.record_load(&self.run, &loaded.summary.url);
         }

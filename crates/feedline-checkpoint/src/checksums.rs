@@ -29,6 +29,11 @@ impl Checksums {
         Self { version: VERSION, state: checksum(state.as_bytes()), tensors: BTreeMap::new() }
     }
 
+    /// The checksum of one tensor.
+    pub fn of(bytes: &[u8]) -> u64 {
+        xxh3_64(bytes)
+    }
+
     /// Adds the checksum of the tensor called `name`, whose values are stored as `bytes`.
     pub fn add(&mut self, name: &str, bytes: &[u8]) {
         if !UNCOMPARED_SUFFIXES.iter().any(|ending| name.ends_with(ending)) {

@@ -21,7 +21,7 @@ pub(super) fn to_bytes(key: &str, content: &impl Serialize) -> Vec<u8> {
     format!(r#"{{"xxh3":"{}","{key}":{text}}}"#, hex(xxh3_128(text.as_bytes()))).into_bytes()
 }
 
-/// Verifies and parses the file at `place`. Its content must have a `version` field with the given value.
+/// Verifies and parses the file at `place`. Its content must have a `version` from 1 up to the given one.
 pub(super) fn parse<T: DeserializeOwned>(
     key: &str,
     version: u32,
@@ -40,7 +40,7 @@ pub(super) fn parse<T: DeserializeOwned>(
         return Err(damaged());
     }
     match serde_json::from_str::<Versioned>(text).map_err(|_| damaged())?.version {
-        found if found == version => serde_json::from_str(text).map_err(|_| damaged()),
+        found if (1..=version).contains(&found) => serde_json::from_str(text).map_err(|_| damaged()),
         later => {
             Err(ErrorKind::State.at(place, format!("it has version {later} of the format. Upgrade feedline")))
         }

@@ -10,6 +10,8 @@ use serde_json::value::RawValue;
 use crate::envelope;
 
 pub(super) const VERSION: u32 = 1;
+/// The version of a checkpoint that several ranks wrote.
+pub(super) const SHARDED_VERSION: u32 = 2;
 const KEY: &str = "checkpoint";
 
 /// A checkpoint's metrics by name. A value that is not finite is `None`, since JSON cannot hold it.
@@ -52,13 +54,19 @@ pub struct Summary {
     pub(super) best_by: Option<(String, Mode)>,
 }
 
+impl TensorFile {
+    pub fn new(name: String, size: u64, checksum: u128) -> Self {
+        Self { name, size, xxh3: envelope::hex(checksum) }
+    }
+}
+
 impl Manifest {
     pub fn to_bytes(&self) -> Vec<u8> {
         envelope::to_bytes(KEY, self)
     }
 
     pub fn parse(bytes: &[u8], place: &Location) -> Result<Self> {
-        envelope::parse(KEY, VERSION, bytes, place)
+        envelope::parse(KEY, SHARDED_VERSION, bytes, place)
     }
 }
 

@@ -46,6 +46,14 @@ pub(super) fn dtype_from_mindspore(name: &str) -> Option<Dtype> {
     TYPES.iter().find(|(.., known)| *known == name && !name.is_empty()).map(|(dtype, ..)| *dtype)
 }
 
+/// The type that NumPy calls `name`.
+pub(super) fn dtype_called(name: &str) -> Result<Dtype> {
+    let found = TYPES.iter().find(|(_, known, _)| *known == name).map(|(dtype, ..)| *dtype);
+    found.ok_or_else(|| {
+        ErrorKind::Argument.error(format!("safetensors has no type {name}. Convert the tensor first"))
+    })
+}
+
 /// The size in bytes of such a tensor, or `None` if the type is unsupported or the size overflows.
 pub(super) fn byte_len(dtype: Dtype, shape: &[usize]) -> Option<usize> {
     TYPES.iter().find(|(known, ..)| *known == dtype)?;
@@ -55,11 +63,7 @@ pub(super) fn byte_len(dtype: Dtype, shape: &[usize]) -> Option<usize> {
 impl Tensor {
     /// Makes a tensor of zeros. `dtype` is NumPy's name for the type, such as `float32` or `bfloat16`.
     pub fn zeros(dtype: &str, shape: Vec<usize>) -> Result<Self> {
-        let unknown = || {
-            ErrorKind::Argument.error(format!("safetensors has no type {dtype}. Convert the tensor first"))
-        };
-        let (dtype, ..) = TYPES.iter().find(|(_, name, _)| *name == dtype).ok_or_else(unknown)?;
-        Self::filled(*dtype, shape, |_| Ok(()))
+        Self::filled(dtype_called(dtype)?, shape, |_| Ok(()))
     }
 
     /// Allocates a tensor, and calls `fill` to write its bytes.

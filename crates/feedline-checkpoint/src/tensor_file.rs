@@ -3,6 +3,7 @@
 //! The `safetensors` crate handles only whole files, so it is used for the header alone.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use feedline_core::{Cancel, ErrorKind, Result};
@@ -20,13 +21,21 @@ const HEADER_GROWTH: u64 = 16;
 /// Bytes are hashed in chunks that stay in the processor's cache.
 const CHUNK: usize = 1 << 20;
 
-/// Writes `tensors` to `target`, and frees each once it is written. Returns the file and its XXH3-128.
+pub(super) struct Written {
+    pub size: u64,
+    /// The file's XXH3-128.
+    pub checksum: u128,
+    /// Where each tensor's bytes begin.
+    pub offsets: HashMap<String, u64>,
+}
+
+/// Writes `tensors` to `target`, and frees each once it is written.
 pub(super) fn write(
     store: &Store,
     target: Location,
     mut tensors: NamedTensors,
     cancel: &Cancel,
-) -> Result<(Object, u128)> {
+) -> Result<Written> {
     let header_bytes: u64 = tensors.iter().map(|(name, _)| name.len() as u64 + 64).sum();
     let bytes: u64 = tensors.iter().map(|(_, tensor)| tensor.bytes().len() as u64).sum();
     let buffers = if target.is_local() { 0 } else { (2 * bytes).min(memory::TRANSFER_BYTES) };
@@ -63,7 +72,15 @@ pub(super) fn write(
     };
     write_hashed(&[&(header.len() as u64).to_le_bytes()[..], &header].concat())?;
     tensors.into_iter().try_for_each(|(_, tensor)| write_hashed(tensor.bytes()))?;
-    Ok((writer.commit(cancel)?, hasher.digest128()))
+    let offsets = metadata
+        .tensors()
+        .into_iter()
+        .map(|(name, info)| (name, (8 + header.len() + info.data_offsets.0) as u64));
+    Ok(Written {
+        size: writer.commit(cancel)?.size,
+        checksum: hasher.digest128(),
+        offsets: offsets.collect(),
+    })
 }
 
 /// Reads a file. Returns its tensors in the file's order, and its XXH3-128.

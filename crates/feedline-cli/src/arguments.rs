@@ -57,7 +57,12 @@ pub enum Command {
         sources: Sources,
         #[command(flatten)]
         ranks: Ranks,
+        /// Scan only the shards that have no valid index, and bring the folder's manifest up to date
+        #[arg(long)]
+        update: bool,
     },
+    /// Show what the cache folder holds, or prune it
+    Cache(Cache),
     /// List a folder, the matches of a pattern, or a store's buckets
     Ls(Ls),
     /// Copy files between any two places, skipping those that are there already
@@ -99,6 +104,18 @@ impl Storage {
             (self.endpoint_url.clone(), self.profile.clone(), self.anon);
         options
     }
+}
+
+#[derive(Args)]
+pub struct Cache {
+    /// By default FEEDLINE_CACHE, or else `feedline` in the user's cache folder
+    pub folder: Option<PathBuf>,
+    /// Remove what has been unused the longest, until at most this much is left, such as 10GB or 0
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| if text == "0" { Ok(0) } else { amount(text) })]
+    pub prune: Option<u64>,
+    /// Remove what has not been used for this many days
+    #[arg(long, value_name = "DAYS")]
+    pub older_than: Option<u32>,
 }
 
 #[derive(Args)]

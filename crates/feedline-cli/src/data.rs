@@ -12,9 +12,9 @@ use serde_json::json;
 use crate::arguments::{Pack, Preview, Ranks, Sources, Tokenize};
 use crate::report::{Report, counted};
 
-pub fn index(sources: &Sources, ranks: &Ranks, cancel: &Cancel) -> Result<Report> {
+pub fn index(sources: &Sources, ranks: &Ranks, update: bool, cancel: &Cancel) -> Result<Report> {
     let tools::Indexed { shards, has_unindexed } =
-        tools::index(&sources.sources, &sources.options(cancel), ranks.share())?;
+        tools::index(&sources.sources, &sources.options(cancel), ranks.share(), update)?;
     let warnings: Vec<_> = shards.iter().flat_map(|shard| shard.warnings.clone()).collect();
     let samples = shards.iter().map(|shard| shard.samples).sum();
     let ignored = shards.iter().map(|shard| shard.ignored).sum();

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bench;
+mod cache;
 mod checkpoints;
 mod data;
 mod files;

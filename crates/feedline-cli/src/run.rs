@@ -8,7 +8,7 @@ use feedline::{Cancel, ErrorKind, Result};
 
 use crate::arguments::{Arguments, Command};
 use crate::report::Report;
-use crate::{bench, checkpoints, data, files, inspect, terminal};
+use crate::{bench, cache, checkpoints, data, files, inspect, terminal};
 
 const SUCCESS: u8 = 0;
 const FAILURE: u8 = 1;
@@ -46,7 +46,8 @@ fn dispatch(command: Command, cancel: &Cancel) -> Result<Report> {
             .error("this command needs a framework in Python. Install the Python package, and run its `feedline`")),
         Command::Pack(arguments) => data::pack(&arguments, cancel),
         Command::Tokenize(arguments) => data::tokenize(&arguments, cancel),
-        Command::Index { sources, ranks } => data::index(&sources, &ranks, cancel),
+        Command::Index { sources, ranks, update } => data::index(&sources, &ranks, update, cancel),
+        Command::Cache(arguments) => Ok(cache::run(&arguments)),
         Command::Inspect { sources } => {
             checkpoints::inspect(&sources, cancel).unwrap_or_else(|| inspect::run(&sources, cancel))
         }

@@ -16,6 +16,7 @@ mod parallel;
 pub mod path;
 mod process;
 pub mod progress;
+mod shared_slice;
 mod spelling;
 
 pub use buffer::{Buffer, Pool};
@@ -29,4 +30,5 @@ pub use limits::Limit;
 pub use panics::quietly;
 pub use parallel::{IO_THREADS, alongside, each_in_parallel, in_parallel, lock, map_in_parallel};
 pub use process::PerProcess;
+pub use shared_slice::SharedSlice;
 pub use spelling::{option, spell_for_python, spelt};

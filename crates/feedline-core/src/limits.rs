@@ -21,6 +21,9 @@ impl Limit {
     pub const FILES: Self = Self { variable: "FEEDLINE_MAX_FILES", default: 1 << 27 };
     /// What a compressed member, label list or IDX file may take in memory.
     pub const INFLATED_BYTES: Self = Self { variable: "FEEDLINE_MAX_INFLATED_BYTES", default: 1 << 30 };
+    /// What the cache folder keeps of indexes and of all else that opening works out.
+    pub const INDEX_CACHE_BYTES: Self =
+        Self { variable: "FEEDLINE_MAX_INDEX_CACHE_BYTES", default: 32 << 30 };
 
     /// The limit: its environment variable, or else the default.
     pub fn get(self) -> Result<u64> {

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use feedline_core::{DecodeError, ErrorKind, Json};
+use feedline_core::{Cancel, DecodeError, Error, ErrorKind, Json};
 use feedline_store::Object;
 
 use crate::content::Content;
@@ -20,6 +20,24 @@ pub trait Container: Any + Send + Sync {
 
     /// Overwrites `record` with the key and the members of `sample`. It runs for every sample, so it should be quick.
     fn locate(&self, sample: u64, record: &mut Record);
+
+    /// [`Self::locate`], as the engine calls it. A container that is not [loaded](Self::is_loaded) loads itself first.
+    #[doc(hidden)]
+    fn try_locate(&self, sample: u64, record: &mut Record, _cancel: &Cancel) -> Result<(), Error> {
+        self.locate(sample, record);
+        Ok(())
+    }
+
+    /// False while the container's index has yet to be fetched.
+    #[doc(hidden)]
+    fn is_loaded(&self) -> bool {
+        true
+    }
+
+    #[doc(hidden)]
+    fn load(&self, _cancel: &Cancel) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Calls `visit` with each sample's record in order. A container may have a quicker way than [`Self::locate`].
     #[doc(hidden)]

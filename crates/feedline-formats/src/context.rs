@@ -44,7 +44,30 @@ pub struct Context<'a> {
     pub(crate) warning: OnceLock<String>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// A context with no options and no fields, for reading that goes on after a dataset has been opened.
+    pub(crate) fn plain(store: &'a Store, cancel: &'a Cancel) -> Self {
+        Self {
+            store,
+            cancel,
+            selectors: &[],
+            classes: None,
+            label: None,
+            one_hot: None,
+            columns: None,
+            root: None,
+            split: None,
+            format: None,
+            has_read_list: false.into(),
+            charset: None,
+            afresh: false,
+            contains_samples: &|_| false,
+            shows_progress: false,
+            files_listed: ProgressBar::hidden(),
+            warning: OnceLock::new(),
+        }
+    }
+
     /// Reads the stored bytes in `range` of `object`.
     ///
     /// It is safe to pass offsets that were read from the file: a range that lies outside the object, or is too large

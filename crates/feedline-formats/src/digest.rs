@@ -17,7 +17,7 @@ pub fn tar_bytes(size: u64) -> u64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Digest {
     pub sum: u64,
-    power: u64,
+    pub power: u64,
 }
 
 /// The digest of no samples.

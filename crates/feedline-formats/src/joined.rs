@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use feedline_core::leb128::{take, take_bytes};
-use feedline_core::{DecodeError, Json};
+use feedline_core::{Cancel, DecodeError, Json, Result, SharedSlice};
 use feedline_store::Object;
 
 use crate::container::{Container, Unit};
@@ -18,9 +18,9 @@ use crate::shard_set::ShardSet;
 pub struct JoinedRows {
     pub names: Vec<Name>,
     /// For each cell of a row, a LEB128 zero if it is null, and else a one and its content with its length.
-    pub cells: Vec<u8>,
+    pub cells: SharedSlice<u8>,
     /// For each stored sample, where its row starts in `cells`. It is `usize::MAX` for a sample with no row.
-    pub starts: Vec<usize>,
+    pub starts: SharedSlice<usize>,
     /// The names of the classes, if a member is the label.
     pub classes: Vec<String>,
     /// What the members add to the identity of the shards.
@@ -77,10 +77,22 @@ impl Container for Joined {
     }
 
     fn locate(&self, sample: u64, record: &mut Record) {
-        self.base.locate(self.first + sample, record);
+        self.try_locate(sample, record, &Cancel::default()).expect("the caller has loaded the index");
+    }
+
+    fn is_loaded(&self) -> bool {
+        self.own().is_loaded()
+    }
+
+    fn load(&self, cancel: &Cancel) -> Result<()> {
+        self.own().load(cancel)
+    }
+
+    fn try_locate(&self, sample: u64, record: &mut Record, cancel: &Cancel) -> Result<()> {
+        self.base.locate(self.first + sample, record, cancel)?;
         record.members.retain(|member| !self.is_replaced[member.name]);
         let Some(mut row) = self.rows.cells.get(self.rows.starts[(self.first + sample) as usize]..) else {
-            return;
+            return Ok(());
         };
         for name in (self.is_replaced.len()..).take(self.rows.names.len()) {
             if let Some(content) =
@@ -90,6 +102,7 @@ impl Container for Joined {
                 record.members.push(member);
             }
         }
+        Ok(())
     }
 
     fn object(&self) -> Option<&Object> {

@@ -1,9 +1,10 @@
 //! The shards of a dataset, seen as one run of samples.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use feedline_core::{Cancel, Error, ErrorKind, Result};
+use feedline_core::{Cancel, Error, ErrorKind, Result, each_in_parallel};
 use feedline_store::Store;
 
 use crate::classes::Classes;
@@ -12,9 +13,13 @@ use crate::options::OpenOptions;
 use crate::record::Record;
 use crate::selector::{Selector, name_different_images};
 use crate::shard::Shard;
-use crate::source::{Opened, Recognised, Reuse, SavedTable, Source, open_all, recognise};
+use crate::source::{
+    Manifests, Opened, Recognised, Reuse, SavedTable, Source, open_all, places_of, recognise,
+};
 use crate::tar::unfinished_packs;
 use crate::tokens::is_token_file;
+
+const INDEXES_AT_ONCE: usize = 32;
 
 pub struct ShardSet {
     pub store: Arc<Store>,
@@ -33,6 +38,8 @@ pub struct ShardSet {
     pub digest: u64,
     /// Whether every shard is a table that is stored in units.
     pub are_all_in_units: bool,
+    /// Whether the shards fetch their indexes only when those are needed.
+    pub is_lazy: bool,
     classes: Classes,
     /// The warnings that concern no single shard.
     pub warnings: Vec<String>,
@@ -41,9 +48,17 @@ pub struct ShardSet {
 impl ShardSet {
     /// Opens the paths, URLs and patterns in `names`, for fields that read what `selectors` choose.
     pub fn open(names: &[impl AsRef<str>], options: &OpenOptions, selectors: &[Selector]) -> Result<Self> {
-        let store = Store::new(&options.storage);
+        let (store, mut manifests) = (Store::new(&options.storage), Manifests::new(options));
+        if let Some(places) = places_of(names)
+            && let Some((list, folders)) = manifests.open_alone(&store, &places)?
+        {
+            let mut shards = Self::new(store, list, options, selectors)?;
+            shards.warnings.extend(unfinished_packs(&folders, &shards.list));
+            return Ok(Self { sources: vec![Source::Manifests(places)], ..shards });
+        }
         let Recognised { sources, folders, warnings } = recognise(&store, names, options, selectors)?;
-        let mut shards = Self::from_sources(store, sources, options, selectors, Reuse::of(options))?;
+        let mut shards =
+            Self::with_manifests(store, sources, options, selectors, Reuse::of(options), manifests)?;
         shards.warnings.extend(unfinished_packs(&folders, &shards.list));
         shards.warnings.extend(warnings);
         Ok(shards)
@@ -52,16 +67,37 @@ impl ShardSet {
     /// Opens sources that have been recognised already.
     pub fn from_sources(
         store: Store,
-        mut sources: Vec<Source>,
+        sources: Vec<Source>,
         options: &OpenOptions,
         selectors: &[Selector],
         reuse: Reuse,
     ) -> Result<Self> {
-        let Opened { shards, warning } = open_all(&store, &sources, options, selectors, Some(reuse))?;
+        Self::with_manifests(store, sources, options, selectors, reuse, Manifests::new(options))
+    }
+
+    fn with_manifests(
+        store: Store,
+        mut sources: Vec<Source>,
+        options: &OpenOptions,
+        selectors: &[Selector],
+        reuse: Reuse,
+        mut manifests: Manifests,
+    ) -> Result<Self> {
+        let lazy = match &sources[..] {
+            [Source::Manifests(places)] => manifests.open_alone(&store, places)?.map(|(list, _)| list),
+            _ => manifests.open_confirmed(&store, &sources)?,
+        };
+        let (list, warning) = match lazy {
+            Some(list) => (list, None),
+            None => {
+                let Opened { shards, warning } = open_all(&store, &sources, options, selectors, Some(reuse))?;
+                (shards.into_iter().collect::<Result<_>>()?, warning)
+            }
+        };
         sources.iter_mut().for_each(Source::forget_listing);
-        let mut all = Self::new(store, shards.into_iter().collect::<Result<_>>()?, options, selectors)?;
+        let mut all = Self::new(store, list, options, selectors)?;
         all.sources = sources;
-        all.warnings.extend(warning);
+        all.warnings.extend(warning.into_iter().chain(manifests.warnings));
         Ok(all)
     }
 
@@ -78,6 +114,7 @@ impl ShardSet {
         let digest = list.iter().fold(Digest::default(), |digest, shard| digest.then(shard.digest)).sum;
         let (mut warnings, exact_endings) = (Vec::new(), name_different_images(selectors));
         list.iter_mut().for_each(|shard| shard.exact_endings = exact_endings);
+        let is_lazy = list.iter().any(|shard| !shard.container.is_loaded());
         let classes = Classes::new(&mut list, options, selectors, &mut warnings)?;
         options.cache.iter().for_each(|cache| store.cache_in(cache));
         let options = OpenOptions { cancel: Cancel::default(), ..options.clone() };
@@ -93,6 +130,7 @@ impl ShardSet {
             bytes,
             digest,
             are_all_in_units,
+            is_lazy,
             classes,
             warnings,
         })
@@ -110,6 +148,7 @@ impl ShardSet {
             bytes: self.bytes,
             digest,
             are_all_in_units: self.are_all_in_units,
+            is_lazy: self.is_lazy,
             classes: Classes::named(classes),
             warnings: self.warnings.clone(),
         }
@@ -127,7 +166,7 @@ impl ShardSet {
     }
 
     /// The samples of shard number `shard`.
-    pub(crate) fn samples_of(&self, shard: usize) -> Range<u64> {
+    pub fn samples_of(&self, shard: usize) -> Range<u64> {
         self.starts[shard]..self.starts[shard + 1]
     }
 
@@ -188,10 +227,26 @@ impl ShardSet {
 
     /// Overwrites `record` with that of `sample`, and gives its shard's number.
     #[inline]
-    pub fn locate(&self, sample: u64, record: &mut Record) -> usize {
+    pub fn locate(&self, sample: u64, record: &mut Record, cancel: &Cancel) -> Result<usize> {
         let number = self.shard_of(sample);
-        self.list[number].container.locate(sample - self.starts[number], record);
+        self.list[number].container.try_locate(sample - self.starts[number], record, cancel)?;
         self.classes.label(number, &self.list[number], record);
-        number
+        Ok(number)
+    }
+
+    /// The number of the shard that holds `sample`, if its index has yet to be fetched.
+    pub fn unloaded(&self, sample: u64) -> Option<usize> {
+        Some(self.shard_of(sample)).filter(|&number| !self.list[number].container.is_loaded())
+    }
+
+    /// Fetches the indexes of these shards, many at a time. A shard that has changed is reported only when it is read.
+    pub fn prefetch_indexes(&self, numbers: BTreeSet<usize>, cancel: &Cancel) -> Result<()> {
+        let cancel = &cancel.child();
+        each_in_parallel(&Vec::from_iter(numbers), INDEXES_AT_ONCE, cancel, |&number| {
+            match self.list[number].container.load(cancel) {
+                Err(error) if matches!(error.kind(), ErrorKind::Storage | ErrorKind::NotFound) => Ok(()),
+                loaded => loaded,
+            }
+        })
     }
 }

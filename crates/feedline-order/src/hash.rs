@@ -17,9 +17,11 @@ pub(crate) enum Purpose {
     Bucket = 10,
     Turn = 11,
     Packing = 12,
+    Change = 13,
 }
 
 /// SplitMix64's finaliser: a bijection in which every input bit reaches every output bit.
+#[inline]
 pub(crate) fn scramble(mut x: u64) -> u64 {
     x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -28,7 +30,13 @@ pub(crate) fn scramble(mut x: u64) -> u64 {
 
 /// Hashes a tuple. Unlike `seed + epoch`, it gives neighbouring tuples unrelated results.
 pub fn hash(words: &[u64]) -> u64 {
-    words.iter().fold(0, |state: u64, &word| scramble(state.wrapping_add(GOLDEN) ^ word))
+    words.iter().fold(0, |state, &word| hash_next(state, word))
+}
+
+/// The hash of a tuple with one more `word`, given that of the tuple so far.
+#[inline]
+pub fn hash_next(state: u64, word: u64) -> u64 {
+    scramble(state.wrapping_add(GOLDEN) ^ word)
 }
 
 /// A small seeded generator (SplitMix64).

@@ -3,13 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use feedline_core::SharedSlice;
+
 use crate::blocks::Blocks;
 use crate::hash::{Purpose, Rng, hash};
 use crate::interleave::{Interleave, taken};
 use crate::line::Line;
 use crate::permutation::Permutation;
 use crate::piece::Piece;
-use crate::unit_line::{UnitBlocks, UnitLine, bounds_among};
+use crate::rest::{Rest, Strand};
+use crate::unit_line::{UnitBlocks, UnitLine, bounds_among, bounds_by};
 
 /// What happens to the samples that do not fill a last global batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
@@ -84,14 +87,71 @@ pub struct Order {
     /// One entry for each source. Empty when shuffling is off.
     shuffled: Vec<Shuffled>,
     /// For each source that is resampled, the sample of each item.
-    resampled: Vec<Option<Arc<Vec<u64>>>>,
+    resampled: Vec<Option<SharedSlice<u64>>>,
     by_unit: Vec<Option<ByUnit>>,
     /// For each source, whether its samples are packed anew each time round.
     varies: Vec<bool>,
+    /// The order that this one takes over from, and for each source the place in its stream of item 0.
+    earlier: Option<(Arc<Stopped>, Vec<u128>)>,
     global_batch: u64,
     last_batch: LastBatch,
     seed: u64,
     epoch: u64,
+}
+
+/// An order that was left at some step. Each source goes on as a *stream*: first what that epoch had left, and then
+/// what would have come after it.
+#[derive(Debug)]
+pub struct Stopped {
+    order: Order,
+    rests: Vec<Rest>,
+    /// If not, the streams follow the rings from the start, so that no sample repeats before all have come.
+    has_begun: bool,
+}
+
+impl Stopped {
+    /// The number of samples that each source had left of its quota.
+    pub fn left(&self) -> impl Iterator<Item = u64> {
+        self.rests.iter().map(Rest::len)
+    }
+
+    /// The item at `place` of a source's stream, counted on from this epoch's first, unless that place is in its rest.
+    fn item_after_rest(&self, source: usize, place: u128) -> Option<u128> {
+        if !self.has_begun && !matches!(self.order.resampled.get(source), Some(Some(_))) {
+            return Some(place);
+        }
+        Some(
+            place.checked_sub(self.rests[source].len().into())?
+                + u128::from(self.order.sources[source].quota),
+        )
+    }
+
+    /// The sample at `place` of a source's stream.
+    fn sample(&self, source: usize, place: u128) -> u64 {
+        let order = &self.order;
+        match (self.item_after_rest(source, place), &order.earlier) {
+            (None, _) => {
+                let (strand, round, _) = self.rests[source].get(place as u64);
+                order.sample(source, order.piece(source, strand, round).item())
+            }
+            (Some(item), Some((earlier, starts))) => earlier.sample(source, starts[source] + item),
+            (Some(item), None) => order.in_round(source, item, order.ring_sample(source, item)),
+        }
+    }
+
+    /// The number of samples from `place` of a source's stream on that share its unit.
+    fn unit_run(&self, source: usize, place: u128) -> u64 {
+        let order = &self.order;
+        match (self.item_after_rest(source, place), &order.earlier, order.by_unit.get(source)) {
+            (None, ..) => {
+                let (strand, round, rounds_left) = self.rests[source].get(place as u64);
+                order.piece(source, strand, round).left().min(rounds_left)
+            }
+            (Some(item), Some((earlier, starts)), _) => earlier.unit_run(source, starts[source] + item),
+            (Some(item), None, Some(Some(by_unit))) => by_unit.ring.run_at(order.ring_place(source, item)),
+            _ => 1,
+        }
+    }
 }
 
 impl Order {
@@ -121,6 +181,7 @@ impl Order {
             resampled: Vec::new(),
             by_unit: Vec::new(),
             varies: Vec::new(),
+            earlier: None,
             global_batch,
             last_batch,
             seed,
@@ -129,19 +190,38 @@ impl Order {
     }
 
     /// Gives each source that is resampled its samples for this epoch, which are as many as its quota.
-    pub fn with_samples(self, resampled: Vec<Option<Arc<Vec<u64>>>>) -> Self {
+    pub fn with_samples(self, resampled: Vec<Option<SharedSlice<u64>>>) -> Self {
         Self { resampled, ..self }
     }
 
-    /// Shuffles each source that has `blocks` by those. It must be called after [`Self::with_samples`].
+    /// Takes each source's items from its stream in `earlier`, from its place among `starts` on.
+    pub fn after(self, earlier: Arc<Stopped>, starts: Vec<u128>) -> Self {
+        // Items are numbered anew, and must not get the augmentation that their numbers had.
+        let seed = hash(&[Purpose::Change as u64, earlier.order.seed]);
+        Self { earlier: Some((earlier, starts)), seed, ..self }
+    }
+
+    /// Leaves this order after so many `steps`.
+    pub fn stop(self, steps: u64) -> Stopped {
+        Stopped {
+            rests: (0..self.sources.len()).map(|source| self.rest(source, steps)).collect(),
+            has_begun: steps > 0,
+            order: self,
+        }
+    }
+
+    /// Shuffles each source that has `blocks` by those. It must be called after [`Self::with_samples`] and [`Self::after`].
     pub fn with_units(self, blocks: Vec<Option<UnitBlocks>>) -> Self {
         let shuffle = |(source, blocks): (usize, Option<UnitBlocks>)| {
             let (UnitBlocks { bounds, strands }, Source { len, quota, .. }) = (blocks?, self.sources[source]);
             let ring = UnitLine::new(&bounds, hash(&[Purpose::Quota as u64, self.seed, source as u64]));
-            let bounds = match self.resampled.get(source) {
-                Some(Some(samples)) => bounds_among(samples, &bounds),
+            let bounds = match (&self.earlier, self.resampled.get(source)) {
+                (Some((earlier, starts)), _) => {
+                    bounds_by(quota, |item| earlier.unit_run(source, starts[source] + u128::from(item)))
+                }
+                (_, Some(Some(samples))) => bounds_among(samples, &bounds),
                 _ if quota == len => bounds.to_vec(),
-                _ => ring.bounds_from(self.ring_place(source, 0), quota),
+                _ => bounds_by(quota, |item| ring.run_at(self.ring_place(source, item.into()))),
             };
             Some(ByUnit {
                 line: UnitLine::new(&bounds, self.key(Purpose::Line, source, 0, 0)),
@@ -218,23 +298,28 @@ impl Order {
 
     /// The sample that is a source's `item` in this epoch.
     pub fn sample(&self, source: usize, item: u64) -> u64 {
-        let (Source { len, quota, .. }, sample) = (self.sources[source], self.plain_sample(source, item));
+        let Source { len, quota, .. } = self.sources[source];
+        let sample = match (&self.earlier, self.resampled.get(source)) {
+            (Some((earlier, starts)), _) => return earlier.sample(source, starts[source] + u128::from(item)),
+            (_, Some(Some(samples))) => samples[item as usize],
+            _ if quota == len => item,
+            _ => self.ring_sample(source, item.into()),
+        };
+        self.in_round(source, item.into(), sample)
+    }
+
+    /// The `sample` of `item`, with its round if the source is packed anew each time round.
+    fn in_round(&self, source: usize, item: u128, sample: u64) -> u64 {
         if self.varies.get(source) != Some(&true) {
             return sample;
         }
-        let passes =
-            ((u128::from(self.epoch) * u128::from(quota) + u128::from(item)) / u128::from(len)) as u64;
+        let Source { len, quota, .. } = self.sources[source];
+        let passes = ((u128::from(self.epoch) * u128::from(quota) + item) / u128::from(len)) as u64;
         let first = hash(&[Purpose::Packing as u64, self.seed, source as u64]);
         sample + len * (1 + first.wrapping_add(passes) % (u64::MAX / len - 1))
     }
 
-    fn plain_sample(&self, source: usize, item: u64) -> u64 {
-        let Source { len, quota, .. } = self.sources[source];
-        if let Some(Some(samples)) = self.resampled.get(source) {
-            return samples[item as usize];
-        } else if quota == len {
-            return item;
-        }
+    fn ring_sample(&self, source: usize, item: u128) -> u64 {
         let place = self.ring_place(source, item);
         match self.by_unit.get(source) {
             Some(Some(by_unit)) => by_unit.ring.item_at(place),
@@ -242,9 +327,9 @@ impl Order {
         }
     }
 
-    fn ring_place(&self, source: usize, item: u64) -> u64 {
+    fn ring_place(&self, source: usize, item: u128) -> u64 {
         let Source { len, quota, .. } = self.sources[source];
-        ((u128::from(self.epoch) * u128::from(quota) + u128::from(item)) % u128::from(len)) as u64
+        ((u128::from(self.epoch) * u128::from(quota) + item) % u128::from(len)) as u64
     }
 
     fn key(&self, purpose: Purpose, source: usize, a: u64, b: u64) -> u64 {
@@ -283,52 +368,126 @@ impl Order {
         self.interleave.count(source, places.start)..self.interleave.count(source, places.end)
     }
 
+    /// The places of the interleaved epoch that the lane in `slot` reads.
+    fn lane(&self, slot: u64) -> Range<u64> {
+        let edge = |slot| taken(slot, self.interleave.total(), self.global_batch);
+        edge(slot)..edge(slot + 1)
+    }
+
+    /// The number of teams that read `source`, and the strands of each. But for units, each lane is a team.
+    fn teams(&self, source: usize) -> (u64, u64) {
+        match self.by_unit.get(source) {
+            Some(Some(ByUnit { strands, .. })) => {
+                let teams = self.global_batch.min(*strands);
+                (teams, strands / teams)
+            }
+            _ => (self.global_batch, self.sources[source].blocks.window),
+        }
+    }
+
+    fn slots_of(&self, team: u64, teams: u64) -> Range<u64> {
+        taken(team, self.global_batch, teams)..taken(team + 1, self.global_batch, teams)
+    }
+
     /// A slot's sample with shuffling, or `None` once its lane is used up.
     fn shuffled_row(&self, step: u64, slot: u64) -> Option<(Draw, Piece)> {
-        let edge = |slot| taken(slot, self.interleave.total(), self.global_batch);
-        let lane = edge(slot)..edge(slot + 1);
+        let lane = self.lane(slot);
         if step >= lane.end - lane.start {
             return None;
         }
         let (source, run, turn) = self.source_turn(step, slot, lane);
-        if let Some(Some(by_unit)) = self.by_unit.get(source) {
-            let piece = self.unit_piece(source, by_unit, slot, run, turn);
-            return Some((self.draw(source, piece.item()), piece));
-        }
-        let (_, strand, place) =
-            self.strand_turn(source, slot, run, turn, self.sources[source].blocks.window);
-
-        let (block, first) = self.shuffled[source].line.block_at(place);
-        let places = block.start.max(strand.start)..block.end.min(strand.end);
-        let items = first + (places.start - block.start)..first + (places.end - block.start);
-        let key = self.key(Purpose::Piece, source, items.start, 0);
-        let piece = Piece::new(items, place - places.start, Some(key));
-        Some((self.draw(source, piece.item()), piece))
-    }
-
-    /// The piece of sample number `turn` of the lane in `slot`, whose range of the line is `run`.
-    fn unit_piece(&self, source: usize, by_unit: &ByUnit, slot: u64, run: Range<u64>, turn: u64) -> Piece {
-        let (lanes, teams) = (self.global_batch, by_unit.strands.min(self.global_batch));
-        let team = slot * teams / lanes;
-        let (run, turn) = match (team * lanes).div_ceil(teams)..((team + 1) * lanes).div_ceil(teams) {
+        let (teams, window) = self.teams(source);
+        let team = if teams == self.global_batch { slot } else { slot * teams / self.global_batch };
+        let (run, turn) = match self.slots_of(team, teams) {
             slots if slots.end - slots.start == 1 => (run, turn),
             slots => self.team_turn(source, slots, slot, run.start, turn),
         };
-        let window = by_unit.strands / teams;
-        let (number, strand, place) = self.strand_turn(source, team, run, turn, window);
-        let (number, is_backwards) = (team * window + number, (team * window + number) % 2 == 1);
-        let place = if is_backwards { strand.end - 1 - (place - strand.start) } else { place };
+        let (strand, round) = self.strand_turn(source, team, &run, turn, window);
+        let piece = self.piece(source, &strand, round);
+        Some((self.draw(source, piece.item()), piece))
+    }
 
-        let (block, first) = by_unit.line.block_at(place);
+    /// The piece that `strand` is in after so many `rounds`.
+    #[inline]
+    fn piece(&self, source: usize, strand: &Strand, rounds: u64) -> Piece {
+        let Some(shuffled) = self.shuffled.get(source) else {
+            return Piece::new(strand.places.clone(), rounds, None);
+        };
+        let (by_unit, Strand { number, places: strand }) =
+            (self.by_unit.get(source).and_then(Option::as_ref), strand);
+        let is_backwards = by_unit.is_some() && number % 2 == 1;
+        let place = if is_backwards { strand.end - 1 - rounds } else { strand.start + rounds };
+
+        let (block, first) =
+            by_unit.map_or_else(|| shuffled.line.block_at(place), |by_unit| by_unit.line.block_at(place));
         let places = block.start.max(strand.start)..block.end.min(strand.end);
         let items = first + (places.start - block.start)..first + (places.end - block.start);
-        let (key, turn) = (
-            self.key(Purpose::Piece, source, items.start, 0),
+        let key = self.key(Purpose::Piece, source, items.start, 0);
+        let mut piece = Piece::new(
+            items,
             if is_backwards { places.end - 1 - place } else { place - places.start },
+            Some(key),
         );
-        let mut piece = Piece::new(items, turn, Some(key));
-        piece.strand = Some(number);
+        piece.strand = by_unit.map(|_| *number);
         piece
+    }
+
+    /// What `source` has left after so many `steps`.
+    fn rest(&self, source: usize, steps: u64) -> Rest {
+        let (mut rest, quota) = (Rest::default(), self.sources[source].quota);
+        if self.shuffled.is_empty() || quota == 0 {
+            let done = self
+                .interleave
+                .count(source, steps.saturating_mul(self.global_batch).min(self.interleave.total()));
+            rest.push(Strand { number: 0, places: 0..quota }, done..quota);
+            return rest;
+        }
+        let (teams, window) = self.teams(source);
+        for (team, slots) in (0..teams).map(|team| (team, self.slots_of(team, teams))) {
+            let run = self.items_between(source, self.lane(slots.start).start..self.lane(slots.end - 1).end);
+            let (len, mut lanes) = (run.end - run.start, Vec::new());
+            for slot in slots.clone() {
+                let (own, slots) = (self.items_between(source, self.lane(slot)), &slots);
+                let of_team = move |turn| {
+                    if slots.end - slots.start == 1 {
+                        turn
+                    } else {
+                        self.team_turn(source, slots.clone(), slot, own.start, turn).1
+                    }
+                };
+                lanes.push((of_team, self.turns_taken(source, slot, steps), own.end - own.start));
+            }
+            // Every strand has whole rounds left from here on. Before that, only single turns are left.
+            let reached =
+                lanes.iter().filter_map(|(of_team, taken, _)| Some(of_team(taken.checked_sub(1)?) + 1)).max();
+            let strands = window.min(len).max(1);
+            let rounds = reached.unwrap_or(0).div_ceil(strands);
+            for (of_team, taken, all) in &lanes {
+                for turn in (*taken..*all).map(of_team).take_while(|&turn| turn < rounds * strands) {
+                    let (strand, round) = self.strand_turn(source, team, &run, turn, window);
+                    rest.push(strand, round..round + 1);
+                }
+            }
+            for strand in (0..strands).map(|at| Strand::among(&run, at, strands, team.wrapping_mul(window))) {
+                let len = strand.places.end - strand.places.start;
+                rest.push(strand, rounds..len);
+            }
+        }
+        rest
+    }
+
+    /// The number of samples that the lane in `slot` takes from `source` in its first `steps`.
+    fn turns_taken(&self, source: usize, slot: u64, steps: u64) -> u64 {
+        let lane = self.lane(slot);
+        let (len, count) = (lane.end - lane.start, |place| self.interleave.count(source, lane.start + place));
+        let phase = self.phase(slot, len);
+        let end = phase + steps.min(len);
+        count(end.min(len)) - count(phase) + count(end.saturating_sub(len)) - count(0)
+    }
+
+    /// The point of the interleaving at which a lane of `len` starts. Without it, a whole batch could come from one source.
+    fn phase(&self, slot: u64, len: u64) -> u64 {
+        Rng::new(self.key(Purpose::Phase, 0, slot, 0)).below(len)
     }
 
     /// The range of the line that the team of `slots` reads, and the number of samples that it has taken before this
@@ -359,10 +518,8 @@ impl Order {
         if self.sources.len() == 1 {
             return (0, lane, step);
         }
-        // Each lane starts at its own point of the interleaving. Otherwise a whole batch could come from one
-        // source.
         let len = lane.end - lane.start;
-        let phase = Rng::new(self.key(Purpose::Phase, 0, slot, 0)).below(len);
+        let phase = self.phase(slot, len);
         let (source, before) = self.interleave.owner(lane.start + (step + phase) % len);
         let entry = self.interleave.count(source, lane.start + phase);
         let run = self.items_between(source, lane);
@@ -370,22 +527,21 @@ impl Order {
         (source, run, (before + run_len - entry) % run_len)
     }
 
-    /// The number and the range of the strand of `run` that supplies sample number `turn`, and that sample's place in the line.
+    /// The strand of a team's `run` that supplies sample number `turn`, and the rounds that it has had before.
     fn strand_turn(
         &self,
         source: usize,
-        slot: u64,
-        run: Range<u64>,
+        team: u64,
+        run: &Range<u64>,
         turn: u64,
         window: u64,
-    ) -> (u64, Range<u64>, u64) {
+    ) -> (Strand, u64) {
         let len = run.end - run.start;
         let strands = window.min(len);
         let round = turn / strands;
         let unfinished = strands.min(len - round * strands);
-        let strand =
-            Permutation::new(unfinished, self.key(Purpose::Round, source, slot, round)).get(turn % strands);
-        let edge = |strand: u64| run.start + strand * (len / strands) + strand.min(len % strands);
-        (strand, edge(strand)..edge(strand + 1), edge(strand) + round)
+        let at =
+            Permutation::new(unfinished, self.key(Purpose::Round, source, team, round)).get(turn % strands);
+        (Strand::among(run, at, strands, team.wrapping_mul(window)), round)
     }
 }

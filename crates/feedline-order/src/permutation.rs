@@ -34,6 +34,28 @@ impl Permutation {
         self.walk(value, (0..ROUNDS).rev(), u64::wrapping_sub)
     }
 
+    /// Replaces each of `values` by its [`Self::index_of`]. Doing a round for many at once keeps the processor busy.
+    pub fn invert(&self, values: &mut [u64]) {
+        for values in values.chunks_mut(256) {
+            let mut halves = [[0; 256]; 2];
+            for (at, value) in values.iter().enumerate() {
+                (halves[0][at], halves[1][at]) = (value & self.masks[0], value >> self.low_bits);
+            }
+            for round in (0..ROUNDS).rev() {
+                let [low, high] = &mut halves;
+                let (changed, other) = if round & 1 == 0 { (low, high) } else { (high, low) };
+                let mask = self.masks[(round & 1) as usize];
+                for (half, other) in changed.iter_mut().zip(other) {
+                    *half = half.wrapping_sub(scramble(self.key ^ (*other << 8 | round))) & mask;
+                }
+            }
+            for (at, value) in values.iter_mut().enumerate() {
+                let index = halves[1][at] << self.low_bits | halves[0][at];
+                *value = if index < self.len { index } else { self.index_of(*value) };
+            }
+        }
+    }
+
     fn walk(
         &self,
         mut x: u64,

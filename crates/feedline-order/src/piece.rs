@@ -66,6 +66,11 @@ impl Piece {
         self.item_at(self.turn)
     }
 
+    /// The number of items from the current row's on.
+    pub(crate) fn left(&self) -> u64 {
+        self.len() - self.turn
+    }
+
     fn len(&self) -> u64 {
         self.items.end - self.items.start
     }

@@ -3,6 +3,7 @@
 //! Samples of one weight form a group. Each group gets its share of the epoch to within one sample, and takes it from a
 //! fixed, shuffled ring of its samples, where the last epoch left off. So no sample repeats until its group is used up.
 
+use feedline_core::SharedSlice;
 use serde::{Deserialize, Serialize};
 
 use crate::hash::hash;
@@ -16,7 +17,7 @@ const WHOLE: f64 = (1u64 << 61) as f64;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Resampling {
     /// The group of each sample.
-    groups: Vec<u32>,
+    groups: SharedSlice<u32>,
     /// Each group's share of an epoch.
     shares: Vec<u64>,
     /// Whether the shares hold whatever the groups' sizes, as those of classes do.
@@ -26,7 +27,7 @@ pub struct Resampling {
 
 impl Resampling {
     /// `shares` has a finite number, not below zero, for each of the `groups` of the samples.
-    pub fn new(groups: Vec<u32>, shares: &[f64], is_balanced: bool, seed: u64) -> Self {
+    pub fn new(groups: SharedSlice<u32>, shares: &[f64], is_balanced: bool, seed: u64) -> Self {
         let most = shares.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
         let sum = shares.iter().map(|share| share / most).sum::<f64>().max(1.0);
         let shares = shares.iter().map(|share| (share / most / sum * WHOLE).ceil() as u64).collect();
@@ -36,7 +37,7 @@ impl Resampling {
     /// The same weights for only the samples at `indices`.
     pub fn restricted(&self, indices: impl Iterator<Item = usize>) -> Self {
         let kept = Self {
-            groups: indices.map(|at| self.groups[at]).collect(),
+            groups: SharedSlice::new(indices.map(|at| self.groups[at]).collect::<Vec<_>>()),
             shares: self.shares.clone(),
             ..*self
         };
@@ -92,7 +93,7 @@ impl Resampling {
 
         let (mut seen, mut repeated) = (vec![0; sizes.len()], Vec::new());
         let mut samples = Vec::with_capacity(quota as usize);
-        for (sample, &group) in (0..).zip(&self.groups) {
+        for (sample, &group) in (0..).zip(self.groups.iter()) {
             let (size, (count, first), at) =
                 (sizes[group as usize], draws[group as usize], &mut seen[group as usize]);
             let place = || Permutation::new(size, hash(&[self.seed, 2, group.into()])).get(*at);

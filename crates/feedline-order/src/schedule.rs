@@ -2,7 +2,7 @@
 
 use crate::hash::{Purpose, hash};
 use crate::interleave::{Interleave, taken};
-use crate::order::{Draw, Order, Row};
+use crate::order::{Draw, Order, Row, Stopped};
 use crate::permutation::Permutation;
 
 /// The buckets' steps are spread evenly over the epoch, and then shuffled within runs of this many.
@@ -17,6 +17,8 @@ pub struct Schedule {
     turns: Interleave,
     /// The key that shuffles the turns, if they are shuffled.
     key: Option<u64>,
+    /// The number of the first step. It is above 0 only for the rest of an epoch that began in another order.
+    first_step: u64,
 }
 
 impl Schedule {
@@ -31,18 +33,44 @@ impl Schedule {
             .scan(0, |next, order| Some(std::mem::replace(next, *next + order.sources())))
             .collect();
         let key = (shuffle && orders.len() > 1).then(|| hash(&[Purpose::Turn as u64, seed, epoch]));
-        Self { turns: Interleave::new(orders.iter().map(Order::steps).collect()), first_sources, orders, key }
+        Self {
+            turns: Interleave::new(orders.iter().map(Order::steps).collect()),
+            first_sources,
+            orders,
+            key,
+            first_step: 0,
+        }
+    }
+
+    /// Numbers the steps so that they are the last of an epoch of `steps`.
+    pub fn ending_at(self, steps: u64) -> Self {
+        Self { first_step: steps.saturating_sub(self.turns.total()), ..self }
+    }
+
+    pub fn first_step(&self) -> u64 {
+        self.first_step
     }
 
     pub fn steps(&self) -> u64 {
-        self.turns.total()
+        self.first_step + self.turns.total()
+    }
+
+    /// Leaves each bucket's order where it is before `step`.
+    pub fn stop(self, step: u64) -> Vec<Stopped> {
+        let end = step.clamp(self.first_step, self.steps()) - self.first_step;
+        let whole_runs = end - end % SHUFFLED_STEPS;
+        let mut taken: Vec<_> =
+            (0..self.orders.len()).map(|bucket| self.turns.count(bucket, whole_runs)).collect();
+        (whole_runs..end).for_each(|step| taken[self.turn(self.first_step + step).0] += 1);
+        self.orders.into_iter().zip(taken).map(|(order, steps)| order.stop(steps)).collect()
     }
 
     /// The bucket that supplies `step`, and the number of steps that it has supplied before.
     fn turn(&self, step: u64) -> (usize, u64) {
+        let step = step - self.first_step;
         let Some(key) = self.key else { return self.turns.owner(step) };
         let first = step - step % SHUFFLED_STEPS;
-        let shuffle = Permutation::new(SHUFFLED_STEPS.min(self.steps() - first), hash(&[key, first]));
+        let shuffle = Permutation::new(SHUFFLED_STEPS.min(self.turns.total() - first), hash(&[key, first]));
         let owner = |step: u64| self.turns.owner(first + shuffle.get(step - first)).0;
         let bucket = owner(step);
         let in_this_run = (first..step).filter(|&earlier| owner(earlier) == bucket).count();

@@ -1,5 +1,7 @@
 //! Divides samples between the parts of a split or a mix.
 
+use std::ops::Range;
+
 use crate::hash::{Purpose, hash};
 use crate::permutation::Permutation;
 
@@ -34,11 +36,22 @@ pub fn deal(sizes: &[u64], seed: u64) -> impl Iterator<Item = usize> + use<> {
         })
         .collect();
     let total = ends.last().copied().unwrap_or(0);
-    let shuffle = Permutation::new(total, hash(&[Purpose::Split as u64, seed]));
+    let shuffle = shuffle_of(total, seed);
     (0..total).map(move |element| {
         let place = shuffle.get(element);
         ends.partition_point(|&end| end <= place)
     })
+}
+
+/// Some of the elements that [`deal`] gives to one part, which has a run of the `places` from 0 to `total`.
+pub fn dealt_at(places: Range<u64>, total: u64, seed: u64) -> Vec<u64> {
+    let mut elements: Vec<_> = places.collect();
+    shuffle_of(total, seed).invert(&mut elements);
+    elements
+}
+
+fn shuffle_of(total: u64, seed: u64) -> Permutation {
+    Permutation::new(total, hash(&[Purpose::Split as u64, seed]))
 }
 
 /// Like [`deal`], but also divides each class between the parts in proportion to their sizes.

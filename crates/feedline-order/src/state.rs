@@ -10,6 +10,21 @@ pub const UNIT_STATE_VERSION: u64 = 2;
 /// The version of a state with buckets.
 pub const BUCKET_STATE_VERSION: u64 = 3;
 
+/// The version of a state whose global batch or mix has been changed on the way.
+pub const CHANGED_STATE_VERSION: u64 = 4;
+
+/// A part of a job that had another global batch or mix, and the position at which that ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leg {
+    /// The global batch of each bucket.
+    pub batches: Vec<u64>,
+    /// One entry for each source, as in `window`.
+    pub quotas: Vec<u64>,
+    pub window: Vec<u64>,
+    pub epoch: u64,
+    pub step: u64,
+}
+
 /// Everything that is needed to resume from a step, on any number of ranks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {
@@ -32,6 +47,12 @@ pub struct State {
     /// With a budget, the global batch of each bucket. `global_batch_size` is then the budget of all ranks together.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bucket_batches: Vec<u64>,
+    /// For a mix without buckets, the samples that each dataset supplies to an epoch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quotas: Vec<u64>,
+    /// The earlier legs that still bear on the order, the oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub legs: Vec<Leg>,
     pub epoch: u64,
     /// The number of this epoch's batches that have been yielded.
     pub step: u64,

@@ -52,15 +52,16 @@ impl UnitLine {
         first + (place - places.start)
     }
 
-    /// The bounds of the blocks among `count` places from `start` on, where the line is a ring.
-    pub fn bounds_from(&self, start: u64, count: u64) -> Vec<u64> {
-        let (len, mut bounds) = (self.places[self.firsts.len()], vec![0]);
-        while let Some(&reached) = bounds.last().filter(|&&reached| reached < count) {
-            let place = (start + reached) % len;
-            bounds.push(count.min(reached + self.block_at(place).0.end - place));
-        }
-        bounds
+    /// The number of places from `place` to the end of its block.
+    pub fn run_at(&self, place: u64) -> u64 {
+        self.block_at(place).0.end - place
     }
+}
+
+/// The bounds of the blocks among `count` items, given the length of the `run` from an item to the end of its block.
+pub(crate) fn bounds_by(count: u64, run: impl Fn(u64) -> u64) -> Vec<u64> {
+    std::iter::successors(Some(0), |&reached| (reached < count).then(|| count.min(reached + run(reached))))
+        .collect()
 }
 
 /// The positions in `samples` at which the block changes, and their number.

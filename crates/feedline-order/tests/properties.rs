@@ -1,9 +1,10 @@
 //! The order's promises, over any shape of data and job.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use feedline_order::{
-    Blocks, Draw, Extent, LastBatch, Order, Source, UnitBlocks, apportion, deal, deal_stratified,
+    Blocks, Draw, Extent, LastBatch, Order, Source, UnitBlocks, apportion, deal, deal_stratified, dealt_at,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -105,6 +106,41 @@ proptest! {
         prop_assert_eq!(samples.iter().collect::<HashSet<_>>().len(), samples.len());
         prop_assert!(samples.iter().all(|&sample| sample < len));
         prop_assert!(job.shuffle || samples.iter().copied().eq(0..len - dropped));
+    }
+
+    #[test]
+    fn the_rest_of_an_epoch_survives_changes_of_the_batch(
+        job in any_job(),
+        changes in prop::collection::vec((any::<prop::sample::Index>(), 1..49u64), 1..4),
+    ) {
+        let job = Job { last_batch: LastBatch::Short, ..job };
+        let drawn = |order: &Order, steps: u64, batch: u64| -> Vec<_> {
+            let rows = (0..steps).flat_map(|step| order.batch(step, 0..batch));
+            rows.filter_map(|row| row.content).map(|(draw, _)| (draw.source, draw.sample)).collect()
+        };
+        let (mut order, mut batch, mut seen) = (job.order(2), job.global_batch, Vec::new());
+        let mut expected = drawn(&order, order.steps(), batch);
+        for (stop, next) in changes {
+            let steps = stop.index(order.steps() as usize + 1) as u64;
+            seen.extend(drawn(&order, steps, batch));
+            let stopped = Arc::new(order.stop(steps));
+            let sources = job.sources.iter().zip(stopped.left()).map(|(&source, quota)| Source { quota, ..source });
+            batch = next;
+            order = Order::new(sources.collect(), batch, job.last_batch, job.shuffle, job.seed, 2)
+                .after(stopped, vec![0; job.sources.len()])
+                .with_units(job.units.clone());
+        }
+        seen.extend(drawn(&order, order.steps(), batch));
+        [&mut seen, &mut expected].into_iter().for_each(|draws| draws.sort_unstable());
+        prop_assert_eq!(seen, expected);
+    }
+
+    #[test]
+    fn a_part_of_a_split_is_found_backwards(first in 0..700u64, second in 1..700u64, seed in any::<u64>()) {
+        let mut found = dealt_at(first..first + second, first + second, seed);
+        found.sort_unstable();
+        let dealt = (0..).zip(deal(&[first, second], seed)).filter(|&(_, part)| part == 1);
+        prop_assert_eq!(found, dealt.map(|(element, _)| element).collect::<Vec<u64>>());
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! Saves and loads checkpoints, and converts files of weights.
 
 use std::collections::HashMap;
+use std::sync::mpsc;
+use std::time::Duration;
 
-use feedline::checkpoint::{self, Checksums, Run, Snapshot, Weights, Which};
+use feedline::checkpoint::{self, Checksums, RankSnapshot, Run, Shard, Snapshot, Weights, Which};
 use feedline::{ErrorKind, Result};
 use feedline_core::memory;
 use pyo3::exceptions::PyMemoryError;
@@ -49,6 +51,7 @@ impl Tensor {
 }
 
 type TensorRefs<'py> = Vec<(String, PyRef<'py, Tensor>)>;
+type ShardRefs<'py> = Vec<(String, Vec<usize>, Vec<usize>, PyRef<'py, Tensor>, bool)>;
 type Tensors = Vec<(String, Tensor)>;
 
 fn from_python(tensors: TensorRefs) -> Vec<(String, checkpoint::Tensor)> {
@@ -57,6 +60,20 @@ fn from_python(tensors: TensorRefs) -> Vec<(String, checkpoint::Tensor)> {
 
 fn to_python(tensors: Vec<(String, checkpoint::Tensor)>) -> Tensors {
     tensors.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect()
+}
+
+fn raw_json(state: &str) -> PyResult<Box<RawValue>> {
+    let mut text = String::new();
+    memory::reserve_text(&mut text, state.len()).map_err(PyMemoryError::new_err)?;
+    text.push_str(state);
+    attached(|| RawValue::from_string(text).map_err(|error| ErrorKind::Argument.at("state", error)))
+}
+
+/// The XXH3-64 of an array's bytes.
+#[pyfunction]
+pub fn checksum(py: Python, array: &Bound<PyAny>) -> PyResult<u64> {
+    let content = ArrayBytes::of(array)?;
+    Ok(py.detach(|| Checksums::of(&content)))
 }
 
 /// A loaded checkpoint: its summary and its state as JSON, and its tensors.
@@ -82,25 +99,70 @@ impl Checkpoints {
         self.0.url()
     }
 
+    /// `tensors` yields names and copies, which have those `sizes`. Writing begins once the first file's are there.
     fn save(
         &self,
-        py: Python,
         step: u64,
         metrics: &str,
         state: PyBackedStr,
-        tensors: TensorRefs,
+        sizes: Vec<u64>,
+        tensors: &Bound<PyAny>,
         is_compared: bool,
     ) -> PyResult<()> {
-        let tensors = from_python(tensors);
-        let mut text = String::new();
-        memory::reserve_text(&mut text, state.len()).map_err(PyMemoryError::new_err)?;
-        text.push_str(&state);
+        let ((sender, source), mut pairs) = (mpsc::channel(), tensors.try_iter()?);
+        let mut copy = |count| {
+            pairs.by_ref().take(count).try_for_each(|pair| {
+                let (name, tensor): (String, PyRef<Tensor>) = pair?.extract()?;
+                // A save that has failed takes no more, and says why when it is waited for.
+                let _ = sender.send((name, tensor.0.clone()));
+                PyResult::Ok(())
+            })
+        };
+        copy(checkpoint::Tensors::counts(&sizes).first().map_or(0, |&count| count))?;
+        let state = raw_json(&state)?;
+        detached(tensors.py(), |cancel| {
+            let tensors = checkpoint::Tensors { sizes, source: Box::new(source.into_iter()) };
+            self.0.save(
+                Snapshot { step, metrics: from_json("metrics", metrics)?, state, tensors, is_compared },
+                cancel,
+            )
+        })?;
+        copy(usize::MAX)
+    }
+
+    fn begin_sharded(&self, py: Python, step: u64, ranks: u64) -> PyResult<String> {
+        detached(py, |cancel| self.0.begin_sharded(step, ranks, cancel))
+    }
+
+    /// `about` has the step, the metrics, the folder, the rank and their number, the tensors' names and the timeout.
+    fn save_sharded(
+        &self,
+        py: Python,
+        about: &str,
+        state: Option<PyBackedStr>,
+        shards: ShardRefs,
+    ) -> PyResult<()> {
+        let shard = |(name, whole, start, tensor, is_own): (_, _, _, PyRef<Tensor>, _)| Shard {
+            name,
+            whole,
+            start,
+            tensor: tensor.0.clone(),
+            is_own,
+        };
+        let (state, shards) =
+            (state.as_deref().map(raw_json).transpose()?, shards.into_iter().map(shard).collect());
         detached(py, |cancel| {
-            let state =
-                RawValue::from_string(text).map_err(|error| ErrorKind::Argument.at("state", error))?;
-            let metrics = from_json("metrics", metrics)?;
-            self.0.save(Snapshot { step, metrics, state, tensors, is_compared }, cancel)
+            let (step, metrics, folder, rank, ranks, names, seconds) = from_json("save", about)?;
+            let timeout = Duration::from_secs_f64(f64::clamp(seconds, 0.0, 1e9));
+            self.0.save_sharded(
+                RankSnapshot { step, metrics, folder, rank, ranks, state, shards, names, timeout },
+                cancel,
+            )
         })
+    }
+
+    fn release(&self, py: Python) {
+        py.detach(|| self.0.release());
     }
 
     /// Compares this rank's state with rank 0's. `tensors` yields names and arrays, and is read only if
@@ -134,11 +196,18 @@ impl Checkpoints {
     fn load<'py>(
         &self,
         py: Python<'py>,
-        step: Option<u64>,
-        best: bool,
+        which: &str,
+        step: u64,
+        wanted: &str,
     ) -> PyResult<(Option<Loaded<'py>>, Vec<String>)> {
-        let which = step.map_or(if best { Which::Best } else { Which::Latest }, Which::Step);
-        let (loaded, warnings) = detached(py, |cancel| self.0.load(which, cancel))?;
+        let which = match which {
+            "latest" => Which::Latest,
+            "best" => Which::Best,
+            "at most" => Which::AtMost(step),
+            _ => Which::Step(step),
+        };
+        let (loaded, warnings) =
+            detached(py, |cancel| self.0.load(which, &from_json("like", wanted)?, cancel))?;
         let Some(loaded) = loaded else { return Ok((None, warnings)) };
         // Unlike the usual conversion, this one raises MemoryError rather than panicking.
         let state = PyString::from_bytes(py, loaded.state.as_bytes())?;

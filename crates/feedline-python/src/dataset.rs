@@ -219,6 +219,14 @@ impl Dataset {
         detached(py, |_| self.0.select(indices).map(Self))
     }
 
+    fn select_range(&self, py: Python, start: u64, stop: u64) -> PyResult<Self> {
+        detached(py, |_| Ok(Self(self.0.select_range(start..stop))))
+    }
+
+    fn select_mask(&self, py: Python, mask: &[u8]) -> PyResult<Self> {
+        detached(py, |_| Ok(Self(self.0.select_mask(mask))))
+    }
+
     fn split(
         &self,
         py: Python,

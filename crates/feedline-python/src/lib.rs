@@ -31,7 +31,9 @@ mod _native {
     use crate::batch::{Batch, Memory};
     use crate::boundary::{attached, detached, from_json};
     #[pymodule_export]
-    use crate::checkpoint::{Checkpoints, Tensor, convert_names, fail_at_exit, read_weights, write_weights};
+    use crate::checkpoint::{
+        Checkpoints, Tensor, checksum, convert_names, fail_at_exit, read_weights, write_weights,
+    };
     #[pymodule_export]
     use crate::choices::choices;
     #[pymodule_export]

@@ -104,6 +104,10 @@ impl Loader {
         attached(|| self.0.load_state(state))
     }
 
+    fn adapt_state(&self, state: &str) -> PyResult<()> {
+        attached(|| self.0.adapt_state(state))
+    }
+
     fn loaded_state(&self) -> Option<String> {
         self.0.loaded_state()
     }

@@ -40,6 +40,18 @@ impl Store {
         }
     }
 
+    /// A store with the same options and environment, but clients of its own and no disk cache.
+    pub fn uncached_copy(&self) -> Self {
+        Self {
+            options: self.options.clone(),
+            environment: self.environment.clone(),
+            cache_folder: self.cache_folder.clone(),
+            buckets: PerProcess::new(),
+            cache: None,
+            pinned: Mutex::default(),
+        }
+    }
+
     /// Makes [`Self::read`] and [`Self::fetch`] go through a disk cache.
     pub fn cache_in(&mut self, options: &CacheOptions) {
         self.cache = Some(Cache::new(options));

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from feedline import _native
+from feedline._errors import ArgumentError
 from feedline._extras import imported
 
 _Ranks = tuple[int, int] | None
@@ -81,3 +83,11 @@ def from_frameworks() -> list[tuple[str, int, int]]:
     """The name, rank and world size of each running framework that knows them."""
     asked = ((name, ask(module)) for name, ask in _FRAMEWORKS.items() if (module := imported(name)))
     return [(name, *ranks) for name, ranks in asked if ranks is not None]
+
+
+def known() -> tuple[int, int]:
+    """The rank and the world size, or those of a lone process if the launcher's variables leave them open."""
+    try:
+        return _native.find_rank(None, None, from_frameworks())
+    except ArgumentError:
+        return 0, 1

@@ -13,24 +13,25 @@ from feedline._errors import ArgumentError, ArgumentTypeError
 FRAMEWORKS = ("numpy", "torch", "jax", "mindspore")
 
 
-def _is_a(value: Any, module: str, name: str) -> bool:
+def is_a(value: Any, module: str, name: str) -> bool:
     """`isinstance` without importing `module`: if the program has not, it has no values of that type."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def framework_of(value: Any) -> str | None:
     kinds = zip(FRAMEWORKS, ("ndarray", "Tensor", "Array", "Tensor"), strict=True)
-    return next((module for module, name in kinds if _is_a(value, module, name)), None)
+    return next((module for module, name in kinds if is_a(value, module, name)), None)
 
 
 def storage_key(value: Any) -> Hashable:
     """A key that is equal for tied tensors, although a state dict holds a separate object for each name."""
-    if not _is_a(value, "torch", "Tensor"):
+    if not is_a(value, "torch", "Tensor"):
         return id(value)
     if value.layout != sys.modules["torch"].strided or value.is_meta or value.is_quantized or value.is_nested:
         raise ArgumentTypeError("only dense tensors that hold values are stored. Convert it first")
-    if _is_a(value, "torch.distributed.tensor", "DTensor"):
-        raise ArgumentTypeError("a sharded tensor needs feedline.integrations.torch.StorageWriter")
+    if is_a(value, "torch.distributed.tensor", "DTensor"):
+        local = value.detach().to_local()
+        return (storage_key(local), value.placements) if local.numel() else id(value)
     if value.device.type not in ("cpu", "cuda") or not value.numel():
         return id(value)
     return (
@@ -46,24 +47,24 @@ def storage_key(value: Any) -> Hashable:
 
 def sync_xla(values: list[Any]) -> None:
     """Makes XLA compute its pending tensors in one graph, and not in one for each tensor."""
-    if any(_is_a(value, "torch", "Tensor") and value.device.type == "xla" for value in values):
+    if any(is_a(value, "torch", "Tensor") and value.device.type == "xla" for value in values):
         sys.modules["torch_xla"].sync()
 
 
 def snapshot(value: Any) -> _native.Tensor:
     """Copies a tensor straight into the engine's memory, whatever its device and strides."""
-    if _is_a(value, "torch", "Tensor"):
+    if is_a(value, "torch", "Tensor"):
         tensor = _native.Tensor(str(value.dtype).removeprefix("torch."), value.shape)
         _to_torch(tensor).copy_(value.detach())
         return tensor
-    if _is_a(value, "mindspore", "Tensor") and str(value.dtype) == "BFloat16":
+    if is_a(value, "mindspore", "Tensor") and str(value.dtype) == "BFloat16":
         # NumPy has no bfloat16, but it is the upper half of a float32.
         tensor = _native.Tensor("bfloat16", value.shape)
         np.asarray(tensor).view(np.uint16)[:] = value.float().asnumpy().reshape(-1).view(np.uint32) >> 16
         return tensor
-    if _is_a(value, "numpy.ma", "MaskedArray"):
+    if is_a(value, "numpy.ma", "MaskedArray"):
         raise ArgumentTypeError("a masked array would lose its mask. Save its data and its mask")
-    array = value.asnumpy() if _is_a(value, "mindspore", "Tensor") else np.asarray(value)
+    array = value.asnumpy() if is_a(value, "mindspore", "Tensor") else np.asarray(value)
     tensor = _native.Tensor(array.dtype.name, array.shape)
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     np.copyto(np.asarray(tensor).view(native).reshape(array.shape), array)
@@ -72,7 +73,7 @@ def snapshot(value: Any) -> _native.Tensor:
 
 def stored_bytes(value: Any) -> Any:
     """An array of the bytes that `snapshot` would hold. It shares the tensor's memory where it can."""
-    if _is_a(value, "torch", "Tensor"):
+    if is_a(value, "torch", "Tensor"):
         is_plain = value.device.type == "cpu" and not (value.is_conj() or value.is_neg())
         if is_plain and value.is_contiguous() and value.numel() > 1:
             return value.detach().view(-1).view(sys.modules["torch"].uint8).numpy()

@@ -5,9 +5,10 @@ import dataclasses
 import json
 import re
 import uuid
+from collections.abc import Generator
 from typing import Any, cast
 
-from feedline import _arguments, _extras, _files, _native, _storage
+from feedline import _arguments, _checked_files, _extras, _files, _native, _storage
 from feedline._errors import NotFoundError
 
 _extras.require("torch")
@@ -27,13 +28,21 @@ class _Files(FileSystemBase):
     """torch's file system interface. Writes are atomic, so its rename from a temporary file does nothing."""
 
     def __init__(self, options: _storage.Options) -> None:
-        self._options = options
+        self._options, self.adds_checksums = options, True
 
     def store(self) -> _native.Store:
         return _storage.store(self._options)
 
-    def create_stream(self, path: Any, mode: str) -> Any:
-        return _files.open(str(path).removesuffix(".tmp"), mode, self._options)
+    @contextlib.contextmanager
+    def create_stream(self, path: Any, mode: str) -> Generator[Any, None, None]:
+        with _files.open(str(path).removesuffix(".tmp"), mode, self._options) as file:
+            if "r" in mode:
+                yield _checked_files.verified(file)
+            elif self.adds_checksums:
+                yield (writer := _checked_files.Writer(file))
+                writer.finish()
+            else:
+                yield file
 
     def rename(self, path: Any, new_path: Any) -> None:
         pass
@@ -64,7 +73,8 @@ class StorageWriter(FileSystemWriter):
     """A `storage_writer` for `torch.distributed.checkpoint.save` and `async_save`, on any store.
 
     It takes the keywords of `FileSystemWriter`. Each save uses new file names, so a checkpoint that is being
-    overwritten stays whole until the new one is complete.
+    overwritten stays whole until the new one is complete. Each file gets checksums, which `StorageReader`
+    verifies.
     """
 
     def __init__(
@@ -73,6 +83,8 @@ class StorageWriter(FileSystemWriter):
         options["sync_files"] = False
         super().__init__(".", **options)
         files = self._files = _Files(storage_options)
+        # A safetensors file may have nothing after its tensors.
+        files.adds_checksums = getattr(options.get("serialization_format"), "value", None) != "safetensors"
         self.fs, self.path = cast(Any, files), files.init_path(path)
 
     def prepare_global_plan(self, plans: list[Any]) -> list[Any]:

@@ -25,10 +25,13 @@ impl Run {
         let problem = self
             .await_rank_0(step, checksums, wait, cancel)
             .unwrap_or_else(|error| Some(format!("could not be compared with rank 0's ({error})")))?;
-        let remedy = spelt("", " and rank=0, or use StorageWriter from feedline.integrations.torch");
+        let remedy = spelt(
+            "save each rank's part with `save_sharded`",
+            "pass per_rank=True, or give each a folder of its own and rank=0",
+        );
         Some(format!(
             "{}: only rank 0 writes checkpoints, and this rank's state of step {step} {problem}. To keep each rank's \
-             own state, give each a folder of its own{remedy}. If rank 0's is enough, call save on rank 0 alone",
+             own state, {remedy}. If rank 0's is enough, call save on rank 0 alone",
             self.root
         ))
     }

@@ -13,6 +13,8 @@ pub(super) const PLAN: &str = "plan.json";
 pub(super) const MANIFEST: &str = "manifest.json";
 pub(super) const LINEAGE: &str = "line.json";
 
+pub(super) const PIECES: &str = "pieces.json";
+
 pub(super) type FolderNames = BTreeSet<String>;
 
 /// The folder of one save, as a scan found it. The save may be committed, in progress or killed.
@@ -34,6 +36,9 @@ pub(super) struct SaveFolder {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
     pub tensor_files: usize,
+    /// The number of ranks that write parts of it, if it is sharded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksums: Option<Checksums>,
 }
@@ -75,9 +80,23 @@ pub(super) fn tensor_file_name(number: usize) -> String {
     format!("tensors-{number:03}.safetensors")
 }
 
-pub(super) fn is_tensor_file_name(name: &str) -> bool {
-    let number = name.strip_prefix("tensors-").and_then(|rest| rest.split('.').next()?.parse().ok());
-    number.is_some_and(|number| tensor_file_name(number) == name)
+/// The name of a file of tensors in a sharded checkpoint, from its rank and its number.
+pub(super) fn rank_file_name((rank, number): (u64, usize)) -> String {
+    format!("rank-{rank:05}-{number:03}.safetensors")
+}
+
+pub(super) fn part_name(rank: u64) -> String {
+    format!("rank-{rank:05}.json")
+}
+
+/// Whether a save writes a file called `name` between its plan and its manifest.
+pub(super) fn is_content_name(name: &str) -> bool {
+    let mut numbers = name.split(['-', '.']).skip(1).map_while(|digits| digits.parse::<u32>().ok());
+    match (numbers.next(), numbers.next()) {
+        (Some(rank), Some(number)) => rank_file_name((rank.into(), number as usize)) == name,
+        (Some(number), None) => tensor_file_name(number as usize) == name || part_name(number.into()) == name,
+        _ => [LINEAGE, PIECES].contains(&name),
+    }
 }
 
 /// The distinct steps of the committed ones among `saves`, which are sorted by step.

@@ -6,9 +6,10 @@ use feedline_core::{Cancel, ErrorKind, Result, each_in_parallel, option};
 
 use super::files::Run;
 use super::layout::{MANIFEST, SaveFolder, committed_steps};
+use super::read_pieces::{Contents, Wanted};
 use super::scan::MAX_RESCANS;
 use crate::envelope::hex;
-use crate::manifest::Summary;
+use crate::manifest::{SHARDED_VERSION, Summary};
 use crate::retention::{Retention, ranked};
 use crate::tensor::Tensor;
 use crate::{memory, tensor_file};
@@ -23,12 +24,15 @@ pub enum Which {
     /// The step of the lineage with the best value of the metric.
     Best,
     Step(u64),
+    /// As `Latest`, among the steps up to this one.
+    AtMost(u64),
 }
 
 pub struct Loaded {
     pub summary: Summary,
     /// The JSON that was saved.
     pub state: Box<str>,
+    /// A name comes once for each of the regions that were wanted of it, in their order.
     pub tensors: Vec<(String, Tensor)>,
 }
 
@@ -39,10 +43,16 @@ impl Run {
     /// Loads a checkpoint. The metric for [`Which::Best`] comes from `retention`, or else from the newest manifest.
     ///
     /// Another job may prune a checkpoint while it is being read, so after any trouble the run is scanned again.
-    pub fn load(&self, which: Which, retention: &Retention, cancel: &Cancel) -> Result<Outcome> {
+    pub fn load(
+        &self,
+        which: Which,
+        wanted: &Wanted,
+        retention: &Retention,
+        cancel: &Cancel,
+    ) -> Result<Outcome> {
         let mut saves = self.scan_until_stable(cancel)?;
         for _ in 0..MAX_RESCANS {
-            let outcome = self.load_among(&saves, which, retention, cancel);
+            let outcome = self.load_among(&saves, which, wanted, retention, cancel);
             let may_be_outdated = match &outcome {
                 Ok((None, _)) => !saves.is_empty(),
                 Ok((_, warnings)) => !warnings.is_empty(),
@@ -64,6 +74,7 @@ impl Run {
         &self,
         saves: &[SaveFolder],
         which: Which,
+        wanted: &Wanted,
         retention: &Retention,
         cancel: &Cancel,
     ) -> Result<Outcome> {
@@ -78,22 +89,28 @@ impl Run {
                 let problem = format!("it has only abandoned steps, {steps:?}. Load one by its number");
                 return Err(ErrorKind::NotFound.at(&self.root, problem));
             }
-            Which::Latest => None,
+            Which::Latest | Which::AtMost(_) => None,
             Which::Step(step) => Some(step),
             Which::Best => {
                 Some(self.best_step(lineage.iter().map(|(_, summary)| *summary).collect(), retention)?)
             }
         };
         // An abandoned checkpoint is loaded only by its number, and never as a substitute for a damaged one.
-        let is_wanted = |(save, _): &&(&SaveFolder, &Summary)| step.is_none_or(|step| step == save.step);
-        let candidates =
-            if lineage.iter().any(|candidate| is_wanted(&candidate)) { &lineage } else { &abandoned };
+        let most = if let Which::AtMost(most) = which { most } else { u64::MAX };
+        let is_wanted =
+            |(save, _): &&(&SaveFolder, &Summary)| step.map_or(save.step <= most, |step| step == save.step);
+        let candidates = if step.is_none() || lineage.iter().any(|candidate| is_wanted(&candidate)) {
+            &lineage
+        } else {
+            &abandoned
+        };
         let mut problems = Vec::new();
         for (save, summary) in candidates.iter().filter(is_wanted) {
-            match self.read_verified(save, summary, cancel) {
-                Ok(loaded) => {
+            match self.read_verified(save, summary, wanted, cancel) {
+                Ok((state, tensors, warning)) => {
+                    let loaded = Loaded { summary: Summary::clone(summary), state, tensors };
                     let warn = |problem| format!("{problem}. Step {} was loaded instead", save.step);
-                    return Ok((Some(loaded), problems.into_iter().map(warn).collect()));
+                    return Ok((Some(loaded), problems.into_iter().map(warn).chain(warning).collect()));
                 }
                 Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
                     problems.push(error.to_string())
@@ -134,11 +151,20 @@ impl Run {
         })
     }
 
-    fn read_verified(&self, save: &SaveFolder, summary: &Summary, cancel: &Cancel) -> Result<Loaded> {
+    fn read_verified(
+        &self,
+        save: &SaveFolder,
+        summary: &Summary,
+        wanted: &Wanted,
+        cancel: &Cancel,
+    ) -> Result<Contents> {
         if let Some(problem) = &summary.problem {
             return Err(ErrorKind::Data.error(problem));
         }
         let manifest = self.read_manifest(&save.files[MANIFEST], cancel)?;
+        if manifest.version == SHARDED_VERSION {
+            return self.read_sharded(save, manifest, wanted, cancel);
+        }
         let reads = cancel.child();
         // Files are read in parallel, so the check that each one makes cannot see what the others will take.
         let buffers = if self.root.is_local() { 0 } else { FILES_AT_ONCE as u64 * memory::TRANSFER_BYTES };
@@ -155,6 +181,6 @@ impl Run {
             Ok(())
         })?;
         let tensors = jobs.into_iter().filter_map(|(_, done)| done.into_inner()).flatten().collect();
-        Ok(Loaded { summary: summary.clone(), state: manifest.state.into(), tensors })
+        Ok((manifest.state.into(), wanted.cut(tensors)?, None))
     }
 }

@@ -2,17 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use feedline_core::{Cancel, Result};
+use feedline_core::{Cancel, Result, map_in_parallel};
 use feedline_store::{Location, StagedFile};
 
 use super::files::Run;
 use super::layout::{
-    FolderNames, LINEAGE, MANIFEST, PLAN, SaveFolder, is_tensor_file_name, tensor_file_name,
+    FolderNames, LINEAGE, MANIFEST, PIECES, PLAN, Plan, SaveFolder, is_content_name, part_name,
+    rank_file_name, tensor_file_name,
 };
+use super::write_tensors::FILES_AT_ONCE;
 use crate::retention::Retention;
 
 /// Bounds the number of files that a damaged plan can name.
 const MAX_TENSOR_FILES: usize = 100_000;
+
+/// The files that `save` may have begun, by its `plan`.
+fn planned_files(plan: &Plan, save: &SaveFolder) -> Vec<String> {
+    let mut names: Vec<_> = (0..plan.tensor_files.min(MAX_TENSOR_FILES)).map(tensor_file_name).collect();
+    let ranks = 0..plan.ranks.unwrap_or(0).min(MAX_TENSOR_FILES as u64);
+    for rank in ranks.filter(|&rank| !save.files.contains_key(&part_name(rank))) {
+        let missing =
+            (0..).map(|number| rank_file_name((rank, number))).filter(|name| !save.files.contains_key(name));
+        names.extend(missing.take(FILES_AT_ONCE).chain([part_name(rank)]));
+    }
+    names.extend(plan.ranks.map(|_| PIECES.into()));
+    names
+}
 
 impl Run {
     /// Removes the checkpoints that the commit of `new` replaces or pushes out, and the remains of killed saves.
@@ -74,17 +89,15 @@ impl Run {
         let has_plan = save.files.contains_key(PLAN);
         if has_plan || save.is_committed() || save.is_record_only() {
             let planned =
-                self.read_plan(save, cancel)?.map_or(0, |plan| plan.tensor_files.min(MAX_TENSOR_FILES));
-            let listed =
-                save.files.keys().filter(|name| *name == LINEAGE || is_tensor_file_name(name)).cloned();
-            let names: BTreeSet<_> = (0..planned).map(tensor_file_name).chain(listed).collect();
+                self.read_plan(save, cancel)?.map(|plan| planned_files(&plan, save)).unwrap_or_default();
+            let listed = save.files.keys().filter(|name| is_content_name(name)).cloned();
+            let names: BTreeSet<_> = planned.into_iter().chain(listed).collect();
             let files: Vec<_> = names.iter().map(|name| file_in(name)).collect();
             self.store.remove(&file_in(MANIFEST), cancel)?;
             self.store.remove_all(&files, cancel)?;
             if has_plan && !save.is_committed() {
-                for file in files.into_iter().chain([file_in(MANIFEST)]) {
-                    self.store.abort_uploads(&file, cancel)?;
-                }
+                let files = [files, vec![file_in(MANIFEST)]].concat();
+                map_in_parallel(&files, cancel, |file| self.store.abort_uploads(file, cancel))?;
             }
             self.store.remove(&file_in(PLAN), cancel)?;
         }

@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use feedline_core::path::{common_folder, folder_of, parts};
+use feedline_core::{Cancel, Result};
 
 use crate::files::LeftOut;
 use crate::names::{LABEL, is_junk, is_split_name};
@@ -29,19 +30,27 @@ pub(super) struct ClassFolders {
 }
 
 impl ClassFolders {
-    pub fn find(shards: &[Shard], wants_label: bool, classes_given: bool) -> Option<Self> {
-        if shards.iter().any(|shard| !shard.keys_are_paths || shard.has(LABEL)) {
-            return None;
-        }
+    pub fn find(
+        shards: &[Shard],
+        wants_label: bool,
+        classes_given: bool,
+        cancel: &Cancel,
+    ) -> Result<Option<Self>> {
+        let are_unlabelled = shards.iter().all(|shard| shard.keys_are_paths && !shard.has(LABEL));
+        let Some(first) = shards.iter().find(|shard| are_unlabelled && shard.samples > 0) else {
+            return Ok(None);
+        };
         // Probing first spares other data a walk through all its samples.
-        let are_images = holds_images_in_folders(shards.iter().find(|shard| shard.samples > 0)?);
+        let are_images =
+            first.names.iter().any(|name| name.is_image) && holds_images_in_folders(first, cancel)?;
         if !are_images && !wants_label {
-            return None;
+            return Ok(None);
         }
 
         let (mut folders, mut strays) = (BTreeSet::<Vec<u8>>::new(), vec![Vec::new(); shards.len()]);
-        for (shard, strays) in shards.iter().zip(&mut strays) {
+        for (shard, strays) in shards.iter().zip(&mut strays).filter(|(shard, _)| shard.samples > 0) {
             let mut sample = 0;
+            shard.container.try_locate(0, &mut Record::default(), cancel)?;
             shard.container.locate_all(&mut |Record { key, members, .. }| {
                 let folder = folder_of(key);
                 let has_image = members.iter().any(|member| shard.names[member.name].is_image);
@@ -56,6 +65,15 @@ impl ClassFolders {
                 sample += 1;
             });
         }
+        Ok(Self::among(&folders, strays, are_images, classes_given))
+    }
+
+    fn among(
+        folders: &BTreeSet<Vec<u8>>,
+        strays: Vec<Vec<(u64, Vec<u8>)>>,
+        are_images: bool,
+        classes_given: bool,
+    ) -> Option<Self> {
         let mut prefix =
             folders.iter().fold(&folders.first()?[..], |prefix, folder| common_folder(prefix, folder));
         if folders.len() == 1 && classes_given {
@@ -96,11 +114,12 @@ impl ClassFolders {
 }
 
 /// Whether at least half of some evenly spaced samples are a single image in a folder.
-fn holds_images_in_folders(shard: &Shard) -> bool {
+fn holds_images_in_folders(shard: &Shard, cancel: &Cancel) -> Result<bool> {
     let mut record = Record::default();
+    shard.container.load(cancel)?;
     let matches = (0..PROBES).filter(|probe| {
         shard.container.locate(probe * shard.samples / PROBES, &mut record);
         matches!(&record.members[..], [only] if shard.names[only.name].is_image) && record.key.contains(&b'/')
     });
-    2 * matches.count() as u64 >= PROBES
+    Ok(2 * matches.count() as u64 >= PROBES)
 }

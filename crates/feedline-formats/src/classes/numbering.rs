@@ -44,7 +44,12 @@ impl Classes {
             shards.iter_mut().try_for_each(label_by_name)?;
         }
         let wants_label = selectors.iter().any(|selector| selector.names(LABEL));
-        let folders = ClassFolders::find(shards, wants_label, given.is_some() || options.numbered_classes);
+        let folders = ClassFolders::find(
+            shards,
+            wants_label,
+            given.is_some() || options.numbered_classes,
+            &options.cancel,
+        )?;
         let labels = shards.iter().flat_map(|shard| &shard.labels);
         let found: BTreeSet<_> =
             labels.chain(folders.iter().flat_map(|folders| folders.names.values())).collect();

@@ -19,6 +19,8 @@ pub enum Source {
     Matches(Vec<Object>),
     /// The files of samples that the caller listed, by absolute path or URL.
     Paths { paths: Vec<String>, labels: Option<Vec<String>> },
+    /// Tars, globs or folders that were opened from manifests alone. It stands for all their shards, and has no other beside it.
+    Manifests(Vec<Location>),
 }
 
 impl Source {
@@ -28,7 +30,7 @@ impl Source {
         }
     }
 
-    pub(super) fn file(&self) -> Option<&Object> {
+    pub fn file(&self) -> Option<&Object> {
         if let Self::File(object) = self { Some(object) } else { None }
     }
 

@@ -10,6 +10,7 @@ mod file_choice;
 mod folder_choice;
 mod hub_layout;
 mod list_root;
+mod manifests;
 mod missed;
 mod open;
 mod recognise;
@@ -17,6 +18,7 @@ mod saved_table;
 mod tables;
 
 pub use description::Source;
+pub(crate) use manifests::{Manifests, places_of};
 pub use open::{Opened, open_all};
 pub use recognise::{Recognised, recognise};
 pub use saved_table::Reuse;

@@ -163,6 +163,8 @@ fn open_or_identify(
             folder::open_archive(context, &object.location, format.open_archive(context, object)?, path)
         }
         Source::Folder(root, listing) => folder::open(context, root, listing.as_ref(), None),
+        Source::Manifests(places) => Err(ErrorKind::Storage
+            .at(&places[0], "its manifest has changed since the dataset was pickled. Open the dataset anew")),
         Source::Matches(objects) => folder::open_matches(context, objects),
         Source::Paths { paths, labels } => list::open_paths(context, paths, labels.as_deref()),
     };

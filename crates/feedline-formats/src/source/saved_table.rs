@@ -83,6 +83,7 @@ impl<'a> SavedTable<'a> {
             Source::File(object) => (&object.location, 0),
             Source::Inside(object, path) => (&object.location, hash(path)),
             Source::Folder(location, _) => (location, 0),
+            Source::Manifests(_) => return None,
             Source::Matches(objects) => (&objects[0].location, hash(&objects[objects.len() - 1].location)),
             Source::Paths { paths, .. } => (&Location::parse(&paths[0]).ok()?, hash(source)),
         };

@@ -5,7 +5,7 @@ use feedline_core::{DecodeError, Result};
 use feedline_store::Object;
 
 use super::container::Tar;
-use super::indexer::Indexer;
+use super::indexer::{Indexer, Settings};
 use crate::container::Container;
 use crate::content::Content;
 use crate::context::Context;
@@ -82,7 +82,7 @@ fn has_label_list(context: &Context, shard: &Shard) -> Result<bool> {
 /// Lists the files of `shard`, which must be a tar.
 pub(super) fn into_archive<'a>(context: &'a Context, shard: Shard) -> Result<Archive<'a>> {
     let tar: Tar = shard.into_container().expect("the shard is a tar");
-    let index = Indexer::new(context).list_files(&tar)?;
+    let index = Indexer::new(context, Settings::new()?).list_files(&tar)?;
     let mut files = Vec::new();
     let walked =
         index.walk(0..index.summary.samples, &mut Record::default(), |Record { key, members, .. }| {

@@ -1,6 +1,5 @@
-//! Reads the members of a tar through its index, and tells from the indexes whether a pack is finished.
+//! Reads the members of a tar through its index.
 
-use std::ops::Range;
 use std::path::PathBuf;
 
 use feedline_core::{DecodeError, ErrorKind};
@@ -14,6 +13,27 @@ use crate::digest::TAR_BLOCK;
 use crate::names::{Ignored, SIDECAR_SUFFIX};
 use crate::record::{Member, Record};
 use crate::shard::{Name, Shard};
+
+pub(super) const EMPTY_ADVICE: &str =
+    "A sample is the files that share a name up to its first dot, such as 0001.jpg and 0001.cls";
+
+/// The content of `member`, whose `stored` bytes must begin with the header that the index knows.
+pub(super) fn checked_content<'a>(member: &Member, stored: &'a [u8]) -> Result<Content<'a>, String> {
+    let (header, content) = stored.split_at(TAR_BLOCK as usize);
+    (u64::from(header_check(header)) == member.detail[0]).then_some(Content::Bytes(content)).ok_or_else(
+        || {
+            let offset = member.range().unwrap_or_default().start;
+            format!(
+                "the member at offset {offset} is not the one that the index lists, so the shard has changed"
+            )
+        },
+    )
+}
+
+/// The index's copy of a short member.
+pub(super) fn inline_content(member: &Member) -> Option<&[u8]> {
+    (member.size <= MAX_INLINE as u64).then(|| &bytemuck::bytes_of(&member.detail[1])[..member.size as usize])
+}
 
 /// A member's range is its header block and its content. Its detail is the header's check value, and then a copy of
 /// the content if that is short.
@@ -37,9 +57,7 @@ impl Tar {
             ignored: Ignored { count: summary.ignored, names: summary.ignored_names.clone() },
             warnings: summary.warnings.clone(),
             keys_are_paths: true,
-            empty_advice: Some(
-                "A sample is the files that share a name up to its first dot, such as 0001.jpg and 0001.cls",
-            ),
+            empty_advice: Some(EMPTY_ADVICE),
             ..Shard::unmeasured(location, "tar", Self { location: location.clone(), data, index, index_path })
         }
     }
@@ -53,22 +71,6 @@ impl Tar {
     pub fn pack_note(shard: &Shard) -> Option<&PackNote> {
         Self::from_shard(shard)?.index.summary.note.as_ref()
     }
-}
-
-/// A warning for each folder that has fewer shards than `feedline pack` meant to write there.
-///
-/// `folders` has the range of `shards` that came from each.
-pub fn unfinished_packs(folders: &[Range<usize>], shards: &[Shard]) -> Vec<String> {
-    let warning = |shards: &[Shard]| {
-        let (shard, note) = shards.iter().find_map(|shard| Some((shard, Tar::pack_note(shard)?)))?;
-        let notes = shards.iter().filter_map(Tar::pack_note);
-        let (present, planned) = (notes.filter(|other| other.pack == note.pack).count() as u64, note.shards);
-        let folder = shard.location.folder();
-        (present < planned).then(|| {
-            format!("{folder}: it has {present} of the {planned} shards of a pack. Run `feedline pack` again to finish it")
-        })
-    };
-    folders.iter().filter_map(|range| warning(&shards[range.clone()])).collect()
 }
 
 impl Container for Tar {
@@ -101,22 +103,17 @@ impl Container for Tar {
         _scratch: &'a mut Vec<u8>,
         _limit: u64,
     ) -> Result<Content<'a>, DecodeError> {
-        let (header, content) = stored.split_at(TAR_BLOCK as usize);
-        if u64::from(header_check(header)) == member.detail[0] {
-            return Ok(Content::Bytes(content));
-        }
-        let problem = format!(
-            "the member at offset {} is not the one that the index lists, so the shard has changed. \
-             Delete {} and any {SIDECAR_SUFFIX} file beside the shard, or run `feedline index` on it",
-            member.range().unwrap_or_default().start,
-            self.index_path.display()
-        );
-        Err(ErrorKind::Storage.at(&self.location, problem).into())
+        checked_content(member, stored).map_err(|problem| {
+            let remedy = format!(
+                "Delete {} and any {SIDECAR_SUFFIX} file beside the shard, or run `feedline index` on it",
+                self.index_path.display()
+            );
+            ErrorKind::Storage.at(&self.location, format!("{problem}. {remedy}")).into()
+        })
     }
 
     fn peek<'a>(&self, member: &'a Member) -> Option<&'a [u8]> {
-        (member.size <= MAX_INLINE as u64)
-            .then(|| &bytemuck::bytes_of(&member.detail[1])[..member.size as usize])
+        inline_content(member)
     }
 
     fn has_exact_names(&self) -> bool {

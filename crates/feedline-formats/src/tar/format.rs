@@ -6,7 +6,7 @@ use feedline_store::{Object, Store};
 
 use super::as_folder::{TarFolder, into_archive, is_packed_folder};
 use super::container::Tar;
-use super::indexer::{Indexer, write_sidecar};
+use super::indexer::{Indexer, Settings, write_sidecar};
 use crate::context::Context;
 use crate::files::Archive;
 use crate::folder::open_archive;
@@ -57,7 +57,7 @@ impl Format for TarFormat {
 }
 
 fn open_as_shards(context: &Context, objects: &[&Object]) -> Result<Vec<Result<Shard>>> {
-    let mut indexer = Indexer::new(context);
+    let mut indexer = Indexer::new(context, Settings::new()?);
     let mut shards = context.try_each(objects, |object| indexer.open_cached(object))?;
     let mut unindexed: Vec<_> = (0..objects.len()).filter(|&at| matches!(shards[at], Ok(None))).collect();
     indexer.parallel_scans = unindexed.len().clamp(1, IO_THREADS);

@@ -174,6 +174,16 @@ impl Index {
         bytes
     }
 
+    /// A hash of all that the index says of its samples, which a copy of the shard shares.
+    pub(super) fn fingerprint(&self) -> u64 {
+        let Summary { probe_hash, digest, .. } = self.summary;
+        xxh3_64(bytemuck::cast_slice(&[xxh3_64(&self.bytes[self.table..]), probe_hash, digest.sum]))
+    }
+
+    pub(super) fn stored_len(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
     /// Records that this is the index of that very version of `shard`.
     pub fn tie_to(&mut self, shard: &Object) {
         (self.summary.shard_size, self.summary.shard_version) = (shard.size, shard.version.clone());

@@ -8,21 +8,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use feedline_core::{Cancel, Error, ErrorKind, Limit, Result, memory};
-use feedline_store::{Location, Object, OpenFiles, StagedFile, Store, cache_folder};
+use feedline_store::{Location, Object, OpenFiles, StagedFile, Store};
 use indicatif::ProgressBar;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::container::Tar;
 use super::index::{Index, VERSION};
 use super::scan::{scan, scan_file, scan_whole_paths};
-use crate::cache::FileLock;
+use crate::cache::{Budget, FileLock, is_on_local_disk};
 use crate::context::Context;
 use crate::names::SIDECAR_SUFFIX;
 use crate::read::{BufferedReader, Compression, unpack};
 use crate::shard::Shard;
 
 /// The indexes of one dataset are read into memory up to this size in all. The rest are mapped, and so shared by ranks.
-const MAX_READ_BYTES: u64 = 64 << 20;
+pub(super) const MAX_READ_BYTES: u64 = 64 << 20;
 /// A smaller index is always read, since a process may hold only some 65,000 mappings.
 const MIN_MAPPED_BYTES: u64 = 32 << 10;
 const MAX_MAPPINGS: usize = 16_000;
@@ -36,12 +36,27 @@ pub fn write_sidecar(store: &Store, shard: &Location, index: &Index, cancel: &Ca
     store.publish(&mut staged, cancel).map(drop)
 }
 
+/// What the environment says about indexes. It is read at opening, since the engine's threads must not read it.
+#[derive(Clone)]
+pub(super) struct Settings {
+    budget: Budget,
+    member_limit: u64,
+}
+
+impl Settings {
+    pub fn new() -> Result<Self> {
+        Ok(Self { budget: Budget::new()?, member_limit: Limit::MEMBER_BYTES.get()? })
+    }
+}
+
 /// Opens the tars of one dataset.
 pub(super) struct Indexer<'a> {
     context: &'a Context<'a>,
-    cache_folder: PathBuf,
+    settings: Settings,
+    /// The file beside the one shard that is to be opened, if a manifest has told its size and version.
+    pub sidecar: Option<Object>,
     /// The total size of the indexes that have been loaded.
-    loaded_bytes: AtomicU64,
+    pub loaded_bytes: AtomicU64,
     /// The number of indexes that have qualified for mapping.
     mappings: AtomicUsize,
     pub progress: ProgressBar,
@@ -49,9 +64,9 @@ pub(super) struct Indexer<'a> {
 }
 
 impl<'a> Indexer<'a> {
-    pub fn new(context: &'a Context) -> Self {
+    pub fn new(context: &'a Context, settings: Settings) -> Self {
         let ((loaded_bytes, mappings), progress) = (Default::default(), ProgressBar::hidden());
-        Self { context, cache_folder: cache_folder(), loaded_bytes, mappings, progress, parallel_scans: 1 }
+        Self { context, settings, sidecar: None, loaded_bytes, mappings, progress, parallel_scans: 1 }
     }
 
     /// Opens the tar if the cache has its index and, for a compressed one, its unpacked copy.
@@ -129,24 +144,24 @@ impl<'a> Indexer<'a> {
         if *afresh {
             return Ok(None);
         }
-        let read = || {
-            let file = store.stat(&object.location.with_suffix(SIDECAR_SUFFIX), cancel)?;
+        let read = |file: &Object| {
             // No valid index is much longer than its shard.
             let len = file.size.min(object.size + (1 << 20)) as usize;
             // Saving the index copies it once more. If the memory is short, the scan will report that.
             memory::check(2 * len).map_err(|problem| ErrorKind::Data.error(problem))?;
             let mut bytes = vec![0; len];
-            store.read(&file, 0, &mut bytes, &OpenFiles::default(), cancel)?;
+            store.read(file, 0, &mut bytes, &OpenFiles::default(), cancel)?;
             Ok::<_, Error>(bytes)
         };
-        let bytes = match read() {
+        let look_up = || read(&store.stat(&object.location.with_suffix(SIDECAR_SUFFIX), cancel)?);
+        let bytes = match self.sidecar.as_ref().and_then(|file| read(file).ok()).map_or_else(look_up, Ok) {
             Ok(bytes) => bytes,
             Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Closed) => {
                 return Err(error);
             }
             Err(_) => return Ok(None),
         };
-        let limit = Limit::MEMBER_BYTES.get()?;
+        let limit = self.settings.member_limit;
         let fits = |index: &Index| index.summary.shard_size == object.size && index.is_valid(limit);
         let Some(mut index) = Index::parse(bytes).filter(fits) else {
             return Ok(None);
@@ -161,12 +176,13 @@ impl<'a> Indexer<'a> {
     /// The index's place in the cache. It depends only on the URL, so a replaced shard leaves nothing behind.
     fn index_path(&self, object: &Object) -> Result<PathBuf> {
         let name = xxh3_128(self.context.store.full_name(&object.location)?.as_bytes());
-        Ok(self.cache_folder.join(format!("index-v{VERSION}/{name:032x}{SIDECAR_SUFFIX}")))
+        Ok(self.settings.budget.folder.join(format!("index-v{VERSION}/{name:032x}{SIDECAR_SUFFIX}")))
     }
 
     fn load(&self, path: &Path) -> Option<Index> {
         let mut file = File::open(path).ok()?;
         let len = file.metadata().ok()?.len();
+        Budget::touch(&file);
         if self.loaded_bytes.fetch_add(len, Relaxed) + len > MAX_READ_BYTES
             && len >= MIN_MAPPED_BYTES
             && is_on_local_disk(&file)
@@ -189,8 +205,10 @@ impl<'a> Indexer<'a> {
             let folder = path.parent().unwrap_or(path);
             fs::create_dir_all(folder)?;
             let read_only = |path: &Path| File::options().write(true).create_new(true).mode(0o444).open(path);
+            let bytes = index.to_bytes();
+            self.settings.budget.reserve(bytes.len() as u64);
             let mut file = tempfile::Builder::new().make_in(folder, read_only)?;
-            file.write_all(&index.to_bytes())?;
+            file.write_all(&bytes)?;
             file.persist(path).map_err(|error| error.error)
         };
         // The first try fails if the folder is deleted just then.
@@ -204,16 +222,6 @@ impl<'a> Indexer<'a> {
         };
         self.load(path).filter(same).unwrap_or(index)
     }
-}
-
-/// Whether `file` is safe to map. On a network or FUSE file system, a mapped file that another machine replaces
-/// or deletes kills the process.
-fn is_on_local_disk(file: &File) -> bool {
-    // Linux's numbers for ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlayfs.
-    const LOCAL: [u32; 7] =
-        [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
-    cfg!(target_os = "linux")
-        && rustix::fs::fstatfs(file).is_ok_and(|system| LOCAL.contains(&(system.f_type as u32)))
 }
 
 fn unpacked_location(index_path: &Path, object: &Object) -> Location {

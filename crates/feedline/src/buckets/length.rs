@@ -60,12 +60,12 @@ impl LengthBuckets {
         let (selector, mut record) = (&part.fields.selectors[self.field], Record::default());
         if part.shards.are_token_files() {
             let length = |sample| {
-                let shard = &part.shards.list[part.locate(sample, &mut record)];
+                let shard = &part.shards.list[part.locate(sample, &mut record, cancel)?];
                 let stored =
                     selector.pick(&record, shard).and_then(|member| shard.container.tokens_in(member));
-                stored.unwrap_or(0).min(codec.options.max_length.map_or(u64::MAX, |most| most as u64))
+                Ok(stored.unwrap_or(0).min(codec.options.max_length.map_or(u64::MAX, |most| most as u64)))
             };
-            return Ok((0..part.len()).map(length).collect());
+            return (0..part.len()).map(length).collect();
         }
         let of = |content: Content| {
             let mut ids = Vec::new();

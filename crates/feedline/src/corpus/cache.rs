@@ -94,7 +94,10 @@ impl Tokenizing {
     /// A hash of all that decides the tokens, if their source can tell when it changes.
     fn cache_key(&self) -> Option<u128> {
         let fields = &self.part().fields;
-        let sources = fields.selectors.iter().map(|selector| stored_identity(self.part(), selector));
+        let sources = fields
+            .selectors
+            .iter()
+            .map(|selector| stored_identity(self.part(), selector, &Cancel::default()));
         let all = (sources.collect::<Option<Vec<_>>>()?, &fields.fields, self.files, self.skips_bad_samples);
         Some(xxh3_128(&serde_json::to_vec(&all).ok()?))
     }

@@ -1,14 +1,17 @@
 //! The dataset type: an immutable description of samples, and of what to take from each.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use feedline_core::{Error, ErrorKind, Result, printable};
+use feedline_core::{Cancel, Error, ErrorKind, Result, SharedSlice, printable};
 use feedline_formats::{Name, Record, ShardInfo};
 use feedline_image::Normalisation;
 use feedline_order::{Blocks, Draw, LastBatch, Order, Source, hash};
 
+use super::bitmap::Bitmap;
 use super::part::Part;
+use super::selection::Selection;
 use crate::batch::Batch;
 use crate::fields::catalogue::Field;
 use crate::fields::image::defer_normalisation;
@@ -33,11 +36,22 @@ impl Dataset {
 
     /// A hash of the keys and member sizes, the selection, the quotas and the weights. Where the data lies is no part of it.
     pub fn identity(&self) -> String {
+        self.identity_with(&self.quotas())
+    }
+
+    /// The number of samples that each part supplies to an epoch.
+    pub(crate) fn quotas(&self) -> Vec<u64> {
+        self.parts.iter().map(|part| part.quota).collect()
+    }
+
+    /// The identity of the same parts, if they were mixed by other `quotas`.
+    pub(crate) fn identity_with(&self, quotas: &[u64]) -> String {
         let words: Vec<_> = self
             .parts
             .iter()
-            .flat_map(|part| {
-                [part.shards.digest, part.selection.digest(), part.quota]
+            .zip(quotas)
+            .flat_map(|(part, &quota)| {
+                [part.shards.digest, part.selection.digest(), quota]
                     .into_iter()
                     .chain(part.resampled.as_ref().map(|resampled| resampled.digest))
             })
@@ -56,7 +70,9 @@ impl Dataset {
             .parts
             .iter()
             .flat_map(|part| part.shards.warnings.iter().cloned().chain(part.unused_defaults()));
-        general.chain(self.shards().into_iter().flat_map(|shard| shard.warnings)).collect()
+        let shards =
+            self.parts.iter().flat_map(|part| &part.shards.list).filter(|shard| !shard.warnings.is_empty());
+        general.chain(shards.flat_map(|shard| shard.info().warnings)).collect()
     }
 
     /// Problems since opening that did not stop the work, such as a cache that cannot be written. Each is returned once.
@@ -82,6 +98,36 @@ impl Dataset {
                 .at("select", format!("index {index} is outside a dataset of {} samples", self.len())));
         }
         Ok(Self { parts: self.selected(indices.into_iter()).into() })
+    }
+
+    /// [`Self::select`] for the indices in `range`, which need not be listed.
+    #[doc(hidden)]
+    pub fn select_range(&self, range: Range<u64>) -> Self {
+        let range = range.start..range.end.min(self.len());
+        self.selected_by(|selection| selection.sliced([range.clone()]), range.clone())
+    }
+
+    /// [`Self::select`] for the indices whose bits are set in `mask`, counted from the lowest bit of its first byte.
+    #[doc(hidden)]
+    pub fn select_mask(&self, mask: &[u8]) -> Self {
+        let mask = Bitmap::from_bytes(mask, self.len());
+        self.selected_by(|selection| selection.masked(&mask), mask.runs().flatten())
+    }
+
+    /// Selects by `narrow` if the dataset is plain, and else by the same `indices`.
+    fn selected_by(
+        &self,
+        narrow: impl Fn(&Selection) -> Selection,
+        indices: impl Iterator<Item = u64>,
+    ) -> Self {
+        let part = &self.parts[0];
+        Self {
+            parts: if self.is_plain() {
+                [part.with_selection(narrow(&part.selection))].into()
+            } else {
+                self.selected(indices).into()
+            },
+        }
     }
 
     fn selected(&self, indices: impl Iterator<Item = u64>) -> Vec<Part> {
@@ -141,8 +187,9 @@ impl Dataset {
 
     pub(crate) fn url_and_key(&self, draw: Draw) -> (String, Vec<u8>) {
         let (part, mut record) = (&self.parts[draw.source], Record::default());
-        let shard = part.locate(draw.sample, &mut record);
-        (part.shards.list[shard].location.url(), record.key)
+        // The sample has just been read. If its index is out of reach even so, the message goes without the key.
+        let _ = part.locate(draw.sample, &mut record, &Cancel::default());
+        (part.shard_of(draw.sample).location.url(), record.key)
     }
 
     /// Sample `index` as an unshuffled loader draws it in epoch 0.
@@ -162,7 +209,7 @@ impl Dataset {
     }
 
     /// For each part that is resampled, its samples in `epoch`.
-    pub(crate) fn resampled(&self, epoch: u64) -> Vec<Option<Arc<Vec<u64>>>> {
+    pub(crate) fn resampled(&self, epoch: u64) -> Vec<Option<SharedSlice<u64>>> {
         self.parts.iter().map(|part| Some(part.resampled.as_ref()?.samples(part.quota, epoch))).collect()
     }
 

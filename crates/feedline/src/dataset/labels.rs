@@ -54,8 +54,15 @@ impl Part {
                 cancel.check()?;
             }
             let item = self.shards.has_callback().then(|| Request::send(&self.shards, stored, None, None));
-            let sample =
-                Located::new(&self.shards, stored, &mut record, None, item.as_ref(), Default::default())?;
+            let sample = Located::new(
+                &self.shards,
+                stored,
+                &mut record,
+                None,
+                item.as_ref(),
+                Default::default(),
+                cancel,
+            )?;
             let Some(member) = sample.select(&selector)?.first() else {
                 let default = Content::Bytes(selector.default().unwrap_or_default());
                 match visit(default).map_err(|problem| ErrorKind::Data.at(sample.place(), problem))? {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use feedline_core::{Cancel, ErrorKind, Result, memory};
 use feedline_formats::packing::{PackMode, Packing, pack_rows};
-use feedline_formats::{Member, Record, Selector, ShardSet};
+use feedline_formats::{Member, Record, Selector, Shard, ShardSet};
 use feedline_order::{Extent, Resampling};
 
 use super::join::JoinOptions;
@@ -153,8 +153,13 @@ impl Part {
     }
 
     /// Overwrites `record` with that of `sample`, and returns its shard's number.
-    pub fn locate(&self, sample: u64, record: &mut Record) -> usize {
-        self.shards.locate(self.stored(sample), record)
+    pub fn locate(&self, sample: u64, record: &mut Record, cancel: &Cancel) -> Result<usize> {
+        self.shards.locate(self.stored(sample), record, cancel)
+    }
+
+    /// The shard that holds `sample`.
+    pub fn shard_of(&self, sample: u64) -> &Shard {
+        &self.shards.list[self.shards.shard_of(self.stored(sample))]
     }
 
     /// The members of `record` that the fields read. A field that finds none is reported when it is decoded.

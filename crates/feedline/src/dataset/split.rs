@@ -1,13 +1,14 @@
 //! Splits a dataset at random, as a seed decides.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use feedline_core::{Cancel, ErrorKind, Result, spelt};
 use feedline_order::{apportion, deal, deal_stratified};
 
 use super::definition::Dataset;
 use super::part::Part;
-use super::selection::Selection;
+use super::selection::{Builder, MANY_SAMPLES, Selection};
+use super::split_masks::split_masks;
 
 /// What [`Dataset::split`] shares out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,10 +32,8 @@ impl Dataset {
         if !self.is_plain() {
             return self.split_mix(shares, seed, by, cancel);
         }
-        let (part, mut selections) = (&self.parts[0], vec![Selection::default(); shares.len()]);
-        let targets = targets(part, shares, seed, by, cancel)?;
-        part.selection.iter().zip(targets).for_each(|(stored, target)| selections[target].push(stored));
-        Ok(selections
+        let part = &self.parts[0];
+        Ok(divide(part, shares, seed, by, cancel)?
             .into_iter()
             .map(|selection| Self { parts: [part.with_selection(selection)].into() })
             .collect())
@@ -57,9 +56,12 @@ impl Dataset {
             let digest =
                 |part: &Part| if part.packed.is_some() { part.shards.digest } else { part.opened.digest };
             let kin = || self.parts.iter().zip(&quotas).filter(|(other, _)| digest(other) == digest(part));
-            let union: BTreeSet<_> = kin().flat_map(|(other, _)| other.selection.iter()).collect();
-            let union =
-                kin().next().map_or(part, |(first, _)| first).with_selection(union.into_iter().collect());
+            let is_alone = kin().count() == 1 && !part.selection.has_repeats();
+            let union = match is_alone {
+                true => Selection::clone(&part.selection),
+                false => Selection::union(kin().map(|(other, _)| &*other.selection)),
+            };
+            let union = kin().next().map_or(part, |(first, _)| first).with_selection(union);
             let wanted: Vec<_> =
                 (0..shares.len()).map(|to| kin().map(|(_, quotas)| quotas[to]).sum()).collect();
             let counts = counts_for(&wanted, union.len());
@@ -68,18 +70,23 @@ impl Dataset {
             } else {
                 counts
             };
-            let targets: Vec<_> = if union.len() == 0 {
-                Vec::new()
-            } else {
-                targets(&union, &dealt, seed, by, cancel)?.collect()
+            let divided = match union.len() {
+                0 => vec![Selection::default(); shares.len()],
+                _ => divide(&union, &dealt, seed, by, cancel)?,
             };
-            for (to, split) in splits.iter_mut().enumerate() {
-                let is_in =
-                    |&(_, stored): &(usize, u64)| targets[union.selection.count_below(stored) as usize] == to;
-                let indices: Vec<_> =
-                    part.selection.iter().enumerate().filter(is_in).map(|(index, _)| index).collect();
-                let quota = if part.is_plain() { indices.len() as u64 } else { quotas[at][to] };
-                split.push(part.restricted(indices.into_iter(), quota).ok_or_else(|| {
+            for (to, (split, share)) in splits.iter_mut().zip(divided).enumerate() {
+                let own = if is_alone && part.resampled.is_none() {
+                    let quota = if part.is_plain() { share.len() } else { quotas[at][to] };
+                    (quota == 0 || share.len() > 0).then(|| Part { quota, ..part.with_selection(share) })
+                } else {
+                    let is_in = |&(_, stored): &(usize, u64)| {
+                        share.count_below(stored) < share.count_below(stored + 1)
+                    };
+                    let indices = part.selection.iter().enumerate().filter(is_in).map(|(index, _)| index);
+                    let quota = if part.is_plain() { indices.clone().count() as u64 } else { quotas[at][to] };
+                    part.restricted(indices, quota)
+                };
+                split.push(own.ok_or_else(|| {
                     let problem = format!("dataset {at} of the mix has too few samples for part {to}. Split the others, and mix afterwards");
                     ErrorKind::Argument.at("split", problem)
                 })?);
@@ -112,29 +119,41 @@ fn give_each_one(counts: &mut [u64], shares: &[f64]) {
     }
 }
 
-/// For each sample of `part`, the number of the share that it goes to.
-fn targets<'a>(
-    part: &'a Part,
-    shares: &[f64],
-    seed: u64,
-    by: &SplitBy,
-    cancel: &Cancel,
-) -> Result<Box<dyn Iterator<Item = usize> + 'a>> {
-    Ok(match by {
-        SplitBy::Sample => Box::new(deal(&sizes(shares, part.len(), "samples")?, seed)),
+/// The samples of `part` that each share gets.
+fn divide(part: &Part, shares: &[f64], seed: u64, by: &SplitBy, cancel: &Cancel) -> Result<Vec<Selection>> {
+    let (selection, mut builders) = (&part.selection, vec![Builder::default(); shares.len()]);
+    let assign = |(stored, target): (u64, usize)| builders[target].push(stored..stored + 1);
+    match by {
+        SplitBy::Sample if part.len() >= MANY_SAMPLES => {
+            let masks = split_masks(&sizes(shares, part.len(), "samples")?, seed, cancel)?;
+            return Ok(masks.iter().map(|mask| selection.masked(mask)).collect());
+        }
+        SplitBy::Sample => {
+            selection.iter().zip(deal(&sizes(shares, part.len(), "samples")?, seed)).for_each(assign)
+        }
         SplitBy::Class(member) => {
             let sizes = sizes(shares, part.len(), "samples")?;
-            Box::new(deal_stratified(&sizes, &classes(part, member.as_deref(), cancel)?, seed).into_iter())
+            selection
+                .iter()
+                .zip(deal_stratified(&sizes, &classes(part, member.as_deref(), cancel)?, seed))
+                .for_each(assign);
         }
         SplitBy::Shard => {
-            let shards = || part.selection.iter().map(|stored| part.shards.shard_of(stored));
-            let mut used = vec![false; part.shards.list.len()];
-            shards().for_each(|shard| used[shard] = true);
-            let mut dealt = deal(&shard_counts(shares, used.iter().filter(|&&used| used).count())?, seed);
-            let targets: Vec<_> = used.iter().map(|&used| if used { dealt.next() } else { None }).collect();
-            Box::new(shards().filter_map(move |shard| targets[shard]))
+            let shards = (0..part.shards.list.len()).map(|shard| part.shards.samples_of(shard));
+            let indices =
+                shards.map(|stored| selection.count_below(stored.start)..selection.count_below(stored.end));
+            let used: Vec<_> = indices.filter(|indices| !indices.is_empty()).collect();
+            let targets: Vec<_> = deal(&shard_counts(shares, used.len())?, seed).collect();
+            let of = |share| {
+                used.iter()
+                    .zip(&targets)
+                    .filter(move |(_, to)| **to == share)
+                    .map(|(indices, _)| indices.clone())
+            };
+            return Ok((0..shares.len()).map(|share| selection.sliced(of(share))).collect());
         }
-    })
+    }
+    Ok(builders.into_iter().map(Builder::finish).collect())
 }
 
 /// Turns `shares` into counts of the `total` samples or shards.

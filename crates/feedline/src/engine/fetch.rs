@@ -34,11 +34,16 @@ struct Wanted {
 }
 
 /// The ranges that `part`'s fields read of `samples`, but for units: sorted, and joined where they lie close together.
-fn wanted_ranges(part: &Part, samples: impl Iterator<Item = u64>, is_sparing: bool) -> Vec<Wanted> {
+fn wanted_ranges(
+    part: &Part,
+    samples: impl Iterator<Item = u64>,
+    is_sparing: bool,
+    cancel: &Cancel,
+) -> Result<Vec<Wanted>> {
     let gap = if is_sparing { SPARING_GAP } else { LARGEST_GAP };
     let (mut record, mut wanted) = (Record::default(), Vec::new());
     for sample in samples {
-        let shard = part.locate(sample, &mut record);
+        let shard = part.locate(sample, &mut record, cancel)?;
         let container = &part.shards.list[shard].container;
         let is_spared =
             |member: &Member| member.is_in_unit() || (is_sparing && container.peek(member).is_some());
@@ -64,7 +69,7 @@ fn wanted_ranges(part: &Part, samples: impl Iterator<Item = u64>, is_sparing: bo
         }
         joins
     });
-    wanted
+    Ok(wanted)
 }
 
 #[derive(Clone)]
@@ -115,7 +120,9 @@ impl Fetcher {
         let (samples, mut local_files) = (samples.collect::<Vec<_>>(), Vec::new());
         let (mut fetched, has_others) = self.start_units(part, &samples, context)?;
         let (files, others) = (&context.files, if has_others { &samples[..] } else { &[] });
-        for Wanted { shard, range, file } in wanted_ranges(part, others.iter().copied(), self.is_sparing) {
+        for Wanted { shard, range, file } in
+            wanted_ranges(part, others.iter().copied(), self.is_sparing, &self.cancel)?
+        {
             let len = range.end - range.start;
             match (file, part.shards.list[shard].container.volume(range.start)) {
                 (Some(file), _) if file.is_local() => local_files.extend((!self.is_sparing).then_some(file)),
@@ -152,7 +159,7 @@ impl Fetcher {
 
     /// Starts fetching those units of `samples` that nobody holds yet. Also returns whether any member is in no unit.
     fn start_units(&self, part: &Part, samples: &[u64], context: &ReadContext) -> Result<(Fetched, bool)> {
-        let (wanted, has_others) = wanted_units(part, samples);
+        let (wanted, has_others) = wanted_units(part, samples, &self.cancel)?;
         let (mut slots, mut runs) = (Vec::new(), Vec::<(usize, Range<u64>, Vec<Arc<UnitSlot>>)>::new());
         for (shard, range) in wanted {
             let (slot, is_new) = context.units.slot(&part.shards.list[shard], &range, self.passes_units);

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use feedline_core::Buffer;
+use feedline_core::{Buffer, Cancel};
 use feedline_formats::{Member, Record, Shard};
 use feedline_store::Object;
 
@@ -55,7 +55,9 @@ impl Preload {
             shard.container.object().is_some_and(Object::is_local) && !shard.container.is_table()
         };
         let content_bytes = |probe| {
-            let shard = part.locate(probe * part.len() / PROBES, &mut record);
+            // The files are local, so there is no wait to cancel. An error comes again when the sample is read.
+            let located = part.locate(probe * part.len() / PROBES, &mut record, &Cancel::default());
+            let Ok(shard) = located else { return u64::MAX };
             part.selected(&record, shard).fold(0, |sum: u64, member| sum.saturating_add(member.size))
         };
         let pays = extent.is_small()
@@ -100,7 +102,7 @@ impl Preload {
     /// Leaves out whatever fails, so that an error comes when its sample is due.
     #[cold]
     fn load(&self, part: &Part, samples: Range<u64>, reader: &mut MemberReader) -> Option<Run> {
-        let Layout { starts, heads, head_ends, wanted } = Layout::of(part, samples);
+        let Layout { starts, heads, head_ends, wanted } = Layout::of(part, samples)?;
         let _reservation = self.budget.reserve(*starts.last()? as u64)?;
         let mut bytes = Buffer::populated(*starts.last()?).ok()?;
         for (&start, ends) in starts.iter().zip(head_ends.windows(2)) {
@@ -140,14 +142,14 @@ struct Layout {
 }
 
 impl Layout {
-    fn of(part: &Part, samples: Range<u64>) -> Self {
+    fn of(part: &Part, samples: Range<u64>) -> Option<Self> {
         let mut wanted =
             Vec::<Wanted>::with_capacity((samples.end - samples.start) as usize * part.fields.len());
         let (mut record, mut starts, mut heads, mut head_ends) =
             (Record::default(), vec![0], Vec::new(), vec![0]);
         let mut entry_bytes = 0;
         for sample in samples {
-            let (shard, first) = (part.locate(sample, &mut record), wanted.len());
+            let (shard, first) = (part.locate(sample, &mut record, &Cancel::default()).ok()?, wanted.len());
             Preloaded::write_head(&mut heads, shard, &record);
             for &member in part.selected(&record, shard) {
                 let is_new = wanted[first..].iter().all(|one| one.member.name != member.name);
@@ -165,6 +167,6 @@ impl Layout {
             head_ends.push(heads.len());
         }
         wanted.sort_unstable_by_key(|one| (one.shard, one.range.start));
-        Self { starts, heads, head_ends, wanted }
+        Some(Self { starts, heads, head_ends, wanted })
     }
 }

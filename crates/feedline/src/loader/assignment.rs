@@ -1,7 +1,7 @@
 //! Works out a rank's part in the job.
 
 use feedline_core::{ErrorKind, Result, spelt};
-use feedline_order::{Blocks, LastBatch};
+use feedline_order::{Blocks, LastBatch, Leg};
 
 use super::options::{BatchSize, LoaderOptions};
 use super::shuffle::Layout;
@@ -23,6 +23,8 @@ pub(super) struct Assignment {
     pub blocks: Vec<Blocks>,
     /// For each, whether those follow its units.
     pub by_unit: Vec<bool>,
+    /// What the job did before its global batch or its mix was changed.
+    pub legs: Vec<Leg>,
 }
 
 impl Assignment {
@@ -80,7 +82,7 @@ impl Assignment {
             .zip(grouping.by_part(&batches))
             .map(|((part, layout), batch)| layout.blocks(part, samples, batch, options))
             .collect();
-        Ok(Ok(Self { ranks, global_batch, batches, steps, blocks, by_unit }))
+        Ok(Ok(Self { ranks, global_batch, batches, steps, blocks, by_unit, legs: Vec::new() }))
     }
 }
 

@@ -45,7 +45,8 @@ impl Loader {
         if let Some(&most) = grouping.budget.as_ref().and_then(|(_, rows)| rows.iter().max()) {
             options.batch_size = BatchSize::PerRank(most.min(LARGEST_BATCH));
         }
-        let layouts: Vec<_> = data.parts.iter().map(|part| Layout::of(part, &options)).collect();
+        let layouts: Vec<_> =
+            data.parts.iter().map(|part| Layout::of(part, &options, cancel)).collect::<Result<_>>()?;
         let assignment = Assignment::new(&data, &grouping, &options, &layouts, &reports)?;
         if !ranks::may_be_reported_later() {
             assignment.as_ref().map_err(Clone::clone)?;
@@ -125,7 +126,14 @@ impl Loader {
 
     /// Goes on from a saved [`Self::state`]. A state for other data, another seed or global batch size is refused.
     pub fn load_state(&self, json: &str) -> Result<()> {
-        self.0.load_state(json)
+        self.0.load_state(json, true)
+    }
+
+    /// As [`Self::load_state`], but the state may have another global batch size or other mix weights.
+    ///
+    /// The samples that it has yet to give come first, and are the last steps of its epoch.
+    pub fn adapt_state(&self, json: &str) -> Result<()> {
+        self.0.load_state(json, false)
     }
 
     /// The state that a new pass would begin from, if a state was ever loaded.

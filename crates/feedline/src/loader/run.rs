@@ -53,7 +53,7 @@ impl Run {
             ));
         }
         Ok(Self {
-            job: Arc::new(loader.job(assignment, start, stride)?),
+            job: Arc::new(loader.job(assignment, loader.schedule_from(assignment, start), start, stride)?),
             id,
             clock: Mutex::new(Clock::start(start.step)),
             warnings: Mutex::new(warnings),

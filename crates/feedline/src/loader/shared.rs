@@ -1,21 +1,19 @@
 //! What a loader's clones and passes share.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use feedline_core::metrics::Counters;
 use feedline_core::{Cancel, ErrorKind, PerProcess, Pool, Result, lock, memory};
-use feedline_order::{Cursor, Order, Position, Schedule, State};
+use feedline_order::{Cursor, Position, Schedule, State};
 use feedline_store::OpenFiles;
 
 use super::assignment::Assignment;
 use super::options::{BatchSize, LoaderOptions, OnError};
 use super::shuffle::Layout;
-use super::unit_blocks::unit_blocks;
 use crate::batch::Skipped;
 use crate::buckets::Grouping;
-use crate::dataset::{Dataset, Part};
+use crate::dataset::Dataset;
 use crate::engine::job::{Job, Resources, Stride};
 use crate::engine::preload::Preload;
 use crate::engine::queue::{Depth, EARLY_ROWS, Queue};
@@ -104,7 +102,13 @@ impl Shared {
     }
 
     /// Describes a pass from `start` to the engine.
-    pub fn job(&self, assignment: &Assignment, start: Position, stride: Stride) -> Result<Job> {
+    pub fn job(
+        &self,
+        assignment: &Assignment,
+        order: Schedule,
+        start: Position,
+        stride: Stride,
+    ) -> Result<Job> {
         let (Assignment { ranks, global_batch, blocks, by_unit, .. }, options) = (assignment, &self.options);
         let (rows, threads) = (global_batch / ranks.world_size, self.threads.div_ceil(stride.step as usize));
         let (queue, Local { resources, data, .. }) = (Queue::new(self.depth(rows, threads)?), self.local());
@@ -117,7 +121,7 @@ impl Shared {
         });
         Ok(Job {
             data: data.clone(),
-            order: self.schedule(assignment, start.epoch),
+            order,
             origins: self.grouping.origins.clone(),
             by_unit: by_unit.clone(),
             blocks: blocks.clone(),
@@ -137,22 +141,6 @@ impl Shared {
             read: ReadContext { files, units, spares: resources.spares.clone(), ..ReadContext::new()? },
             cancel: Cancel::default(),
         })
-    }
-
-    fn schedule(&self, assignment: &Assignment, epoch: u64) -> Schedule {
-        let (Assignment { batches, blocks, by_unit, .. }, &LoaderOptions { last_batch, shuffle, seed, .. }) =
-            (assignment, &self.options);
-        let (sources, resampled) = (self.data.sources(blocks), self.data.resampled(epoch));
-        let order = |(bucket, parts): (usize, &Range<usize>)| {
-            let units =
-                parts.clone().map(|at| by_unit[at].then(|| unit_blocks(&self.data.parts[at], blocks[at])));
-            let seed = Schedule::bucket_seed(seed, bucket);
-            Order::new(sources[parts.clone()].to_vec(), batches[bucket], last_batch, shuffle, seed, epoch)
-                .with_samples(resampled[parts.clone()].to_vec())
-                .with_units(units.collect())
-                .with_rounds(self.data.parts[parts.clone()].iter().map(Part::varies).collect())
-        };
-        Schedule::new(self.grouping.buckets.iter().enumerate().map(order).collect(), shuffle, seed, epoch)
     }
 
     /// The number of batches to decode ahead, for a rank's batch of `rows`.

@@ -2,7 +2,7 @@
 //!
 //! The choice uses only the index, and never where the data lies, so every rank and every copy makes the same one.
 
-use feedline_core::spelt;
+use feedline_core::{Cancel, Result, spelt};
 use feedline_order::{Blocks, Sorted};
 
 use super::options::LoaderOptions;
@@ -38,11 +38,11 @@ pub(super) enum Layout {
 }
 
 impl Layout {
-    pub fn of(part: &Part, options: &LoaderOptions) -> Self {
+    pub fn of(part: &Part, options: &LoaderOptions, cancel: &Cancel) -> Result<Self> {
         let blocks = (options.shuffle && has_units(part))
             .then(|| unit_blocks(part, Blocks::FULL_SHUFFLE).bounds.len() as u64 - 1);
         let is_tiny = part.extent().is_small() && blocks < Some(FEW_BLOCKS);
-        if let Some(blocks) = blocks.filter(|_| options.block_size.map_or(!is_tiny, |len| len > 1)) {
+        Ok(if let Some(blocks) = blocks.filter(|_| options.block_size.map_or(!is_tiny, |len| len > 1)) {
             Self::Units(part.len() / blocks)
         } else if !options.shuffle || options.block_size.is_some() {
             Self::Mixed
@@ -53,9 +53,9 @@ impl Layout {
         } else if part.shards.list.iter().all(|shard| shard.container.volume(0).is_none()) {
             Self::Separate
         } else {
-            let Survey { sorted, has_labels } = Survey::of(part);
+            let Survey { sorted, has_labels } = Survey::of(part, cancel)?;
             sorted.map_or(if has_labels { Self::Mixed } else { Self::Unlabelled }, Self::Sorted)
-        }
+        })
     }
 
     /// The blocks of `part`, in an epoch of `total` samples.
@@ -82,7 +82,9 @@ impl Layout {
     fn warning(self, part: &Part, chosen: Blocks, used: Blocks) -> Option<String> {
         let (place, extent) = (&part.shards.list[0].location, part.extent());
         let is_sorted = || match self {
-            Self::Separate => Survey::of(part).sorted.is_some(),
+            Self::Separate => {
+                Survey::of(part, &Cancel::default()).is_ok_and(|survey| survey.sorted.is_some())
+            }
             _ => matches!(self, Self::Sorted(_)),
         };
         if used != chosen && used.len > 1 && is_sorted() {

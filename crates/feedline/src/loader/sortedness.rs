@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use feedline_core::{Column, Json};
+use feedline_core::{Cancel, Column, Json, Result};
 use feedline_formats::content::parse_json;
 use feedline_formats::{LABEL, Record};
 use feedline_order::{Rng, Sorted};
@@ -13,6 +13,11 @@ use crate::dataset::Part;
 
 /// Pairs of neighbouring samples that are looked up in the index.
 const PAIRS: usize = 2048;
+/// With more shards and samples than these, the pairs come from a few evenly spaced places, so that few indexes are read.
+const MANY_SHARDS: usize = 1024;
+const HUGE_DATASET: u64 = 1 << 22;
+const PLACES: u64 = 64;
+const PLACE_LEN: u64 = 1024;
 /// Rows that are watched where the index has no labels.
 const WATCHED_ROWS: usize = 2048;
 /// A longer value is no label.
@@ -54,12 +59,14 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn of(part: &Part) -> Self {
-        let (mut rng, mut record, mut pairs) = (Rng::new(0), Record::default(), BTreeMap::<_, Vec<_>>::new());
-        for _ in (0..PAIRS).filter(|_| part.len() > 1) {
-            let sample = rng.below(part.len() - 1);
-            let next = clues(part, sample + 1, &mut record);
-            for (clue, value) in clues(part, sample, &mut record) {
+    pub fn of(part: &Part, cancel: &Cancel) -> Result<Self> {
+        let (samples, mut record, mut pairs) =
+            (surveyed(part), Record::default(), BTreeMap::<_, Vec<_>>::new());
+        let unloaded = samples.iter().filter_map(|&sample| part.shards.unloaded(part.stored(sample)));
+        part.shards.prefetch_indexes(unloaded.collect(), cancel)?;
+        for sample in samples {
+            let next = clues(part, sample + 1, &mut record, cancel)?;
+            for (clue, value) in clues(part, sample, &mut record, cancel)? {
                 let neighbour = next.iter().find(|(theirs, _)| *theirs == clue).map(|&(_, value)| value);
                 pairs.entry(clue).or_default().push((value, neighbour));
             }
@@ -74,20 +81,36 @@ impl Survey {
         });
         let worst =
             |a: Sorted, b: Sorted| Sorted { classes: a.classes.max(b.classes), run: a.run.min(b.run) };
-        Self { sorted: telling.filter_map(|(_, pairs)| judge(pairs)).reduce(worst), has_labels }
+        Ok(Self { sorted: telling.filter_map(|(_, pairs)| judge(pairs)).reduce(worst), has_labels })
     }
 }
 
+/// The first sample of each pair.
+fn surveyed(part: &Part) -> Vec<u64> {
+    let (mut rng, len) = (Rng::new(0), part.len().saturating_sub(1));
+    let is_huge = part.shards.list.len() > MANY_SHARDS && len > HUGE_DATASET;
+    let pick = |_| match is_huge {
+        true => rng.below(PLACES) * (len / PLACES) + rng.below(PLACE_LEN),
+        false => rng.below(len),
+    };
+    (0..PAIRS).filter(|_| len > 0).map(pick).collect()
+}
+
 /// The clues of `sample`, each with its value or a hash of that.
-fn clues<'a>(part: &'a Part, sample: u64, record: &mut Record) -> Vec<(Clue<'a>, u64)> {
-    let shard = &part.shards.list[part.locate(sample, record)];
+fn clues<'a>(
+    part: &'a Part,
+    sample: u64,
+    record: &mut Record,
+    cancel: &Cancel,
+) -> Result<Vec<(Clue<'a>, u64)>> {
+    let shard = &part.shards.list[part.locate(sample, record, cancel)?];
     let members = record.members.iter().map(|member| {
         let name = &shard.names[member.name].text[..];
         let content = shard.known(record, member).map(xxh3_64).or_else(|| shard.container.checksum(member));
         content.map_or((Clue::Size(name), member.size), |hash| (Clue::Content(name), hash))
     });
     let folder = record.key.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
-    members.chain([(Clue::Folder, xxh3_64(&record.key[..folder]))]).collect()
+    Ok(members.chain([(Clue::Folder, xxh3_64(&record.key[..folder]))]).collect())
 }
 
 /// Watches the small values that one source of a mix supplies to the first batches of a pass.

@@ -1,7 +1,9 @@
 //! Saves and restores a loader's position.
 
 use feedline_core::{ErrorKind, Result, lock, spelt};
-use feedline_order::{BUCKET_STATE_VERSION, Blocks, Position, STATE_VERSION, State, UNIT_STATE_VERSION};
+use feedline_order::{
+    BUCKET_STATE_VERSION, Blocks, CHANGED_STATE_VERSION, Position, STATE_VERSION, State, UNIT_STATE_VERSION,
+};
 
 use super::assignment::{Assignment, count_steps};
 use super::options::LARGEST_BATCH;
@@ -26,8 +28,10 @@ impl Shared {
         Ok(serde_json::to_string(&self.state_at(&assignment, position)).expect("a state is plain data"))
     }
 
-    pub fn load_state(&self, json: &str) -> Result<()> {
+    /// Unless it `is_strict`, the state may have another global batch or other mix weights.
+    pub fn load_state(&self, json: &str, is_strict: bool) -> Result<()> {
         let (saved, mut assignment) = (parse(json)?, self.assignment()?);
+        let saved = if is_strict { saved } else { self.adapted(saved)? };
         self.adopt_blocks(&saved, &mut assignment)?;
         let mut progress = lock(&self.progress);
         progress.cursor.seek(Position { epoch: saved.epoch, step: saved.step }.wrapped(assignment.steps));
@@ -37,14 +41,24 @@ impl Shared {
 
     /// Gives `assignment` the blocks of `saved`, which keeps its order. Fails if that is the state of another loader.
     pub fn adopt_blocks(&self, saved: &State, assignment: &mut Assignment) -> Result<()> {
-        if let Some(objection) = saved.objection(&self.state_at(assignment, Position::default())) {
+        let ours = self.state_at(assignment, Position::default());
+        if let Some(mut objection) = saved.objection(&ours) {
+            if saved.global_batch_size != ours.global_batch_size
+                || (saved.quotas != ours.quotas && !saved.quotas.is_empty())
+            {
+                objection += ". To go on with another global batch or other mix weights, ";
+                objection += spelt("use `Loader::adapt_state`", "load it with strict=False");
+            }
             return Err(ErrorKind::State.error(format!("the state does not fit this loader: {objection}")));
+        } else if !self.are_valid(&saved.legs, &saved.by_unit, saved.epoch) {
+            return Err(ErrorKind::State.error("the state's legs are damaged. Load an earlier state"));
         }
         let by_unit = (0..self.data.parts.len()).map(|at| saved.by_unit.get(at) == Some(&true));
         let may_be = |(at, by_unit): (usize, bool)| {
             !by_unit || (saved.shuffle && saved.window[at] <= 1 << 16 && has_units(&self.data.parts[at]))
         };
-        let entries = if saved.version == UNIT_STATE_VERSION || saved.buckets.is_some() {
+        let lists_units = saved.version == CHANGED_STATE_VERSION && !saved.by_unit.is_empty();
+        let entries = if saved.version == UNIT_STATE_VERSION || saved.buckets.is_some() || lists_units {
             self.data.parts.len()
         } else {
             0
@@ -64,7 +78,7 @@ impl Shared {
                 ErrorKind::State.error(format!("{problem}. Use the last_batch that it was saved with"))
             );
         }
-        assignment.by_unit = by_unit.collect();
+        (assignment.by_unit, assignment.legs) = (by_unit.collect(), saved.legs.clone());
         assignment.blocks = saved
             .block_size
             .iter()
@@ -74,7 +88,7 @@ impl Shared {
         Ok(())
     }
 
-    fn state_at(&self, assignment: &Assignment, Position { epoch, step }: Position) -> State {
+    pub fn state_at(&self, assignment: &Assignment, Position { epoch, step }: Position) -> State {
         let budget = self
             .grouping
             .budget
@@ -83,12 +97,20 @@ impl Shared {
         let buckets = self.grouping.digest(&self.data);
         let by_unit =
             Some(assignment.by_unit.clone()).filter(|by_unit| by_unit.contains(&true) || buckets.is_some());
+        let legs = self.legs_in(&assignment.legs, epoch).to_vec();
         State {
             version: match (&buckets, &by_unit) {
+                _ if !legs.is_empty() => CHANGED_STATE_VERSION,
                 (Some(_), _) => BUCKET_STATE_VERSION,
                 (_, Some(_)) => UNIT_STATE_VERSION,
                 _ => STATE_VERSION,
             },
+            quotas: if self.data.parts.len() > 1 && buckets.is_none() {
+                self.data.quotas()
+            } else {
+                Vec::new()
+            },
+            legs,
             buckets,
             bucket_batches: budget.map(|_| assignment.batches.clone()).unwrap_or_default(),
             by_unit: by_unit.unwrap_or_default(),
@@ -112,10 +134,10 @@ fn parse(json: &str) -> Result<State> {
     };
     let value: serde_json::Value = serde_json::from_str(json).map_err(unreadable)?;
     if let Some(version) =
-        value["version"].as_u64().filter(|version| !(STATE_VERSION..=BUCKET_STATE_VERSION).contains(version))
+        value["version"].as_u64().filter(|version| !(STATE_VERSION..=CHANGED_STATE_VERSION).contains(version))
     {
         return Err(ErrorKind::State.error(format!(
-            "the state has version {version}, but this feedline reads up to version {BUCKET_STATE_VERSION}. Upgrade feedline"
+            "the state has version {version}, but this feedline reads up to version {CHANGED_STATE_VERSION}. Upgrade feedline"
         )));
     }
     serde_json::from_value(value).map_err(unreadable)

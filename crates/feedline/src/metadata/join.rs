@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use feedline_core::path::split_ending;
-use feedline_core::{Cancel, Error, ErrorKind, Result, option, printable, spelt};
+use feedline_core::{Cancel, Error, ErrorKind, Result, SharedSlice, option, printable, spelt};
 use feedline_formats::content::{Content, to_plain};
 use feedline_formats::names::{is_image_file, is_media};
-use feedline_formats::{JoinedRows, OpenOptions, Record};
+use feedline_formats::{JoinedRows, OpenOptions};
 
+use super::join_cache::once_per_machine;
 use super::join_rows::Rows;
 use super::scan::{KEY, read_column};
 use crate::dataset::{Dataset, Join, JoinOptions, Missing, Part};
@@ -25,7 +26,7 @@ impl Dataset {
 
     /// Gives each sample the members of the row of `table` that has its key. They replace any of the same names.
     ///
-    /// The members are held in memory. To read them, choose fields with [`Self::with_fields`].
+    /// The members are held in memory or, if they are many, mapped from the cache folder. To read them, choose fields with [`Self::with_fields`].
     pub fn join(&self, table: &Self, options: &JoinOptions, cancel: &Cancel) -> Result<Self> {
         if !table.is_plain() || self.parts.iter().any(|part| part.shards.has_callback()) {
             let problem = "neither a sequence nor a table that is a mix can be joined. Join before mixing, or look the values up in a map";
@@ -39,7 +40,23 @@ impl Dataset {
 impl Part {
     pub(crate) fn joined(&self, join: Join, cancel: &Cancel) -> Result<Self> {
         self.refuse_packed("join")?;
-        let (table, options) = (&join.table, &join.options);
+        let rows = once_per_machine(self, &join, cancel, || self.matched(&join, cancel))?;
+        let (starts, shards) = (rows.starts.clone(), Arc::new(rows.join_to(&self.shards)));
+        let joined = Self {
+            shards,
+            joins: self.joins.iter().cloned().chain([join.clone()]).collect(),
+            ..self.clone()
+        };
+        if join.options.missing == Missing::Raise {
+            return Ok(joined);
+        }
+        let kept =
+            self.selection.iter().enumerate().filter(|&(_, stored)| starts[stored as usize] != usize::MAX);
+        joined.narrowed(kept.map(|(at, _)| at))
+    }
+
+    /// Finds each sample's row in the table.
+    fn matched(&self, Join { table, options }: &Join, cancel: &Cancel) -> Result<JoinedRows> {
         let right_on = options.right_on.as_deref().unwrap_or(&options.on);
         let (rows, own_keys) =
             (Rows::read(self, table, right_on, options, cancel)?, read_column(self, &options.on, cancel)?);
@@ -58,7 +75,7 @@ impl Part {
 
         let (mut starts, mut users) =
             (vec![usize::MAX; self.shards.len() as usize], vec![u64::MAX; rows.starts.len()]);
-        let (mut kept, mut missing, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut missing, mut repeated) = (Vec::new(), Vec::new());
         for ((at, stored), key) in self.selection.iter().enumerate().zip(&own_keys) {
             let Some(row) = key.as_deref().and_then(find) else {
                 missing.push(at);
@@ -69,7 +86,6 @@ impl Part {
                 repeated.push(at);
             }
             starts[stored as usize] = rows.starts[row];
-            kept.push(at);
         }
         let shown = |at: usize| printable(own_keys[at].as_deref().unwrap_or_default());
         if let Some(&first) = repeated.first() {
@@ -79,32 +95,32 @@ impl Part {
                 option("on")
             );
             return Err(ErrorKind::Data.at(self.location_of(first), problem));
-        } else if let Some(&first) =
-            missing.first().filter(|_| options.missing == Missing::Raise || kept.is_empty())
+        } else if let Some(&first) = missing
+            .first()
+            .filter(|_| options.missing == Missing::Raise || missing.len() as u64 == self.len())
         {
             let example = rows.keys.iter().find_map(key_text).map(printable).unwrap_or_default();
             return Err(self.unmatched(first, missing.len(), &shown(first), (table, &example)));
         }
 
         let Rows { names, cells, classes, digest, .. } = rows;
-        let shards = Arc::new(
-            JoinedRows { names, cells, starts, classes, digest: Some(digest) }.join_to(&self.shards),
-        );
-        let joins = self.joins.iter().cloned().chain([join.clone()]).collect();
-        let joined = Self { shards, joins, ..self.clone() };
-        if missing.is_empty() { Ok(joined) } else { joined.narrowed(&kept) }
+        let (cells, starts) = (SharedSlice::new(cells), SharedSlice::new(starts));
+        Ok(JoinedRows { names, cells, starts, classes, digest: Some(digest) })
     }
 
     /// Only the samples at `indices`. The quota of a dataset that supplies each sample once shrinks with it.
-    fn narrowed(&self, indices: &[usize]) -> Result<Self> {
-        let quota = if self.is_plain() { indices.len() as u64 } else { self.quota };
-        self.restricted(indices.iter().copied(), quota).ok_or_else(|| {
+    fn narrowed(&self, indices: impl Iterator<Item = usize> + Clone) -> Result<Self> {
+        let count = indices.clone().count() as u64;
+        if count == self.len() {
+            return Ok(self.clone());
+        }
+        self.restricted(indices, if self.is_plain() { count } else { self.quota }).ok_or_else(|| {
             ErrorKind::Data.at("join", "only samples with no weight are left. Join before resampling")
         })
     }
 
     fn location_of(&self, sample: usize) -> String {
-        self.shards.list[self.locate(sample as u64, &mut Record::default())].location.to_string()
+        self.shard_of(sample as u64).location.to_string()
     }
 
     fn unmatched(&self, first: usize, count: usize, key: &str, (table, example): (&Self, &str)) -> Error {

@@ -4,6 +4,7 @@ mod cells;
 mod classes;
 mod column;
 mod join;
+mod join_cache;
 mod join_rows;
 mod refield;
 mod resample;

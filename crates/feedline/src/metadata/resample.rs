@@ -5,6 +5,7 @@ use std::hash::Hash;
 
 use feedline_core::{Cancel, ErrorKind, Result, option};
 use feedline_formats::Record;
+use feedline_formats::cache::share;
 use feedline_formats::content::{Content, to_plain};
 use feedline_order::{Resampling, apportion};
 
@@ -49,8 +50,13 @@ impl Dataset {
             );
         }
         let resample = |((part, (groups, shares)), quota): ((&Part, Groups), u64)| {
-            part.resampled(Resampling::new(groups, &shares, matches!(weights, Weights::Balanced(_)), seed))
-                .with_quota(quota)
+            part.resampled(Resampling::new(
+                share(groups),
+                &shares,
+                matches!(weights, Weights::Balanced(_)),
+                seed,
+            ))
+            .with_quota(quota)
         };
         Ok(Self {
             parts: self
@@ -93,7 +99,7 @@ impl Dataset {
             let cells = read_column(part, member, cancel)?;
             if let Some(at) = cells.iter().position(|cell| matches!(cell, Content::Null)) {
                 let mut record = Record::default();
-                let place = &part.shards.list[part.locate(at as u64, &mut record)].location;
+                let place = &part.shards.list[part.locate(at as u64, &mut record, cancel)?].location;
                 let key = feedline_core::printable(&record.key);
                 let problem = format!(
                     "{key} has no class in {member:?}. Name the member that holds it in {}",

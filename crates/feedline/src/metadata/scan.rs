@@ -75,7 +75,7 @@ fn read_cached(
     measure: Option<&Measure>,
     cancel: &Cancel,
 ) -> Result<Cells> {
-    let cached = cache_entry(part, selector, measure);
+    let cached = cache_entry(part, selector, measure, cancel);
     let load =
         |(entry, version): &(Entry, u64)| entry.open::<u64>().filter(|(saved, _)| saved == version)?.1.read();
     if let Some(bytes) = cached.as_ref().and_then(load) {
@@ -98,8 +98,13 @@ pub(super) fn read_rows(part: &Part, selectors: &[Selector], cancel: &Cancel) ->
 }
 
 /// Where the column is cached, and a hash of the versions of all the files that it is read from.
-fn cache_entry(part: &Part, selector: &Selector, measure: Option<&Measure>) -> Option<(Entry, u64)> {
-    let (name, versions) = stored_identity(part, selector)?;
+fn cache_entry(
+    part: &Part,
+    selector: &Selector,
+    measure: Option<&Measure>,
+    cancel: &Cancel,
+) -> Option<(Entry, u64)> {
+    let (name, versions) = stored_identity(part, selector, cancel)?;
     let entry = measure
         .map_or_else(|| Entry::new("column", &name), |measure| Entry::new("column", &(&name, measure.name)));
     Some((entry, versions))
@@ -109,10 +114,11 @@ fn cache_entry(part: &Part, selector: &Selector, measure: Option<&Measure>) -> O
 pub(crate) fn stored_identity<'a>(
     part: &'a Part,
     selector: &'a Selector,
-) -> Option<(impl Serialize + 'a, u64)> {
+    cancel: &Cancel,
+) -> Option<(impl Serialize + use<'a>, u64)> {
     part.packed.is_none().then_some(())?;
     let (shards, mut record, mut versions) = (&part.shards, Record::default(), Xxh3::new());
-    let first = &shards.list[(part.len() > 0).then(|| part.locate(0, &mut record))?];
+    let first = &shards.list[(part.len() > 0).then(|| part.locate(0, &mut record, cancel))?.ok()?];
     let member = selector.select(&record, first).ok().and_then(<[_]>::first);
     let is_at_hand = |member| first.known(&record, member).is_some() || member.range().is_none();
     (!member.map_or(selector.reads(KEY) || selector.reads(URL), is_at_hand)).then_some(())?;
@@ -125,7 +131,7 @@ pub(crate) fn stored_identity<'a>(
     for sample in
         (0..part.len()).take_while(|_| shards.list.iter().any(|shard| shard.container.object().is_none()))
     {
-        let shard = &shards.list[part.locate(sample, &mut record)];
+        let shard = &shards.list[part.locate(sample, &mut record, cancel).ok()?];
         let members = selector.select(&record, shard).unwrap_or_default().iter();
         members
             .filter_map(|member| shard.container.file(&record, member))
@@ -207,6 +213,7 @@ impl<'a> Scan<'a> {
                 Some(&fetched),
                 item.as_ref(),
                 Default::default(),
+                cancel,
             );
             reader.end_sample();
             if let Some(measure) = self.measure {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use feedline_core::{Cancel, ErrorKind, Result, memory};
+use feedline_formats::cache::share;
 use feedline_formats::{JoinedRows, LABEL, Name, Selector, Shard, find_label_heading};
 
 use super::classes::Classes;
@@ -45,7 +46,13 @@ impl Part {
         }
         let names = vec![Name { hidden: true, ..Name::new(LABEL.into()) }];
         // The fields have no part in a dataset's identity, so neither has a label that they ask for.
-        let rows = JoinedRows { names, cells, starts, classes: classes.names, digest: None };
+        let rows = JoinedRows {
+            names,
+            cells: share(cells),
+            starts: share(starts),
+            classes: classes.names,
+            digest: None,
+        };
         Ok(Self::whole(Arc::new(rows.join_to(shards)), self.fields))
     }
 }

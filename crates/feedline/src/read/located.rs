@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use feedline_core::{DecodeError, Error, ErrorKind, Result, printable};
+use feedline_core::{Cancel, DecodeError, Error, ErrorKind, Result, printable};
 use feedline_formats::{Member, Record, Selector, Shard, ShardSet};
 use feedline_store::without_secrets;
 
@@ -30,8 +30,10 @@ impl<'s> Located<'s> {
         fetched: Option<&'s Fetched>,
         item: Option<&'s Reply>,
         mut preloaded: Preloaded<'s>,
+        cancel: &Cancel,
     ) -> Result<Self> {
-        let shard_number = preloaded.read_head(record).unwrap_or_else(|| shards.locate(stored, record));
+        let shard_number =
+            preloaded.read_head(record).map_or_else(|| shards.locate(stored, record, cancel), Ok)?;
         let mut shard = &shards.list[shard_number];
         if let Some(item) = item {
             shard = item.wait().as_ref().map_err(Clone::clone)?;

@@ -103,7 +103,7 @@ pub fn inspect_with_media(
             options.cancel.check()?;
             bar.set_position(sample);
         }
-        let names = &part.shards.list[part.locate(sample, &mut record)].names;
+        let names = &part.shards.list[part.locate(sample, &mut record, &options.cancel)?].names;
         for member in record.members.iter().filter(|member| !names[member.name].hidden) {
             let name = &names[member.name];
             members.entry(&name.text).or_insert_with(|| MemberFacts::new(name, member)).add_size(member.size);

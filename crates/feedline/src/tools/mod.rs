@@ -13,6 +13,7 @@ mod share;
 mod tokenize;
 mod verify;
 
+pub use feedline_formats::cache::{Contents as CacheContents, Kind as CacheKind};
 pub use files::{Copied, CopyOptions, copy, ls};
 pub use index::{Indexed, index};
 #[doc(hidden)]

@@ -31,7 +31,7 @@ pub(super) fn map_samples<T: Send + Sync>(
             && round.len() < ROUND_SAMPLES
             && let Some(sample) = samples.next()
         {
-            part.locate(sample, &mut record);
+            part.locate(sample, &mut record, &cancel)?;
             bytes += record.members.iter().map(|member| member.size).sum::<u64>();
             round.push(sample);
         }
@@ -54,6 +54,7 @@ pub(super) fn map_samples<T: Send + Sync>(
                     Some(&fetched),
                     None,
                     Default::default(),
+                    &cancel,
                 )?;
                 reader.end_sample();
                 let _ = result.set(work(reader, decoder, &sample)?);

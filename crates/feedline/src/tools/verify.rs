@@ -67,7 +67,7 @@ pub fn verify(
 
     let (part, mut record, mut counts) = (&data.parts[0], Record::default(), [0; 2]);
     for sample in 0..part.len() {
-        let shard = &part.shards.list[part.locate(sample, &mut record)];
+        let shard = &part.shards.list[part.locate(sample, &mut record, &options.cancel)?];
         for (count, has) in counts.iter_mut().zip(has_image_and_label(&record, &shard.names)) {
             *count += u64::from(has);
         }

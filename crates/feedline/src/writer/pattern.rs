@@ -48,6 +48,11 @@ impl Pattern {
         Ok(Self { before, width, after: after.replace("%%", "%") })
     }
 
+    /// Whether the number is in the file's name, and not in a folder's.
+    pub fn has_one_folder(&self) -> bool {
+        !self.after.contains('/')
+    }
+
     pub fn location(&self, number: u64) -> Result<Location> {
         let Self { before, width, after } = self;
         Location::parse(&format!("{before}{number:0width$}{after}"))

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use feedline_core::path::has_ending;
 use feedline_core::{Cancel, Error, ErrorKind, Result, memory, spelt};
 use feedline_formats::SIDECAR_SUFFIX;
-use feedline_formats::tar::{Index, PackNote, TAR_BLOCK, scan_file, write_sidecar};
+use feedline_formats::tar::{Index, ManifestWriter, PackNote, TAR_BLOCK, scan_file, write_sidecar};
 use feedline_store::{Location, StagedFile, StorageOptions, Store};
 use serde::Deserialize;
 
@@ -58,6 +58,8 @@ pub struct ShardWriter {
     written: Vec<String>,
     /// The last shard and its index, until the index has been written. A failed write is tried again from here.
     unsaved_index: Option<(Location, Index)>,
+    /// What is known of the folder's shards, once one has been written. `pack` writes its own manifest.
+    manifest: Option<ManifestWriter>,
     /// The note that `pack` puts at the start of each shard.
     pub(crate) note: Option<PackNote>,
     /// The hash of the source that `pack` puts into each shard's index.
@@ -96,8 +98,19 @@ impl ShardWriter {
         // This reports missing credentials now instead of when the first shard is full.
         store.full_name(&pattern.location(0)?)?;
         options.owner.header().map_err(|problem| ErrorKind::Argument.error(problem))?;
-        let (current, written, unsaved_index, note, packed_from, scratch) = Default::default();
-        Ok(Self { pattern, options, store, current, written, unsaved_index, note, packed_from, scratch })
+        let (current, written, unsaved_index, manifest, note, packed_from, scratch) = Default::default();
+        Ok(Self {
+            pattern,
+            options,
+            store,
+            current,
+            written,
+            unsaved_index,
+            manifest,
+            note,
+            packed_from,
+            scratch,
+        })
     }
 
     /// Adds one sample. If this fails, the sample is not added and all earlier ones are kept.
@@ -109,7 +122,7 @@ impl ShardWriter {
         if let Some(shard) = &self.current {
             let size = shard.flushed + (shard.pending.len() + bytes.len() + END_MARKER.len()) as u64;
             if shard.keys.len() as u64 >= max_count || size > max_size {
-                self.close(cancel)?;
+                self.publish(cancel)?;
             }
         }
         let shard = match &mut self.current {
@@ -134,8 +147,15 @@ impl ShardWriter {
         Ok(())
     }
 
-    /// Publishes the shard that is being filled. After a failure this can be tried again.
+    /// Publishes the shard that is being filled, and the folder's manifest. After a failure this can be tried again.
     pub fn close(&mut self, cancel: &Cancel) -> Result<()> {
+        self.publish(cancel)?;
+        self.manifest.iter_mut().try_for_each(|manifest| manifest.write(&self.store, false, cancel))?;
+        self.manifest = None;
+        Ok(())
+    }
+
+    fn publish(&mut self, cancel: &Cancel) -> Result<()> {
         self.save_index(cancel)?;
         let Some(shard) = &mut self.current else { return Ok(()) };
         shard.flush()?;
@@ -144,6 +164,11 @@ impl ShardWriter {
         let mut index = scan_file(&self.store, &shard.staged.object()?, &target, cancel)?;
         index.summary.packed_from = self.packed_from;
 
+        let folder = target.folder();
+        if self.manifest.is_none() && self.note.is_none() && self.pattern.has_one_folder() {
+            self.manifest = Some(ManifestWriter::new(&self.store, folder.clone(), cancel));
+        }
+        ManifestWriter::withdraw(&self.store, &folder, cancel)?;
         // The index of a shard that is being replaced must not outlive it. Write-only credentials cannot remove it.
         let removed = self.store.remove(&target.with_suffix(SIDECAR_SUFFIX), cancel);
         removed.or_else(|error| if error.kind() == ErrorKind::Access { Ok(()) } else { Err(error) })?;
@@ -152,6 +177,7 @@ impl ShardWriter {
             self.store.publish(&mut compressed(&shard.staged, cancel)?, cancel)?;
         } else {
             index.tie_to(&self.store.publish(&mut shard.staged, cancel)?);
+            self.manifest.iter_mut().for_each(|manifest| manifest.add(&target, &index));
             self.unsaved_index = Some((target.clone(), index));
         }
         self.current = None;

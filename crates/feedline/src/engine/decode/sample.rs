@@ -22,13 +22,21 @@ pub(crate) struct Decoder<'a> {
     /// What the pass has preloaded, for each dataset of a mix.
     pub preloads: &'a [Option<Preload>],
     record: Record,
+    cancel: Cancel,
     workspace: Workspace,
 }
 
 impl Decoder<'_> {
     pub fn new(context: &ReadContext, cancel: &Cancel) -> Self {
         let (record, workspace) = Default::default();
-        Self { reader: MemberReader::new(context, cancel), enqueue: None, preloads: &[], record, workspace }
+        Self {
+            reader: MemberReader::new(context, cancel),
+            cancel: cancel.clone(),
+            enqueue: None,
+            preloads: &[],
+            record,
+            workspace,
+        }
     }
 
     /// Decodes every field of the sample that `origin` draws. Dense values go into `slot`.
@@ -68,7 +76,15 @@ impl Decoder<'_> {
             Some(Some(preload)) => preload.get(part, origin.draw.sample, &mut self.reader),
             _ => Preloaded::default(),
         };
-        let sample = Located::new(&part.shards, stored, &mut self.record, fetched, item.as_ref(), preloaded)?;
+        let sample = Located::new(
+            &part.shards,
+            stored,
+            &mut self.record,
+            fetched,
+            item.as_ref(),
+            preloaded,
+            &self.cancel,
+        )?;
         let values = (0..part.fields.len()).map(|_| Row::Pending).collect();
         let mut decoding = Decoding {
             fields: &part.fields,

@@ -6,6 +6,7 @@ use feedline_core::Result;
 use feedline_core::metrics::Track;
 use feedline_order::Row;
 
+use super::indexes;
 use super::prefetch::Prefetcher;
 use crate::batch::Origin;
 use crate::engine::collate::Assembly;
@@ -27,6 +28,7 @@ pub(crate) fn run(job: &Job) -> Result<()> {
             others.for_each(|(draw, piece)| prefetchers[draw.source].release(&piece));
             continue;
         }
+        indexes::prefetch(job, number, &rows)?;
         prefetchers.iter_mut().try_for_each(|prefetcher| prefetcher.begin_step(&rows))?;
         let mut planned = Vec::with_capacity(rows.len());
         for Row { slot, content } in rows {

@@ -190,7 +190,9 @@ impl<'a> Prefetcher<'a> {
 
     /// False if `sample` is local and seems to be in the page cache already.
     fn needs_fetch(&mut self, sample: u64) -> Result<bool> {
-        self.residency.as_mut().map_or(Ok(true), |residency| residency.needs_fetch(self.part, sample))
+        self.residency
+            .as_mut()
+            .map_or(Ok(true), |residency| residency.needs_fetch(self.part, sample, &self.job.cancel))
     }
 
     fn request(&self, draw: Draw) -> Arc<Fetched> {

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use feedline_core::Result;
+use feedline_core::{Cancel, Result};
 use feedline_formats::Record;
 use feedline_order::Blocks;
 use feedline_store::LocalFile;
@@ -33,19 +33,19 @@ impl Residency {
     }
 
     /// Whether the range of `sample`, which is about to be read, should be fetched or hinted at.
-    pub fn needs_fetch(&mut self, part: &Part, sample: u64) -> Result<bool> {
+    pub fn needs_fetch(&mut self, part: &Part, sample: u64, cancel: &Cancel) -> Result<bool> {
         self.ranges += 1;
         if self.ranges.is_multiple_of(PROBE_EVERY) {
             // A hint for the probed sample would spoil the probe.
-            return self.probe(part, sample).map(|is_probed| !is_probed);
+            return self.probe(part, sample, cancel).map(|is_probed| !is_probed);
         }
         Ok(self.hits.load(Ordering::Relaxed) < ENOUGH_HITS)
     }
 
     /// Checks whether `sample` is cached, on another thread since opening a file may be slow. False if it is not local.
-    fn probe(&self, part: &Part, sample: u64) -> Result<bool> {
+    fn probe(&self, part: &Part, sample: u64, cancel: &Cancel) -> Result<bool> {
         let mut record = Record::default();
-        let shard = part.locate(sample, &mut record);
+        let shard = part.locate(sample, &mut record, cancel)?;
         let (container, largest) = (
             &part.shards.list[shard].container,
             part.selected(&record, shard).max_by_key(|member| member.size),

@@ -60,7 +60,9 @@ impl Job<'_> {
             if position.is_multiple_of(1 << 16) {
                 self.open.cancel.check()?;
             }
-            let names = &self.part.shards.list[self.part.locate(self.sample(position), &mut record)].names;
+            let names = &self.part.shards.list
+                [self.part.locate(self.sample(position), &mut record, &self.open.cancel)?]
+            .names;
             let is_part = |member: &Member| names[member.name].hidden && names[member.name].heading.is_some();
             // A long name takes a header of its own.
             let long_name = if record.key.len() > 80 { tar_bytes(record.key.len() as u64 + 40) } else { 0 };
@@ -94,7 +96,7 @@ impl Job<'_> {
         };
         let mut writer = ShardWriter::new(self.pattern, options)?;
         writer.note = Some(PackNote { shard: number, ..self.note.clone() });
-        writer.packed_from = Some(self.source_hash(positions.clone()));
+        writer.packed_from = Some(self.source_hash(positions.clone(), cancel)?);
         let skipped = self.samples(positions, cancel, |key, members| writer.write(key, members, cancel))?;
         writer.close(cancel).map(|()| skipped)
     }

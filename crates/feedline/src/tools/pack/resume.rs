@@ -79,15 +79,20 @@ impl Job<'_> {
         opened.shards.into_iter().map(check_note).collect()
     }
 
+    /// Whether every one of `targets` has been written, by any rank.
+    pub(super) fn is_complete(&self, store: &Store, targets: &[Location]) -> Result<bool> {
+        Ok(store.find_all(targets, &self.open.cancel)?.iter().all(Option::is_some))
+    }
+
     /// Hashes all that is known of the samples at `positions` without reading them.
     ///
     /// That is their labels and other list cells, and each file's location and version. Copies of the same data
     /// therefore have different hashes.
-    pub(super) fn source_hash(&self, positions: Range<u64>) -> u64 {
+    pub(super) fn source_hash(&self, positions: Range<u64>, cancel: &Cancel) -> Result<u64> {
         let (mut hasher, mut record, mut facts) = (Xxh3::new(), Record::default(), Vec::new());
         let (mut containers, mut scratch) = (HashMap::new(), Vec::new());
         for position in positions {
-            let number = self.part.locate(self.sample(position), &mut record);
+            let number = self.part.locate(self.sample(position), &mut record, cancel)?;
             let shard = &self.part.shards.list[number];
             facts.clear();
             if let Some(data) = shard.container.object() {
@@ -108,7 +113,7 @@ impl Job<'_> {
             }
             hasher.update(&facts);
         }
-        hasher.digest()
+        Ok(hasher.digest())
     }
 
     /// Fails unless the existing shard holds the samples at `positions` as they are now. Returns the errors of skipped
@@ -122,7 +127,9 @@ impl Job<'_> {
     ) -> Result<Vec<String>> {
         let Tar { data, index, .. } = Tar::from_shard(shard).expect("only a tar has a note");
         let (count, mut skipped) = (positions.end - positions.start, Vec::new());
-        if shard.samples == count && index.summary.packed_from == Some(self.source_hash(positions.clone())) {
+        if shard.samples == count
+            && index.summary.packed_from == Some(self.source_hash(positions.clone(), cancel)?)
+        {
             self.bar.inc(count);
         } else {
             let stale = || {

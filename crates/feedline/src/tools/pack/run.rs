@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use feedline_core::path::has_ending;
 use feedline_core::{Error, ErrorKind, Result, each_in_parallel, lock, printable, progress};
-use feedline_formats::tar::{self, PackNote};
+use feedline_formats::tar::{self, ManifestWriter, PackNote};
 use feedline_formats::{OpenOptions, SIDECAR_SUFFIX, Shard};
 use feedline_order::{Permutation, hash};
 use feedline_store::{Location, StagedFile, Store, without_secrets};
@@ -107,6 +107,10 @@ pub fn pack(
     each_in_parallel(&to_write, SHARDS_AT_ONCE, &cancel, |(number, range)| {
         job.write(*number, range.clone(), &cancel).map(|bad| lock(&skipped).extend(bad))
     })?;
+    // Of several ranks, those that finish once every shard is there write the manifest.
+    if pattern.has_one_folder() && job.is_complete(&store, &targets)? {
+        ManifestWriter::new(&store, folder, &cancel).write(&store, true, &cancel)?;
+    }
     packed.skipped = std::mem::take(&mut lock(&skipped));
     packed.skipped.sort();
     Ok(packed)
