@@ -27,6 +27,8 @@ nav:
       - Shuffle sorted data: shuffling.md
       - Speed up a slow loader: speed.md
       - Save and load checkpoints: checkpoints.md
+      - Save a sharded model: sharded-checkpoints.md
+      - Run a very large job: large-jobs.md
       - Write tar shards: writing.md
       - Read from cloud storage: storage.md
       - Read from the Hugging Face Hub: hub.md

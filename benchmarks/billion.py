@@ -102,11 +102,11 @@ def first_batch(port: int, cache: str, case: str) -> tuple[float, float]:
 
 def run(bench: Bench) -> None:
     rng = random.Random(0)
-    with fl.ShardWriter(f"{bench.folder}/%d.tar", IN_SHARD) as writer:
+    with fl.ShardWriter(f"{bench.folder}/two/%d.tar", IN_SHARD) as writer:
         for number in range(IN_SHARD + 1):
             writer.write({"__key__": f"{number:010d}", "bin": rng.randbytes(200), "cls": rng.randrange(1000)})
     for shards in (100_000, 10_000):
-        with serving(bench.folder, shards) as server:
+        with serving(bench.folder / "two", shards) as server:
             for case in ("fresh", "resumed", "resumed with half the batch", "split", "split again"):
                 rounds = []
                 for _ in range(bench.options.rounds):

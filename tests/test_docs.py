@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,13 +10,14 @@ import pytest
 
 import feedline as fl
 from media import sound_file, tune, video_file
-from support import code_in, files_of, numbered, run_code_in, tar_bytes, write_folder
+from s3_server import free_port
+from support import code_in, files_of, finish, numbered, run_code_in, start, tar_bytes, write_folder
 from texts import sentences, trained, write_jsonl
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: Those whose examples run in frameworks/, or in a test of their own.
-ELSEWHERE = ("hub.md", "jax.md", "media.md", "mindspore.md", "tokens.md", "xla.md")
+ELSEWHERE = ("hub.md", "jax.md", "media.md", "mindspore.md", "sharded-checkpoints.md", "tokens.md", "xla.md")
 
 
 @pytest.mark.usefixtures("docs_bucket")
@@ -59,6 +61,14 @@ def test_the_examples_of_sound_and_video_run(s3, monkeypatch, tmp_path):
     for name, value in s3.environment.items():
         monkeypatch.setenv(name, value)
     run_code_in(ROOT / "docs" / "media.md")
+
+
+def test_the_example_of_a_sharded_model_runs_and_resumes(tmp_path):
+    (tmp_path / "train.py").write_text(code_in(ROOT / "docs" / "sharded-checkpoints.md"))
+    for ranks in (2, 1):
+        launcher = "-m", "torch.distributed.run", "--nproc-per-node", ranks, "--master-addr", "127.0.0.1"
+        finish(start(sys.executable, *launcher, f"--master-port={free_port()}", "train.py", cwd=tmp_path))
+        assert fl.Checkpoints(tmp_path / "run").steps() == [10, 20]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""Splits, selections, joins and weights of so many samples that they are mapped, and the cache that holds them."""
+"""Splits, selections, joins and weights so large that they are mapped, and the cache that holds them."""
 
 import hashlib
 import json

@@ -80,7 +80,9 @@ def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sharded")
     code = """
         with fl.Checkpoints(url, keep_last=2, keep_best=1, metric="score") as run:
-            for step, placements in enumerate([(Shard(0), Shard(0)), (Shard(0), Shard(1)), (Shard(1), Shard(0)), (Replicate(), Shard(0))]):
+            rows, columns = Shard(0), Shard(1)
+            meshes = [(rows, rows), (rows, columns), (columns, rows), (Replicate(), rows)]
+            for step, placements in enumerate(meshes):
                 own = {"rng": torch.full((3,), rank), "seed": rank % 2, "same": torch.ones(1 << 18)}
                 run.save(step, sharded((2, 2), *placements, plus=step) | own, {"score": -abs(step - 1)})
         assert run.steps() == [1, 2, 3]

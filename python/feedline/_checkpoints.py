@@ -109,6 +109,7 @@ class Checkpoints:
         self._engine = _native.Checkpoints(url, *settings)
         self._init_args, self._lock = (self._engine.url(), *settings), threading.RLock()
         self.loaded: Checkpoint | None = None
+        self._listens = False
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._metric, self._rank, self._init_args, self._per_rank, self._timeout
@@ -160,8 +161,8 @@ class Checkpoints:
             else:
                 self.wait()
                 _wait_at_exit(self._engine)
-                sizes, copies = [value.nbytes for value in tensors], flat.each(_tensors.snapshot)
-                self._engine.save(step, json.dumps(scores), flat.json, sizes, copies, has_peers)
+                copies = list(flat.each(_tensors.snapshot))
+                self._engine.save(step, json.dumps(scores), flat.json, copies, has_peers)
 
     def exit_if_preempted(
         self, step: int, state: Callable[[], Any], metrics: Mapping[str, Any] | None = None
@@ -173,7 +174,7 @@ class Checkpoints:
         """
         if not callable(state):
             raise ArgumentTypeError("state must be a function that returns the state, such as lambda: {...}")
-        group = _collectives.group("exit_if_preempted")
+        group, self._listens = _collectives.group("exit_if_preempted"), True
         if group.largest(int(_preemption.is_requested()))[0]:
             self.save(step, state(), metrics)
             self.wait()
@@ -275,7 +276,8 @@ class Checkpoints:
             self.wait()
         finally:
             self._engine.release()
-            _preemption.stop_listening()
+            if self._listens:
+                _preemption.stop_listening()
 
 
 def _scores(metrics: Mapping[str, Any] | None) -> dict[str, float | None]:

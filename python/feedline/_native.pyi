@@ -224,15 +224,7 @@ _Tensors = list[tuple[str, Tensor]]
 class Checkpoints:
     def __new__(cls, url: str, retention: str, storage: _Storage) -> Self: ...
     def url(self) -> str: ...
-    def save(
-        self,
-        step: int,
-        metrics: str,
-        state: str,
-        sizes: list[int],
-        tensors: Iterable[tuple[str, Tensor]],
-        is_compared: bool,
-    ) -> None: ...
+    def save(self, step: int, metrics: str, state: str, tensors: _Tensors, is_compared: bool) -> None: ...
     def begin_sharded(self, step: int, ranks: int) -> str: ...
     def save_sharded(
         self, about: str, state: str | None, shards: list[tuple[str, list[int], list[int], Tensor, bool]]

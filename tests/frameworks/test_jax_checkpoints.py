@@ -15,24 +15,24 @@ url, port, rank = sys.argv[1:]
 # Gloo would otherwise listen beyond loopback.
 _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
 jax.config.update("jax_num_cpu_devices", 2)
-jax.distributed.initialize(
-    f"127.0.0.1:{port}", 2, int(rank), cluster_detection_method="deactivate", coordinator_bind_address=f"127.0.0.1:{port}"
-)
-mesh, whole = Mesh(np.reshape(jax.devices(), (2, 2)), ("a", "b")), np.arange(32.0, dtype="float32").reshape(4, 8)
+on_loopback = dict(cluster_detection_method="deactivate", coordinator_bind_address=f"127.0.0.1:{port}")
+jax.distributed.initialize(f"127.0.0.1:{port}", 2, int(rank), **on_loopback)
+mesh = Mesh(np.reshape(jax.devices(), (2, 2)), ("a", "b"))
+whole, key = np.arange(32.0, dtype="float32").reshape(4, 8), jax.random.key(int(rank))
 
 def sharded(*axes):
     return jax.make_array_from_callback(whole.shape, NamedSharding(mesh, P(*axes)), whole.__getitem__)
 
 with fl.Checkpoints(url) as run:
-    run.save(1, {"both": sharded("a", "b"), "rows": sharded("a"), "all": sharded(), "key": jax.random.key(int(rank))})
+    run.save(1, {"both": sharded("a", "b"), "rows": sharded("a"), "all": sharded(), "key": key})
     run.wait()
     run.exit_if_preempted(1, dict)
-    like = {"both": sharded(None, ("b", "a")), "rows": sharded("b"), "all": sharded("a"), "key": jax.random.key(9)}
+    like = {"both": sharded(None, ("b", "a")), "rows": sharded("b"), "all": sharded("a"), "key": None}
     state = run.load(like=like)
 for name in ("both", "rows", "all"):
     assert state[name].sharding == like[name].sharding
     assert all(np.array_equal(shard.data, whole[shard.index]) for shard in state[name].addressable_shards)
-assert state["key"] == jax.random.key(int(rank))
+assert state["key"] == key
 """
 
 

@@ -13,8 +13,9 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 import feedline as fl
 
+#: Of four ranks, the last has no row of the tied embedding.
 CONFIG = GPT2Config(
-    vocab_size=53,
+    vocab_size=9,
     n_positions=8,
     n_embd=12,
     n_layer=2,
@@ -35,7 +36,7 @@ def train(url, steps, preempted_at=None, is_sharded=True):
         for part in (*model.transformer.h, model):
             fully_shard(part, mesh=mesh)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-2, eps=1e-4)
-    rows = fl.Dataset.from_arrays({"ids": np.random.default_rng(0).integers(0, 53, (40, 8))})
+    rows = fl.Dataset.from_arrays({"ids": np.random.default_rng(0).integers(0, 9, (40, 8))})
     loader = fl.Loader(rows, global_batch_size=8, shuffle=True, output="torch")
 
     def state():

@@ -133,8 +133,6 @@ impl Checkpoints {
             let mut state = lock(&shared.state);
             match outcome {
                 Ok(None) => {}
-                // The caller has stopped supplying tensors, and knows why.
-                Err(error) if error.kind() == ErrorKind::Closed => {}
                 Ok(Some((url, effect, warnings))) => {
                     state.history.record_save(&run, &url, &effect);
                     state.warnings.extend(warnings);

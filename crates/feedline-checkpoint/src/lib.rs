@@ -24,6 +24,6 @@ pub use convert::{Conversion, Names, convert_names};
 pub use manifest::{Metrics, Mode, Summary};
 pub use region::Region;
 pub use retention::Retention;
-pub use run::{ForeignCheckpoint, Loaded, RankSnapshot, Run, Shard, Snapshot, Tensors, Wanted, Which};
+pub use run::{ForeignCheckpoint, Loaded, RankSnapshot, Run, Shard, Snapshot, Wanted, Which};
 pub use tensor::Tensor;
 pub use weights::Weights;

@@ -1,5 +1,6 @@
 //! One epoch's order, which maps a step and a slot to a sample in constant time and memory.
 
+use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::interleave::{Interleave, taken};
 use crate::line::Line;
 use crate::permutation::Permutation;
 use crate::piece::Piece;
-use crate::rest::{Rest, Strand};
+use crate::strand::Strand;
 use crate::unit_line::{UnitBlocks, UnitLine, bounds_among, bounds_by};
 
 /// What happens to the samples that do not fill a last global batch.
@@ -64,7 +65,7 @@ pub struct Row {
 
 /// The two block shuffles of one source.
 #[derive(Clone, Debug)]
-struct Shuffled {
+pub(crate) struct Shuffled {
     /// The order of this epoch's items.
     line: Line,
     /// An order of all samples that is the same in every epoch. A mix takes each quota from where the last ended.
@@ -73,85 +74,41 @@ struct Shuffled {
 
 /// The same for a source that is shuffled by its units.
 #[derive(Clone, Debug)]
-struct ByUnit {
+pub(crate) struct ByUnit {
     line: UnitLine,
-    ring: UnitLine,
+    pub(crate) ring: UnitLine,
     strands: u64,
 }
 
 /// The order of one epoch, for all ranks.
 #[derive(Clone, Debug)]
 pub struct Order {
-    sources: Vec<Source>,
-    interleave: Interleave,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) interleave: Interleave,
     /// One entry for each source. Empty when shuffling is off.
-    shuffled: Vec<Shuffled>,
+    pub(crate) shuffled: Vec<Shuffled>,
     /// For each source that is resampled, the sample of each item.
-    resampled: Vec<Option<SharedSlice<u64>>>,
-    by_unit: Vec<Option<ByUnit>>,
+    pub(crate) resampled: Vec<Option<SharedSlice<u64>>>,
+    pub(crate) by_unit: Vec<Option<ByUnit>>,
     /// For each source, whether its samples are packed anew each time round.
     varies: Vec<bool>,
     /// The order that this one takes over from, and for each source the place in its stream of item 0.
-    earlier: Option<(Arc<Stopped>, Vec<u128>)>,
+    pub(crate) earlier: Option<(Arc<dyn Streams>, Vec<u128>)>,
     global_batch: u64,
     last_batch: LastBatch,
-    seed: u64,
+    pub(crate) seed: u64,
     epoch: u64,
 }
 
-/// An order that was left at some step. Each source goes on as a *stream*: first what that epoch had left, and then
-/// what would have come after it.
-#[derive(Debug)]
-pub struct Stopped {
-    order: Order,
-    rests: Vec<Rest>,
-    /// If not, the streams follow the rings from the start, so that no sample repeats before all have come.
-    has_begun: bool,
-}
+/// For each source, an endless sequence of samples that an order can take its items from.
+pub trait Streams: Debug + Send + Sync {
+    fn sample(&self, source: usize, place: u128) -> u64;
 
-impl Stopped {
-    /// The number of samples that each source had left of its quota.
-    pub fn left(&self) -> impl Iterator<Item = u64> {
-        self.rests.iter().map(Rest::len)
-    }
+    /// The number of samples from `place` on that share its unit.
+    fn unit_run(&self, source: usize, place: u128) -> u64;
 
-    /// The item at `place` of a source's stream, counted on from this epoch's first, unless that place is in its rest.
-    fn item_after_rest(&self, source: usize, place: u128) -> Option<u128> {
-        if !self.has_begun && !matches!(self.order.resampled.get(source), Some(Some(_))) {
-            return Some(place);
-        }
-        Some(
-            place.checked_sub(self.rests[source].len().into())?
-                + u128::from(self.order.sources[source].quota),
-        )
-    }
-
-    /// The sample at `place` of a source's stream.
-    fn sample(&self, source: usize, place: u128) -> u64 {
-        let order = &self.order;
-        match (self.item_after_rest(source, place), &order.earlier) {
-            (None, _) => {
-                let (strand, round, _) = self.rests[source].get(place as u64);
-                order.sample(source, order.piece(source, strand, round).item())
-            }
-            (Some(item), Some((earlier, starts))) => earlier.sample(source, starts[source] + item),
-            (Some(item), None) => order.in_round(source, item, order.ring_sample(source, item)),
-        }
-    }
-
-    /// The number of samples from `place` of a source's stream on that share its unit.
-    fn unit_run(&self, source: usize, place: u128) -> u64 {
-        let order = &self.order;
-        match (self.item_after_rest(source, place), &order.earlier, order.by_unit.get(source)) {
-            (None, ..) => {
-                let (strand, round, rounds_left) = self.rests[source].get(place as u64);
-                order.piece(source, strand, round).left().min(rounds_left)
-            }
-            (Some(item), Some((earlier, starts)), _) => earlier.unit_run(source, starts[source] + item),
-            (Some(item), None, Some(Some(by_unit))) => by_unit.ring.run_at(order.ring_place(source, item)),
-            _ => 1,
-        }
-    }
+    /// The seed of the order that they come from.
+    fn seed(&self) -> u64;
 }
 
 impl Order {
@@ -195,19 +152,10 @@ impl Order {
     }
 
     /// Takes each source's items from its stream in `earlier`, from its place among `starts` on.
-    pub fn after(self, earlier: Arc<Stopped>, starts: Vec<u128>) -> Self {
+    pub fn after(self, earlier: Arc<dyn Streams>, starts: Vec<u128>) -> Self {
         // Items are numbered anew, and must not get the augmentation that their numbers had.
-        let seed = hash(&[Purpose::Change as u64, earlier.order.seed]);
+        let seed = hash(&[Purpose::Change as u64, earlier.seed()]);
         Self { earlier: Some((earlier, starts)), seed, ..self }
-    }
-
-    /// Leaves this order after so many `steps`.
-    pub fn stop(self, steps: u64) -> Stopped {
-        Stopped {
-            rests: (0..self.sources.len()).map(|source| self.rest(source, steps)).collect(),
-            has_begun: steps > 0,
-            order: self,
-        }
     }
 
     /// Shuffles each source that has `blocks` by those. It must be called after [`Self::with_samples`] and [`Self::after`].
@@ -309,7 +257,7 @@ impl Order {
     }
 
     /// The `sample` of `item`, with its round if the source is packed anew each time round.
-    fn in_round(&self, source: usize, item: u128, sample: u64) -> u64 {
+    pub(crate) fn in_round(&self, source: usize, item: u128, sample: u64) -> u64 {
         if self.varies.get(source) != Some(&true) {
             return sample;
         }
@@ -319,7 +267,7 @@ impl Order {
         sample + len * (1 + first.wrapping_add(passes) % (u64::MAX / len - 1))
     }
 
-    fn ring_sample(&self, source: usize, item: u128) -> u64 {
+    pub(crate) fn ring_sample(&self, source: usize, item: u128) -> u64 {
         let place = self.ring_place(source, item);
         match self.by_unit.get(source) {
             Some(Some(by_unit)) => by_unit.ring.item_at(place),
@@ -327,7 +275,7 @@ impl Order {
         }
     }
 
-    fn ring_place(&self, source: usize, item: u128) -> u64 {
+    pub(crate) fn ring_place(&self, source: usize, item: u128) -> u64 {
         let Source { len, quota, .. } = self.sources[source];
         ((u128::from(self.epoch) * u128::from(quota) + item) % u128::from(len)) as u64
     }
@@ -364,18 +312,18 @@ impl Order {
     }
 
     /// The items of `source` that fall within `places` of the interleaved epoch.
-    fn items_between(&self, source: usize, places: Range<u64>) -> Range<u64> {
+    pub(crate) fn items_between(&self, source: usize, places: Range<u64>) -> Range<u64> {
         self.interleave.count(source, places.start)..self.interleave.count(source, places.end)
     }
 
     /// The places of the interleaved epoch that the lane in `slot` reads.
-    fn lane(&self, slot: u64) -> Range<u64> {
+    pub(crate) fn lane(&self, slot: u64) -> Range<u64> {
         let edge = |slot| taken(slot, self.interleave.total(), self.global_batch);
         edge(slot)..edge(slot + 1)
     }
 
     /// The number of teams that read `source`, and the strands of each. But for units, each lane is a team.
-    fn teams(&self, source: usize) -> (u64, u64) {
+    pub(crate) fn teams(&self, source: usize) -> (u64, u64) {
         match self.by_unit.get(source) {
             Some(Some(ByUnit { strands, .. })) => {
                 let teams = self.global_batch.min(*strands);
@@ -385,7 +333,7 @@ impl Order {
         }
     }
 
-    fn slots_of(&self, team: u64, teams: u64) -> Range<u64> {
+    pub(crate) fn slots_of(&self, team: u64, teams: u64) -> Range<u64> {
         taken(team, self.global_batch, teams)..taken(team + 1, self.global_batch, teams)
     }
 
@@ -409,7 +357,7 @@ impl Order {
 
     /// The piece that `strand` is in after so many `rounds`.
     #[inline]
-    fn piece(&self, source: usize, strand: &Strand, rounds: u64) -> Piece {
+    pub(crate) fn piece(&self, source: usize, strand: &Strand, rounds: u64) -> Piece {
         let Some(shuffled) = self.shuffled.get(source) else {
             return Piece::new(strand.places.clone(), rounds, None);
         };
@@ -432,67 +380,14 @@ impl Order {
         piece
     }
 
-    /// What `source` has left after so many `steps`.
-    fn rest(&self, source: usize, steps: u64) -> Rest {
-        let (mut rest, quota) = (Rest::default(), self.sources[source].quota);
-        if self.shuffled.is_empty() || quota == 0 {
-            let done = self
-                .interleave
-                .count(source, steps.saturating_mul(self.global_batch).min(self.interleave.total()));
-            rest.push(Strand { number: 0, places: 0..quota }, done..quota);
-            return rest;
-        }
-        let (teams, window) = self.teams(source);
-        for (team, slots) in (0..teams).map(|team| (team, self.slots_of(team, teams))) {
-            let run = self.items_between(source, self.lane(slots.start).start..self.lane(slots.end - 1).end);
-            let (len, mut lanes) = (run.end - run.start, Vec::new());
-            for slot in slots.clone() {
-                let (own, slots) = (self.items_between(source, self.lane(slot)), &slots);
-                let of_team = move |turn| {
-                    if slots.end - slots.start == 1 {
-                        turn
-                    } else {
-                        self.team_turn(source, slots.clone(), slot, own.start, turn).1
-                    }
-                };
-                lanes.push((of_team, self.turns_taken(source, slot, steps), own.end - own.start));
-            }
-            // Every strand has whole rounds left from here on. Before that, only single turns are left.
-            let reached =
-                lanes.iter().filter_map(|(of_team, taken, _)| Some(of_team(taken.checked_sub(1)?) + 1)).max();
-            let strands = window.min(len).max(1);
-            let rounds = reached.unwrap_or(0).div_ceil(strands);
-            for (of_team, taken, all) in &lanes {
-                for turn in (*taken..*all).map(of_team).take_while(|&turn| turn < rounds * strands) {
-                    let (strand, round) = self.strand_turn(source, team, &run, turn, window);
-                    rest.push(strand, round..round + 1);
-                }
-            }
-            for strand in (0..strands).map(|at| Strand::among(&run, at, strands, team.wrapping_mul(window))) {
-                let len = strand.places.end - strand.places.start;
-                rest.push(strand, rounds..len);
-            }
-        }
-        rest
-    }
-
-    /// The number of samples that the lane in `slot` takes from `source` in its first `steps`.
-    fn turns_taken(&self, source: usize, slot: u64, steps: u64) -> u64 {
-        let lane = self.lane(slot);
-        let (len, count) = (lane.end - lane.start, |place| self.interleave.count(source, lane.start + place));
-        let phase = self.phase(slot, len);
-        let end = phase + steps.min(len);
-        count(end.min(len)) - count(phase) + count(end.saturating_sub(len)) - count(0)
-    }
-
     /// The point of the interleaving at which a lane of `len` starts. Without it, a whole batch could come from one source.
-    fn phase(&self, slot: u64, len: u64) -> u64 {
+    pub(crate) fn phase(&self, slot: u64, len: u64) -> u64 {
         Rng::new(self.key(Purpose::Phase, 0, slot, 0)).below(len)
     }
 
     /// The range of the line that the team of `slots` reads, and the number of samples that it has taken before this
     /// `turn` of the lane in `slot`, whose own range starts at `start`.
-    fn team_turn(
+    pub(crate) fn team_turn(
         &self,
         source: usize,
         slots: Range<u64>,
@@ -528,7 +423,7 @@ impl Order {
     }
 
     /// The strand of a team's `run` that supplies sample number `turn`, and the rounds that it has had before.
-    fn strand_turn(
+    pub(crate) fn strand_turn(
         &self,
         source: usize,
         team: u64,

@@ -2,8 +2,9 @@
 
 use crate::hash::{Purpose, hash};
 use crate::interleave::{Interleave, taken};
-use crate::order::{Draw, Order, Row, Stopped};
+use crate::order::{Draw, Order, Row};
 use crate::permutation::Permutation;
+use crate::stopped::Stopped;
 
 /// The buckets' steps are spread evenly over the epoch, and then shuffled within runs of this many.
 const SHUFFLED_STEPS: u64 = 64;

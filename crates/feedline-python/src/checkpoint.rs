@@ -1,7 +1,6 @@
 //! Saves and loads checkpoints, and converts files of weights.
 
 use std::collections::HashMap;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use feedline::checkpoint::{self, Checksums, RankSnapshot, Run, Shard, Snapshot, Weights, Which};
@@ -99,35 +98,22 @@ impl Checkpoints {
         self.0.url()
     }
 
-    /// `tensors` yields names and copies, which have those `sizes`. Writing begins once the first file's are there.
     fn save(
         &self,
+        py: Python,
         step: u64,
         metrics: &str,
         state: PyBackedStr,
-        sizes: Vec<u64>,
-        tensors: &Bound<PyAny>,
+        tensors: TensorRefs,
         is_compared: bool,
     ) -> PyResult<()> {
-        let ((sender, source), mut pairs) = (mpsc::channel(), tensors.try_iter()?);
-        let mut copy = |count| {
-            pairs.by_ref().take(count).try_for_each(|pair| {
-                let (name, tensor): (String, PyRef<Tensor>) = pair?.extract()?;
-                // A save that has failed takes no more, and says why when it is waited for.
-                let _ = sender.send((name, tensor.0.clone()));
-                PyResult::Ok(())
-            })
-        };
-        copy(checkpoint::Tensors::counts(&sizes).first().map_or(0, |&count| count))?;
-        let state = raw_json(&state)?;
-        detached(tensors.py(), |cancel| {
-            let tensors = checkpoint::Tensors { sizes, source: Box::new(source.into_iter()) };
+        let (state, tensors) = (raw_json(&state)?, from_python(tensors));
+        detached(py, |cancel| {
             self.0.save(
                 Snapshot { step, metrics: from_json("metrics", metrics)?, state, tensors, is_compared },
                 cancel,
             )
-        })?;
-        copy(usize::MAX)
+        })
     }
 
     fn begin_sharded(&self, py: Python, step: u64, ranks: u64) -> PyResult<String> {

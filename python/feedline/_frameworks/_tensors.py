@@ -30,8 +30,10 @@ def storage_key(value: Any) -> Hashable:
     if value.layout != sys.modules["torch"].strided or value.is_meta or value.is_quantized or value.is_nested:
         raise ArgumentTypeError("only dense tensors that hold values are stored. Convert it first")
     if is_a(value, "torch.distributed.tensor", "DTensor"):
+        # An empty shard has no address, yet its rank must tie the same tensors as the others do.
         local = value.detach().to_local()
-        return (storage_key(local), value.placements) if local.numel() else id(value)
+        storage = sys.modules["torch.multiprocessing.reductions"].StorageWeakRef(local.untyped_storage())
+        return storage, local.storage_offset(), local.stride(), value.dtype, value.shape, value.placements
     if value.device.type not in ("cpu", "cuda") or not value.numel():
         return id(value)
     return (

@@ -27,4 +27,3 @@ pub use self::read_pieces::Wanted;
 pub(super) use self::save::Saved;
 pub use self::save::Snapshot;
 pub use self::save_sharded::{RankSnapshot, Shard};
-pub use self::write_tensors::Tensors;

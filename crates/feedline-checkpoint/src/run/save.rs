@@ -9,11 +9,12 @@ use serde_json::value::RawValue;
 use super::files::{JSON_GROWTH, Run};
 use super::history::{Effect, History};
 use super::layout::{MANIFEST, PLAN, Plan, SaveFolder, tensor_file_name};
-use super::write_tensors::Tensors;
+use super::write_tensors::group_into_files;
 use crate::checksums::Checksums;
 use crate::manifest::{Manifest, Metrics, TensorFile, VERSION};
 use crate::memory;
 use crate::retention::Retention;
+use crate::tensor::Tensor;
 
 /// A copy of a training state, ready to be saved.
 pub struct Snapshot {
@@ -21,7 +22,8 @@ pub struct Snapshot {
     pub metrics: Metrics,
     /// The state's structure and plain values, as any JSON. Loading returns it unchanged.
     pub state: Box<RawValue>,
-    pub tensors: Tensors,
+    /// The state's tensors, under distinct names.
+    pub tensors: Vec<(String, Tensor)>,
     /// Whether to store checksums, for other ranks to compare with their own states.
     pub is_compared: bool,
 }
@@ -50,22 +52,18 @@ impl Run {
         history: &History,
         cancel: &Cancel,
     ) -> Result<Saved> {
-        let Snapshot { step, metrics, state, mut tensors, is_compared } = snapshot;
+        let Snapshot { step, metrics, state, tensors, is_compared } = snapshot;
         let earlier = self.scan(cancel)?;
-        let (folder, mut checksums) =
-            (self.new_folder(step, &earlier), is_compared.then(|| Checksums::new(state.get())));
-        if let Some(checksums) = &mut checksums {
-            let all = tensors.take(tensors.sizes.len())?;
-            all.iter().for_each(|(name, tensor)| checksums.add(name, tensor.bytes()));
-            tensors = all.into();
-        }
-        self.write_plan(
-            &folder,
-            &Plan { tensor_files: Tensors::counts(&tensors.sizes).len(), ranks: None, checksums },
-            cancel,
-        )?;
+        let folder = self.new_folder(step, &earlier);
+        let checksums = is_compared.then(|| {
+            let mut checksums = Checksums::new(state.get());
+            tensors.iter().for_each(|(name, tensor)| checksums.add(name, tensor.bytes()));
+            checksums
+        });
+        let groups = group_into_files(tensors);
+        self.write_plan(&folder, &Plan { tensor_files: groups.len(), ranks: None, checksums }, cancel)?;
         let written =
-            self.write_tensors(tensors, |number| folder.child(tensor_file_name(number).as_bytes()), cancel)?;
+            self.write_tensors(groups, |number| folder.child(tensor_file_name(number).as_bytes()), cancel)?;
         let files = (0..)
             .zip(written)
             .map(|(number, file)| TensorFile::new(tensor_file_name(number), file.size, file.checksum));

@@ -14,6 +14,7 @@ use super::files::Run;
 use super::history::History;
 use super::layout::{MANIFEST, PIECES, Plan, part_name, rank_file_name};
 use super::save::{Saved, new_manifest};
+use super::write_tensors::group_into_files;
 use crate::envelope;
 use crate::manifest::{Manifest, Metrics, SHARDED_VERSION, TensorFile};
 use crate::pieces::{self, CHUNK, Part, Piece, Pieced, Pieces};
@@ -139,7 +140,7 @@ impl Run {
             tensors.push((key, tensor));
         }
         let place = |number| folder.child(rank_file_name((rank, number)).as_bytes());
-        let written = self.write_tensors(tensors.into(), place, cancel)?;
+        let written = self.write_tensors(group_into_files(tensors), place, cancel)?;
         let mut part = Part { version: pieces::VERSION, ..Part::default() };
         for (name, key, is_own, tensor, region, checksums) in described {
             let found = written

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use feedline_core::path::has_ending;
 use feedline_core::{IO_THREADS, Result, map_in_parallel};
 use feedline_formats::tar::{ManifestWriter, Tar, publish_index};
 use feedline_formats::{OpenOptions, Reuse, ShardInfo, Source};
@@ -27,13 +28,17 @@ pub fn index(
     let (store, cancel) = (Store::new(&options.storage), options.cancel.child());
     let mut own_sources = share.of(feedline_formats::recognise(&store, sources, options, &[])?.sources)?;
     let mut manifests = HashMap::<Location, _>::new();
-    for folder in own_sources.iter().filter_map(Source::file).map(|file| file.location.folder()) {
+    let files = own_sources.iter().filter_map(Source::file).map(|file| &file.location);
+    for folder in files.filter(|file| has_ending(file.path(), &["tar"])).map(Location::folder) {
         manifests
             .entry(folder)
             .or_insert_with_key(|folder| ManifestWriter::new(&store, folder.clone(), &cancel));
     }
     own_sources.retain(|source| {
-        !update || source.file().is_none_or(|file| !manifests[&file.location.folder()].knows(file))
+        !update
+            || source.file().is_none_or(|file| {
+                manifests.get(&file.location.folder()).is_none_or(|known| !known.knows(file))
+            })
     });
     let mut indexed = Indexed { shards: Vec::new(), has_unindexed: false };
     // Sources are opened a few at a time, so that an interruption loses little and memory use stays flat.
