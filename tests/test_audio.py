@@ -68,11 +68,8 @@ def test_other_peoples_files(public_data):
         assert ours.shape == theirs.shape, path
         assert np.abs(ours - theirs).max() <= {".mp3": 1e-4, ".opus": 1e-4}.get(path.suffix, 0), path
     with av.open(path := public_data / "video" / "nasa_13013.mp4") as video:
-        theirs = np.concatenate(
-            [frame.to_ndarray() for frame in video.decode(video.streams.best("audio"))], 1
-        )
-    ours = decoded(path.read_bytes(), mono=False)
-    assert np.abs(ours[:, :200_000] - theirs[:, :200_000]).mean() < 1e-3
+        theirs = np.concatenate([frame.to_ndarray() for frame in video.decode(video.streams.audio[0])], 1)
+    assert np.abs(decoded(path.read_bytes(), rate=8000, mono=False) - theirs).max() < 1e-4
 
 
 @pytest.mark.parametrize("rate", [8000, 22050, 44100, 48000, 16001])

@@ -67,6 +67,17 @@ def test_no_sample_is_repeated_or_lost_as_the_batch_changes(kind, tmp_path):
     assert (last["epoch"], last["step"], "legs" in last) == (1, 0, False)
 
 
+def test_packed_rows_lose_no_token(tmp_path):
+    np.save(tmp_path / "tokens.npy", np.arange(4000, dtype=np.int32))
+    rows = fl.Dataset(tmp_path / "tokens.npy", {"input_ids": fl.Tokens()}).pack(16)
+    first, second = (fl.Loader(rows, size, shuffle=True) for size in (4, 10))
+    whole = [batch["input_ids"] for batch in first]
+    first.set_epoch(0)
+    second.load_state_dict(first.state_dict(step=9), strict=False)
+    changed = whole[:9] + [batch["input_ids"] for batch in second]
+    assert np.array_equal(*(np.sort(np.concatenate(epoch), axis=None) for epoch in (whole, changed)))
+
+
 def test_other_weights_hold_at_once_and_each_dataset_is_used_up_before_it_repeats():
     seen, state = run(mixed(3, 2), 10, steps=30)
     rest, state = run(mixed(1, 4), 20, state)

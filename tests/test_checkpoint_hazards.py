@@ -56,7 +56,7 @@ def test_a_rank_whose_state_differs_says_so_and_no_other_does(tmp_path):
     assert "DataWarning" not in first + before
     assert after.count("DataWarning") == 1
     assert "is lost where it differs from rank 0's: table. " in after
-    assert "rank=0, or use StorageWriter" in after
+    assert "pass per_rank=True" in after
     assert [fl.Checkpoints(tmp_path / name).steps() for name in ("replicated", "alone")] == [[2], [1]]
     with pytest.raises(fl.StateError, match=r"step-3/__0_0\.distcp.*StorageReader"):
         fl.Checkpoints(tmp_path / "distributed").load()

@@ -77,7 +77,8 @@ def test_wrong_keys_are_named_at_once(remote_shards, minio, proxy, wrong, name):
         fl.Dataset(remote_shards + name, storage_options=proxy.options | wrong)
     assert remote_shards + name in str(caught.value)
     assert "not-the-secret" not in str(caught.value)
-    assert len(proxy.requests) <= 2
+    # A folder is first asked for its manifest.
+    assert len(proxy.requests) <= (2 if name else 4)
 
 
 def test_a_public_bucket_needs_no_keys(shards, s3, proxy):

@@ -129,6 +129,15 @@ def test_a_layout_in_an_archive_and_one_that_lacks_a_file(tmp_path):
         fl.Dataset(write_folder(tmp_path / "cut", files[:-1]), fields)
 
 
+@pytest.mark.parametrize(
+    "row", ["LJ001-{n} | x | {words} \r", "LJ001-{n}|{words}|\r\n||\r\n", "LJ001-{n}|x|{words}|good\n"]
+)
+def test_transcripts_as_people_save_them(row, tmp_path):
+    text = "".join(row.format(n=n, words=words) for n, words in enumerate(WORDS))
+    write_folder(tmp_path, [("metadata.csv", text.encode("utf-8-sig")), *named("wavs/LJ001-{n}.wav", WAVS)])
+    assert [words for _, words in fl.Dataset(tmp_path, (fl.Audio(), fl.Text("txt")))] == WORDS
+
+
 def test_class_folders(tmp_path):
     data = fl.Dataset(
         write_folder(tmp_path, [("no/a.wav", WAVS[0]), ("yes/a.mp3", MP3S[1])]), (fl.Audio(), fl.Int())

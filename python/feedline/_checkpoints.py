@@ -1,27 +1,18 @@
 """Saves and loads the checkpoints of a training run."""
 
-import atexit
 import builtins
 import dataclasses
 import json
 import math
-import os
 import signal
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from feedline import _arguments, _native, _preemption, _sharded, _storage, _tree, _warnings
+from feedline import _arguments, _at_exit, _native, _preemption, _sharded, _storage, _tree, _warnings
 from feedline._errors import ArgumentError, ArgumentTypeError, Error
 from feedline._frameworks import _collectives, _ranks, _shards, _tensors
-
-#: Runs whose last save nobody has waited for. They are kept alive until the process exits.
-_pending: set[_native.Checkpoints] = set()
-_watched_children: set[int] = set()
-#: Runs that this process may have claimed, by saving there.
-_claimed: "weakref.WeakSet[Checkpoints]" = weakref.WeakSet()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -137,7 +128,7 @@ class Checkpoints:
         (rank, has_peers), tensors = self._rank_and_peers(), flat.tensors().values()
         is_sharded = (self._per_rank and has_peers) or any(map(_shards.is_sharded, tensors))
         if rank != 0 and not is_sharded:
-            _wait_at_exit(self._engine)
+            _at_exit.wait_for(self._engine)
             for warning in self._engine.compare(step, flat.json, flat.each(_tensors.stored_bytes)):
                 _warnings.warn(warning)
             return
@@ -146,7 +137,7 @@ class Checkpoints:
                 f"metrics has {list(scores)} but not {self._metric!r}, so this checkpoint cannot be the best"
             )
         with self._lock:
-            _claimed.add(self)
+            _at_exit.claimed[self] = self._engine
             if is_sharded:
                 _sharded.save(
                     self._engine,
@@ -157,10 +148,10 @@ class Checkpoints:
                     scores,
                     self._timeout,
                 )
-                _wait_at_exit(self._engine)
+                _at_exit.wait_for(self._engine)
             else:
                 self.wait()
-                _wait_at_exit(self._engine)
+                _at_exit.wait_for(self._engine)
                 copies = list(flat.each(_tensors.snapshot))
                 self._engine.save(step, json.dumps(scores), flat.json, copies, has_peers)
 
@@ -211,9 +202,9 @@ class Checkpoints:
                 found = self._engine.wait()
             except Error:
                 # The caller learns of the failure here. After an interrupt, though, the save stays pending.
-                _pending.discard(self._engine)
+                _at_exit.pending.discard(self._engine)
                 raise
-            _pending.discard(self._engine)
+            _at_exit.pending.discard(self._engine)
         for warning in found:
             _warnings.warn(warning)
 
@@ -294,40 +285,3 @@ def _scores(metrics: Mapping[str, Any] | None) -> dict[str, float | None]:
         _arguments.text("a metric's name", name): value if math.isfinite(value) else None
         for name, value in numbers.items()
     }
-
-
-def _wait_at_exit(engine: _native.Checkpoints) -> None:
-    _pending.add(engine)
-    # A child process of `multiprocessing` ends without running `atexit` handlers.
-    multiprocessing = sys.modules.get("multiprocessing")
-    if multiprocessing and multiprocessing.parent_process() and os.getpid() not in _watched_children:
-        from multiprocessing import util
-
-        _watched_children.add(os.getpid())
-        util.Finalize(None, lambda: _finish_all() or os._exit(1), exitpriority=-100)
-
-
-def _finish_all() -> bool:
-    """Waits for every pending save and prints its problems. Returns whether all were committed."""
-    committed = True
-    while _pending:
-        engine = _pending.pop()
-        try:
-            problems = [f"warning: {warning}" for warning in engine.wait()]
-        except Error as error:
-            committed, problems = False, [str(error)]
-        except KeyboardInterrupt:
-            committed, problems = False, [f"{engine.url()}: the last save was interrupted"]
-        for problem in problems:
-            print(f"feedline: {problem}", file=sys.stderr, flush=True)
-        engine.release()
-    for run in _claimed:
-        run._engine.release()
-    sys.stdout.flush()
-    return committed
-
-
-@atexit.register
-def _at_exit() -> None:
-    if (_pending or _claimed) and not _finish_all() and not _native.fail_at_exit():
-        os._exit(1)

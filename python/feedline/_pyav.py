@@ -66,7 +66,7 @@ def _opened(file: Any, kind: str) -> Iterator[tuple[Any, Any]]:
 
     file.seek(0)
     with av.open(file, "r", container_options=OPTIONS, metadata_errors="ignore") as container:
-        stream: Any = container.streams.best(kind)  # type: ignore[arg-type]
+        stream: Any = container.streams.best(kind)
         if stream is None or stream.codec_context is None:
             raise ValueError(f"it has no {kind} in a codec that PyAV knows")
         # There is a helper for each of the loader's threads. And damage is an error, not something to hide.
@@ -145,7 +145,8 @@ class _Video:
 
     def seek_to(self, numbers: list[int]) -> dict[int, Any]:
         """Decodes from the key frame before each of the frames. It may miss some."""
-        wanted, found = {self._stamps[number]: number for number in numbers}, {}
+        wanted = {self._stamps[number]: number for number in numbers}
+        found: dict[int, Any] = {}
         codec, packets, reached = self._stream.codec_context, iter(()), None
         for stamp, number in wanted.items():
             if (
@@ -165,7 +166,7 @@ class _Video:
 
 def _from_the_start(file: Any, numbers: list[int]) -> dict[int, Any]:
     """Decodes up to the last of those frames, or all if there are none."""
-    found = {}
+    found: dict[int, Any] = {}
     with _opened(file, "video") as (container, stream):
         for number, frame in enumerate(container.decode(stream)):
             found |= {number: frame} if number in numbers else {}
@@ -205,7 +206,9 @@ class _Server:
             found = _from_the_start(file, numbers)
         frames, converter = [found[number] for number in numbers], av.video.reformatter.VideoReformatter()
         turns = round(frames[0].rotation / 90) if frames else 0
-        pixels = (converter.reformat(frame, *size, "rgb24", threads=1).to_ndarray() for frame in frames)
+        pixels = (
+            converter.reformat(frame, size[0], size[1], "rgb24", threads=1).to_ndarray() for frame in frames
+        )
         upright = [np.ascontiguousarray(np.rot90(one, turns)) for one in pixels]
         self._reply({"times": [], "size": size[:: -1 if turns % 2 else 1]}, *upright)
 

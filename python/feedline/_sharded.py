@@ -83,7 +83,8 @@ def save(
             )
         for name, value in tensors.items() if first and not together.failure else ():
             if name in sharded:
-                shards += [(name, list(value.shape), *one, False) for one in flat.apply(_shards_of, name)]
+                copies = flat.apply(_shards_of, name)
+                shards += [(name, list(value.shape), start, copy, False) for start, copy in copies]
             elif group.rank == 0 or own["plain"][name] != first["plain"].get(name):
                 copy = flat.apply(_tensors.snapshot, name)
                 shards.append((name, copy.shape(), [0] * len(copy.shape()), copy, group.rank > 0))

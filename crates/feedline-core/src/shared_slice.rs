@@ -15,6 +15,12 @@ impl<T> SharedSlice<T> {
     }
 }
 
+impl<T: Send + Sync + 'static> From<Vec<T>> for SharedSlice<T> {
+    fn from(values: Vec<T>) -> Self {
+        Self::new(values)
+    }
+}
+
 impl<T> Deref for SharedSlice<T> {
     type Target = [T];
 

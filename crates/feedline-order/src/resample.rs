@@ -27,11 +27,11 @@ pub struct Resampling {
 
 impl Resampling {
     /// `shares` has a finite number, not below zero, for each of the `groups` of the samples.
-    pub fn new(groups: SharedSlice<u32>, shares: &[f64], is_balanced: bool, seed: u64) -> Self {
+    pub fn new(groups: impl Into<SharedSlice<u32>>, shares: &[f64], is_balanced: bool, seed: u64) -> Self {
         let most = shares.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
         let sum = shares.iter().map(|share| share / most).sum::<f64>().max(1.0);
         let shares = shares.iter().map(|share| (share / most / sum * WHOLE).ceil() as u64).collect();
-        Self { groups, shares, is_balanced, seed }
+        Self { groups: groups.into(), shares, is_balanced, seed }
     }
 
     /// The same weights for only the samples at `indices`.

@@ -98,10 +98,7 @@ impl Run {
     fn is_alive(&self, claim: &Claim, cancel: &Cancel) -> Result<bool> {
         let (ours, began) = (Claim::ours(), Instant::now());
         if claim.machine == ours.machine && !ours.machine.is_empty() {
-            // A script that saves, and then starts the training as its child, is one job with it.
-            return Ok(
-                start_of(claim.pid) == claim.started && claim.pid != std::os::unix::process::parent_id()
-            );
+            return Ok(start_of(claim.pid) == claim.started && claim.pid != self.opened_by);
         }
         while ours.time.saturating_sub(claim.time) < LONG_DEAD && began.elapsed() < SILENCE {
             for _ in 0..10 {

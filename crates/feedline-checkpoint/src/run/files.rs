@@ -19,6 +19,8 @@ pub(super) const JSON_GROWTH: u64 = 4;
 pub struct Run {
     pub(super) store: Arc<Store>,
     pub(super) root: Location,
+    /// The process that opened it. A forked child that saves through this value is of the same job.
+    pub(super) opened_by: u32,
     /// Manifests and lineage records never change, so each is read only once.
     pub(super) parsed: PerProcess<Mutex<ParsedFiles>>,
 }
@@ -39,7 +41,7 @@ impl Run {
         }
         // This reports missing credentials now instead of at the first save.
         store.full_name(&root)?;
-        Ok(Self { store, root, parsed: PerProcess::new() })
+        Ok(Self { store, root, opened_by: std::process::id(), parsed: PerProcess::new() })
     }
 
     pub fn url(&self) -> String {

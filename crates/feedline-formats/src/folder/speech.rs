@@ -47,13 +47,19 @@ fn speaker(id: &[u8]) -> Option<(&'static str, MemberData<'_>)> {
 fn transcripts<'a>(tree: &'a FileTree, lists: &'a [(&File, String)]) -> Result<Transcripts<'a>> {
     let mut found = Transcripts::new();
     for (file, text) in lists {
-        for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+        let lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim);
+        for (number, line) in (1..).zip(lines).filter(|(_, line)| !line.trim_matches('|').is_empty()) {
             let is_csv = has_ending(&file.path, &["csv"]);
-            let problem = || format!("line {number} has no transcript after the name of its sound. Add one");
-            let (id, words) = line
-                .split_once(if is_csv { '|' } else { ' ' })
+            let (mark, called) = if is_csv { ('|', "bar") } else { (' ', "space") };
+            let problem = || {
+                format!("line {number} is not the name of a sound, a {called} and its transcript. Mend it")
+            };
+            let (id, rest) = line
+                .split_once(mark)
                 .ok_or_else(|| ErrorKind::Data.at(tree.root.join(&file.path), problem()))?;
-            let (original, words) = words.split_once('|').filter(|_| is_csv).unwrap_or((words, words));
+            let mut cells = rest.split(|letter| is_csv && letter == '|').map(str::trim);
+            let (id, original) = (id.trim(), cells.next().unwrap_or_default());
+            let words = cells.next().filter(|words| !words.is_empty()).unwrap_or(original);
             let other =
                 if is_csv { Some((ORIGINAL, MemberData::Text(original))) } else { speaker(id.as_bytes()) };
             found

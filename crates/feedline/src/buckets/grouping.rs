@@ -41,7 +41,8 @@ fn assign(buckets: &Buckets, parts: &[(usize, &Part)], cancel: &Cancel) -> Resul
         Buckets::Length(length) => {
             let lengths =
                 parts.clone().map(|part| length.lengths(part, cancel)).collect::<Result<Vec<_>>>()?;
-            let (ends, rows) = length.choose(&lengths, parts.last().expect("a loader has samples"))?;
+            let (ends, rows) =
+                length.choose(&lengths, parts.clone().next_back().expect("a loader has samples"))?;
             let bucket = |length: u64| ends.partition_point(|&end| end < length);
             let buckets =
                 lengths.into_iter().map(|lengths| lengths.into_iter().map(bucket).collect()).collect();
