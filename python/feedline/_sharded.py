@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -63,17 +64,22 @@ def save(
 ) -> None:
     """Calls `wait` for the last save, and begins this rank's part of the next."""
     together, tensors = _Together(group), flat.tensors()
-    sharded = {name for name, value in tensors.items() if _shards.is_sharded(value)}
+    sharded = dict.fromkeys(name for name, value in tensors.items() if _shards.is_sharded(value))
     own: dict[str, Any] = {
         "step": step,
         "state": _checksum(flat.json),
         "names": _checksum(repr(sorted(tensors))),
     }
     shards: list[_Shard] = []
-    with together.attempt():
+    with together.attempt(), ThreadPoolExecutor(1) as pool:
         wait()
-        own["folder"] = None if group.rank else engine.begin_sharded(step, group.size)
+        # Making the folder takes a few requests, which need not hold up the copying.
+        folder = None if group.rank else pool.submit(engine.begin_sharded, step, group.size)
+        for name in sharded:
+            shape = list(tensors[name].shape)
+            shards += [(name, shape, start, copy, False) for start, copy in flat.apply(_shards_of, name)]
         own["plain"] = {name: flat.apply(_identity, name) for name in tensors if name not in sharded}
+        own["folder"] = folder and folder.result()
     first = group.broadcast(None if together.failure else own)
 
     with together.attempt():
@@ -81,11 +87,8 @@ def save(
             raise ArgumentError(
                 f"this rank saves step {step}, but rank 0 step {first['step']}. Give all the same"
             )
-        for name, value in tensors.items() if first and not together.failure else ():
-            if name in sharded:
-                copies = flat.apply(_shards_of, name)
-                shards += [(name, list(value.shape), start, copy, False) for start, copy in copies]
-            elif group.rank == 0 or own["plain"][name] != first["plain"].get(name):
+        for name, identity in own["plain"].items() if first and not together.failure else ():
+            if group.rank == 0 or identity != first["plain"].get(name):
                 copy = flat.apply(_tensors.snapshot, name)
                 shards.append((name, copy.shape(), [0] * len(copy.shape()), copy, group.rank > 0))
     (names_differ,) = together.largest(int(bool(first) and own["names"] != first["names"]))
