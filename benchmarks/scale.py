@@ -1,4 +1,4 @@
-"""Times opening and resuming ten million samples in S3 (21 GB of disk), and ordering ten billion."""
+"""Times opening and resuming ten million samples with no manifest (21 GB), and ordering ten billion."""
 
 import itertools
 import os
@@ -13,6 +13,7 @@ import psutil
 
 import feedline as fl
 from common import Bench, in_fresh_process, report
+from feedline.fs import S3FileSystem
 from s3_proxy import proxied
 
 SAMPLES, IN_SHARD, BATCH = 10_000_000, 10_000, 256
@@ -74,6 +75,7 @@ def run(bench: Bench) -> None:
             writer.write(
                 {"__key__": f"sample-{number:09d}", "bin": b"%0200d" % number, "cls": b"%d" % (number % 1000)}
             )
+    S3FileSystem(**options).rm_file("data/scale/manifest.flidx")
     os.sync()
 
     first, *_ = in_fresh_process(open_once, options)

@@ -102,7 +102,7 @@ def test_a_shard_that_another_tool_appends_is_noticed(copy):
     write_tar(copy / "train-1100.tar", files_of(samples(1, 3300)))
     with pytest.warns(fl.DataWarning, match="its manifest lacks some of its shards"):
         assert len(fl.Dataset(copy, FIELDS)) == 3301
-    command("index", copy, "--update")
+    assert "now lists 1,101 shards" in command("index", copy, "--update")[0]
     assert (len(fl.Dataset(copy, FIELDS)), "0 shards" in command("index", copy, "--update")[0]) == (
         3301,
         True,

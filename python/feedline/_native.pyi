@@ -25,6 +25,7 @@ __all__ = [
     "cache_folder",
     "check_field",
     "check_transform",
+    "checksum",
     "choices",
     "convert_names",
     "exit_with_parent",

@@ -13,7 +13,7 @@ use crate::arguments::{Pack, Preview, Ranks, Sources, Tokenize};
 use crate::report::{Report, counted};
 
 pub fn index(sources: &Sources, ranks: &Ranks, update: bool, cancel: &Cancel) -> Result<Report> {
-    let tools::Indexed { shards, has_unindexed } =
+    let tools::Indexed { shards, has_unindexed, manifests } =
         tools::index(&sources.sources, &sources.options(cancel), ranks.share(), update)?;
     let warnings: Vec<_> = shards.iter().flat_map(|shard| shard.warnings.clone()).collect();
     let samples = shards.iter().map(|shard| shard.samples).sum();
@@ -24,10 +24,22 @@ pub fn index(sources: &Sources, ranks: &Ranks, update: bool, cancel: &Cancel) ->
         counted(shards.len() as u64, "shard"),
         counted(ignored, "other file")
     );
+    // An update may have had no shard to scan, and still have done its job.
+    for (folder, &shards) in manifests.iter().filter(|_| update) {
+        text += &format!(
+            "\nThe manifest of {} now lists {}.",
+            printable(folder),
+            counted(shards as u64, "shard")
+        );
+    }
     if has_unindexed {
         text += "\nOnly tars need an index, so none was written for the other sources.";
     }
-    Ok(Report::new(text, &json!({ "samples": samples, "ignored": ignored, "shards": shards }), &warnings))
+    Ok(Report::new(
+        text,
+        &json!({ "samples": samples, "ignored": ignored, "shards": shards, "manifests": manifests }),
+        &warnings,
+    ))
 }
 
 pub fn pack(arguments: &Pack, cancel: &Cancel) -> Result<Report> {

@@ -23,8 +23,8 @@ pub struct ManifestWriter {
 }
 
 /// A manifest only saves time, so credentials that may not read, list or remove it do without.
-fn unless_forbidden(outcome: Result<()>) -> Result<()> {
-    outcome.or_else(|error| if error.kind() == ErrorKind::Access { Ok(()) } else { Err(error) })
+fn unless_forbidden<T: Default>(outcome: Result<T>) -> Result<T> {
+    outcome.or_else(|error| if error.kind() == ErrorKind::Access { Ok(T::default()) } else { Err(error) })
 }
 
 impl ManifestWriter {
@@ -71,20 +71,22 @@ impl ManifestWriter {
     }
 
     /// Writes the manifest if all the folder's tars are known. With `reads_indexes`, it reads those of the others.
-    pub fn write(&mut self, store: &Store, reads_indexes: bool, cancel: &Cancel) -> Result<()> {
+    ///
+    /// Returns the number of shards that it lists, if it was written.
+    pub fn write(&mut self, store: &Store, reads_indexes: bool, cancel: &Cancel) -> Result<Option<usize>> {
         let mut write = || {
             let found = self.list(store, cancel)?;
             if reads_indexes && found.0.values().all(|(_, index)| index.is_some()) {
                 self.read_indexes(store, &found, cancel)?;
             }
-            let Some(manifest) = self.manifest_of(&found) else { return Ok(()) };
+            let Some(manifest) = self.manifest_of(&found) else { return Ok(None) };
             let place = self.folder.child(NAME);
             let (bytes, mut writer) = (manifest.to_bytes(&place)?, FileWriter::new(store, place)?);
             writer.write(&bytes, cancel).and_then(|()| writer.commit(cancel))?;
             // Another writer may have added a shard since the listing, after finding no manifest to withdraw.
             match self.manifest_of(&self.list(store, cancel)?) {
-                Some(now) if now.shards.len() == manifest.shards.len() => Ok(()),
-                _ => Self::withdraw(store, &self.folder, cancel),
+                Some(now) if now.shards.len() == manifest.shards.len() => Ok(Some(now.shards.len())),
+                _ => Self::withdraw(store, &self.folder, cancel).map(|()| None),
             }
         };
         unless_forbidden(write())

@@ -1,6 +1,6 @@
 //! The `index` command, which writes an index beside each tar, and a manifest into each folder of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use feedline_core::path::has_ending;
 use feedline_core::{IO_THREADS, Result, map_in_parallel};
@@ -14,6 +14,8 @@ pub struct Indexed {
     pub shards: Vec<ShardInfo>,
     /// Whether some of the sources need no index, and so were only counted.
     pub has_unindexed: bool,
+    /// Each folder that has been given a manifest, and the number of shards in that.
+    pub manifests: BTreeMap<String, usize>,
 }
 
 /// Scans this rank's share of the tars afresh, and writes each index beside its tar so that readers need not scan.
@@ -40,7 +42,7 @@ pub fn index(
                 manifests.get(&file.location.folder()).is_none_or(|known| !known.knows(file))
             })
     });
-    let mut indexed = Indexed { shards: Vec::new(), has_unindexed: false };
+    let mut indexed = Indexed { shards: Vec::new(), has_unindexed: false, manifests: BTreeMap::new() };
     // Sources are opened a few at a time, so that an interruption loses little and memory use stays flat.
     for sources in own_sources.chunks(16 * IO_THREADS) {
         let shards =
@@ -58,5 +60,8 @@ pub fn index(
             indexed.shards.push(shard.info());
         }
     }
-    manifests.values_mut().try_for_each(|manifest| manifest.write(&store, true, &cancel)).map(|()| indexed)
+    for (folder, mut manifest) in manifests {
+        indexed.manifests.extend(manifest.write(&store, true, &cancel)?.map(|shards| (folder.url(), shards)));
+    }
+    Ok(indexed)
 }

@@ -150,7 +150,9 @@ impl ShardWriter {
     /// Publishes the shard that is being filled, and the folder's manifest. After a failure this can be tried again.
     pub fn close(&mut self, cancel: &Cancel) -> Result<()> {
         self.publish(cancel)?;
-        self.manifest.iter_mut().try_for_each(|manifest| manifest.write(&self.store, false, cancel))?;
+        self.manifest
+            .iter_mut()
+            .try_for_each(|manifest| manifest.write(&self.store, false, cancel).map(drop))?;
         self.manifest = None;
         Ok(())
     }
